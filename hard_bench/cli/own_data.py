@@ -1,6 +1,6 @@
 """The options of `hard-bench regenerate` that say how to read a user's own data."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -81,6 +81,24 @@ Images = Annotated[
 ]
 KeepMinusOne = Annotated[
     bool, _option("--keep-minus-one", "treat the label -1 as a class, not as a missing label.")
+]
+DropMinusOne = Annotated[
+    bool, _option("--drop-minus-one", "treat the label -1 as a missing label, not as a class.")
+]
+LabelsAreClasses = Annotated[
+    bool,
+    _option(
+        "--labels-are-classes",
+        "take each label for one class, though they look like scores or like several labels.",
+    ),
+]
+AnswerStyle = Annotated[
+    Literal["name", "text", "letter", "from-0", "from-1"] | None,
+    _option(
+        "--answer-style",
+        "how an answer names the right choice: by its name, text or letter, or by its position.",
+        show_default="the one that fits",
+    ),
 ]
 Subset = Annotated[
     str | None,

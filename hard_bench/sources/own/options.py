@@ -2,6 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Literal
+
+# How a table of multiple-choice questions names the right choice.
+AnswerStyle = Literal["name", "text", "letter", "from-0", "from-1"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,9 @@ class OwnOptions:
     keep_minus_one: bool = False
     completion: str | None = None
     include_path: str | None = None
+    drop_minus_one: bool = False
+    labels_are_classes: bool = False
+    answer_style: AnswerStyle | None = None
 
     @property
     def given(self) -> list[str]:
