@@ -14,6 +14,7 @@ from hard_bench.kinds.completions import Completions
 from hard_bench.kinds.image_classes import ImageClasses
 from hard_bench.kinds.multiple_choice import MultipleChoice
 from hard_bench.kinds.text_classes import TextClasses
+from hard_bench.kinds.tokens import token_limit
 
 __all__ = [
     "KINDS",
@@ -23,6 +24,7 @@ __all__ = [
     "require_accuracy",
     "require_classes",
     "targets_of",
+    "token_limit",
 ]
 
 KINDS: dict[str, TaskKind] = {

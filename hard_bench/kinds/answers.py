@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hard_bench.catalog import TaskInfo
 from hard_bench.kinds.base import Cells, Encoder, TaskKind
 from hard_bench.kinds.images import PixelKeeper
-from hard_bench.kinds.text_classes import length_limit, load_tokenizer
+from hard_bench.kinds.tokens import length_limit, load_tokenizer, token_limit
 from hard_bench.records.tables import column_values
 from hard_bench.same_text import text_key
 
@@ -55,10 +55,15 @@ class AnswerKind(TaskKind):
         return max_length or _MAX_LENGTH
 
     def encoder(
-        self, task: TaskInfo, checkpoint: str, config: Any, max_length: int, where: dict[str, bool]
+        self,
+        task: TaskInfo,
+        checkpoint: str,
+        config: Any,
+        max_length: int | None,
+        where: dict[str, bool],
     ) -> Encoder:
         tokenizer = load_tokenizer(checkpoint, where)
-        limit = length_limit(max_length, tokenizer, config.get_text_config())
+        limit = length_limit(token_limit(task, max_length), tokenizer, config)
         return Encoder(tokenizer, partial(self.encode, task, tokenizer=tokenizer, limit=limit))
 
     def cells(self, task: TaskInfo, rows: Dataset) -> Iterator[Cells]:

@@ -142,7 +142,12 @@ class TaskKind(ABC):
 
     @abstractmethod
     def encoder(
-        self, task: TaskInfo, checkpoint: str, config: Any, max_length: int, where: dict[str, bool]
+        self,
+        task: TaskInfo,
+        checkpoint: str,
+        config: Any,
+        max_length: int | None,
+        where: dict[str, bool],
     ) -> Encoder:
         """Loads a checkpoint's preprocessor. `where` goes to `from_pretrained`."""
 

@@ -15,11 +15,11 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms.functional import center_crop, resize
 
-from hard_bench.catalog import ImageFormat
+from hard_bench.catalog import ImageFormat, TaskInfo
 from hard_bench.cores import share_of_cores
 from hard_bench.kinds.images import MOST_DECODED_BYTES, decode
 from hard_bench.kinds.pixel_file import PixelFile, Pixels
-from hard_bench.progress import progress
+from hard_bench.progress import counted, progress, say
 
 Ints = NDArray[np.int64]
 _ROWS_TOKENIZED_AT_ONCE = 4096
@@ -49,6 +49,9 @@ class TextExamples:
     starts: Ints
     lengths: Ints
     pad_id: int
+    # Which rows were longer than `limit`, and have lost their end.
+    cut_off: NDArray[np.bool_]
+    limit: int
     decodes: bool = False
     # Of the texts' own tokens, the share that the tokenizer does not know.
     unknown_share: float = 0.0
@@ -72,6 +75,7 @@ def tokenize(rows: Dataset, columns: Sequence[str], tokenizer: Any, limit: int) 
     separator = "" if tokenizer.num_special_tokens_to_add(pair=True) else "\n"
     pieces: dict[str, list[NDArray]] = {}
     lengths: list[Ints] = []
+    cut_off: list[NDArray[np.bool_]] = []
     chunks = rows.select_columns(list(columns)).iter(_ROWS_TOKENIZED_AT_ONCE)
     for chunk in progress("Tokenising", chunks, total=-(-len(rows) // _ROWS_TOKENIZED_AT_ONCE)):
         texts = [chunk[columns[0]], *([separator + t for t in chunk[c]] for c in columns[1:])]
@@ -82,11 +86,42 @@ def tokenize(rows: Dataset, columns: Sequence[str], tokenizer: Any, limit: int) 
             flat = np.fromiter(chain.from_iterable(each or filler for each in sequences), np.uint32)
             pieces.setdefault(name, []).append(flat.astype(np.min_scalar_type(flat.max())))
         lengths.append(np.array([max(len(sequence), 1) for sequence in encoded["input_ids"]]))
-    sizes = np.concatenate(lengths)
+        cut_off.append(_were_cut(texts, lengths[-1], tokenizer, limit))
+    sizes, cut = np.concatenate(lengths), np.concatenate(cut_off)
     joined = {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
     unknown = _unknown_share(joined["input_ids"], tokenizer)
     starts = np.cumsum(sizes) - sizes
-    return TextExamples(joined, starts, sizes, tokenizer.pad_token_id, unknown_share=unknown)
+    return TextExamples(
+        joined, starts, sizes, tokenizer.pad_token_id, cut, limit, unknown_share=unknown
+    )
+
+
+def _were_cut(
+    texts: Sequence[list[str]], lengths: Ints, tokenizer: Any, limit: int
+) -> NDArray[np.bool_]:
+    """Which rows lost tokens. One that fills the limit may also have fitted exactly."""
+    cut = lengths >= limit
+    if cut.any():
+        full = [[column[row] for row in np.flatnonzero(cut)] for column in texts]
+        cut[cut.copy()] = [len(ids) > limit for ids in tokenizer(*full, verbose=False)["input_ids"]]
+    return cut
+
+
+def cuts_note(examples: Examples, noun: str = "row") -> str | None:
+    """A sentence on how many rows are too long for the model, or None if it reads all whole."""
+    cut_off = getattr(examples, "cut_off", np.zeros(0))
+    if not cut_off.any():
+        return None
+    return (
+        f"The limit of {getattr(examples, 'limit', 0):,} tokens cuts off {int(cut_off.sum()):,} of "
+        f"{counted(len(cut_off), noun)}."
+    )
+
+
+def tell_of_cuts(task: TaskInfo, examples: Examples, noun: str = "row") -> None:
+    """Says how many rows are too long for the model. `noun` names them, as "test row" does."""
+    if note := cuts_note(examples, noun):
+        say(f"{task.name}: {note}")
 
 
 def _unknown_share(tokens: NDArray, tokenizer: Any) -> float:

@@ -71,7 +71,12 @@ class ImageClasses(TaskKind):
         return buffer.getvalue()
 
     def encoder(
-        self, task: TaskInfo, checkpoint: str, config: Any, max_length: int, where: dict[str, bool]
+        self,
+        task: TaskInfo,
+        checkpoint: str,
+        config: Any,
+        max_length: int | None,
+        where: dict[str, bool],
     ) -> Encoder:
         from transformers import AutoImageProcessor
 

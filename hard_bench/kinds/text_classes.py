@@ -8,9 +8,9 @@ import pyarrow as pa
 from datasets import Dataset, Value
 
 from hard_bench.catalog import TaskInfo
-from hard_bench.errors import HardBenchError
 from hard_bench.kinds.base import Encoder, TaskKind
 from hard_bench.kinds.images import PixelKeeper
+from hard_bench.kinds.tokens import length_limit, load_tokenizer, token_limit
 from hard_bench.records.tables import column_values
 from hard_bench.same_text import text_key
 
@@ -42,12 +42,17 @@ class TextClasses(TaskKind):
         return max_length or MAX_LENGTH
 
     def encoder(
-        self, task: TaskInfo, checkpoint: str, config: Any, max_length: int, where: dict[str, bool]
+        self,
+        task: TaskInfo,
+        checkpoint: str,
+        config: Any,
+        max_length: int | None,
+        where: dict[str, bool],
     ) -> Encoder:
         from hard_bench.kinds.examples import tokenize
 
         tokenizer = _tokenizer(checkpoint, config, where)
-        limit = length_limit(max_length, tokenizer, config)
+        limit = length_limit(token_limit(task, max_length), tokenizer, config)
         encode = partial(tokenize, columns=task.inputs, tokenizer=tokenizer, limit=limit)
         return Encoder(tokenizer, encode, partial(_fit_vocabulary, tokenizer=tokenizer))
 
@@ -57,18 +62,6 @@ class TextClasses(TaskKind):
 
 def _texts(task: TaskInfo, rows: Dataset) -> Iterator[tuple[str, ...]]:
     return zip(*(column_values(rows, name) for name in task.inputs), strict=True)
-
-
-def load_tokenizer(name: str, where: dict[str, bool]) -> Any:
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(name, **where)
-    # With no tokenizer files, Transformers makes one that reads every word as unknown.
-    if len(tokenizer) <= len(tokenizer.all_special_tokens):
-        raise HardBenchError(
-            f"{name} has no tokenizer. Add it with `tokenizer.save_pretrained({name!r})`."
-        )
-    return tokenizer
 
 
 def _tokenizer(name: str, config: Any, where: dict[str, bool]) -> Any:
@@ -83,10 +76,3 @@ def _tokenizer(name: str, config: Any, where: dict[str, bool]) -> Any:
 def _fit_vocabulary(network: Any, tokenizer: Any) -> None:
     if tokenizer.pad_token_id >= getattr(network.config, "vocab_size", len(tokenizer)):
         network.resize_token_embeddings(len(tokenizer))
-
-
-def length_limit(wanted: int, tokenizer: Any, config: Any) -> int:
-    """The most tokens that a row may have: `wanted`, or the model's limit if that is lower."""
-    # RoBERTa's positions start at 2.
-    positions = getattr(config, "max_position_embeddings", None) or 0
-    return min(wanted, tokenizer.model_max_length, positions - 2 if positions > 2 else wanted)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pydantic import JsonValue
 
 from hard_bench.catalog import Task
-from hard_bench.kinds import kind_of
+from hard_bench.kinds import token_limit
 from hard_bench.models import is_pretrained, model_label
 from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.provenance import library_versions, short_hash
@@ -78,7 +78,7 @@ def local_origin(source: Source, settings: PredictorSettings) -> ScoresOrigin:
     described: dict[str, JsonValue] = {
         "pretrained": is_pretrained(model, settings.pretrained),
         **recipe.model_dump(include={"epochs", "batch_size", "learning_rate", "precision"}),
-        "max_length": kind_of(task).token_limit(settings.max_length),
+        "max_length": token_limit(task, settings.max_length),
         "exclude": list(settings.exclude),
     }
     if settings.scoring_precision != "float32":

@@ -1,0 +1,53 @@
+"""Loading a tokenizer, and deciding how many of a row's tokens a model reads."""
+
+import sys
+from typing import Any
+
+from hard_bench.catalog import TaskInfo
+from hard_bench.catalog.task import HARNESS, OWN
+from hard_bench.errors import HardBenchError
+
+_PAPER_LIMIT = 256
+# As in RoBERTa, the positions of these model types start after the padding token's id.
+_POSITIONS_AFTER_PADDING = {
+    *("camembert", "data2vec-text", "esm", "ibert", "layoutlmv3", "lilt", "longformer", "luke"),
+    *("markuplm", "mpnet", "roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl"),
+    "xmod",
+}
+
+
+def token_limit(task: TaskInfo, max_length: int | None) -> int | None:
+    """The `--max-length` that applies to a task, as records store it.
+
+    The paper's tasks keep its 256 by default. None leaves the limit to the model, and is also the
+    answer for images.
+    """
+    if task.image:
+        return None
+    if max_length or task.family in (OWN, HARNESS):
+        return max_length or None
+    return _PAPER_LIMIT
+
+
+def length_limit(wanted: int | None, tokenizer: Any, config: Any) -> int:
+    """The most tokens that a row may have: the model's own limit, or `wanted` if that is lower."""
+    config = config.get_text_config()
+    # MPT has a name of its own for it, and XLNet, which has no limit, says -1.
+    positions = getattr(config, "max_position_embeddings", 0) or getattr(config, "max_seq_len", 0)
+    if config.model_type in _POSITIONS_AFTER_PADDING:
+        positions -= max(config.pad_token_id or 0, 1) + 1
+    # A tokenizer that states no limit says 1e30, which is more than it can be asked to cut at.
+    limits = (wanted, tokenizer.model_max_length, positions, sys.maxsize)
+    return int(min(limit for limit in limits if limit and limit > 0))
+
+
+def load_tokenizer(name: str, where: dict[str, bool]) -> Any:
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(name, **where)
+    # With no tokenizer files, Transformers makes one that reads every word as unknown.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise HardBenchError(
+            f"{name} has no tokenizer. Add it with `tokenizer.save_pretrained({name!r})`."
+        )
+    return tokenizer
