@@ -1,7 +1,4 @@
-"""A selection is a rule and perhaps a filter, and a config is named `<task>_<selection>`.
-
-To add a rule, write a module that defines a `Rule`, and give it a line in `RULES`.
-"""
+"""A selection is a rule and perhaps a filter, and a config is named `<task>_<selection>`."""
 
 import re
 from collections.abc import Callable
@@ -11,20 +8,17 @@ from typing import Self
 from hard_bench.catalog import TABLES, round_number
 from hard_bench.errors import HardBenchError
 from hard_bench.records.runs import RunSpec
-from hard_bench.selection import learnable, length_matched, rules
-from hard_bench.selection.full_set import FULL, FULL_SET
-from hard_bench.selection.rule import CONTROL, Evidence, Mask, Rule
-
-# Any other name is a round's or a stored score's.
-RULES: dict[str, Rule] = {
-    CONTROL: rules.RANDOM,
-    learnable.LEARNABLE: learnable.RULE,
-    length_matched.LENGTH_MATCHED: length_matched.RULE,
-    "easiest": rules.EASIEST,
-    "randomtest": rules.RANDOM_TEST,
-    "hardtest": rules.HARD_TEST,
-    FULL: FULL_SET,
-}
+from hard_bench.selection.rules import (
+    CONTROL,
+    FULL,
+    LEARNABLE,
+    RULES,
+    Evidence,
+    Mask,
+    Rule,
+    hardest_by,
+    stored_round,
+)
 
 REVIEWED, AUTOFILTERED = "reviewed", "autofiltered"
 # The rows that each filter leaves out, or None if the evidence cannot say.
@@ -35,6 +29,9 @@ FILTERS: dict[str, Callable[[Evidence], Mask | None]] = {
 
 # A run that is tested on selected rows stores the name of what selected them.
 _TESTED_ON = {"hardtest": "loss", "randomtest": CONTROL}
+_FULL_TITLE = "full"
+# The paper's columns, then other scores and rounds (None), then the other rules.
+_ORDER = (CONTROL, "gradnorm", "loss", None, *RULES)
 
 
 @dataclass(frozen=True)
@@ -46,8 +43,16 @@ class Selection:
 
     @classmethod
     def parse(cls, name: str) -> Self:
+        """The selection of a stored name: the inverse of `str`."""
         by, _, last = name.rpartition("_")
         return cls(by, last) if by and last in FILTERS else cls(name)
+
+    @classmethod
+    def typed(cls, title: str) -> Self:
+        """The selection that a user asks for, as in `train --splits`: the inverse of `title`."""
+        if title == FULL:
+            raise HardBenchError(f"The whole training set is called {_FULL_TITLE}, not {title}.")
+        return cls(FULL) if title == _FULL_TITLE else cls.parse(title)
 
     @classmethod
     def of_run(cls, spec: RunSpec) -> Self:
@@ -58,6 +63,11 @@ class Selection:
 
     def __str__(self) -> str:
         return f"{self.by}_{self.filter}" if self.filter else self.by
+
+    @property
+    def title(self) -> str:
+        """What people read and type."""
+        return _FULL_TITLE if self.is_whole_set else str(self)
 
     @property
     def name_in_runs(self) -> str:
@@ -71,13 +81,67 @@ class Selection:
     def rule(self) -> Rule:
         if self.by in RULES:
             return RULES[self.by]
-        return rules.hardest_by(self.by) if self.round is None else rules.stored_round(self.by)
+        return hardest_by(self.by) if self.round is None else stored_round(self.by)
 
     @property
     def control(self) -> "Selection | None":
         """A filtered split keeps the plain control, so that only the filter moves its gap."""
         name = self.rule.control or (self.by if self.filter else None)
         return Selection(name) if name else None
+
+    @property
+    def unfiltered(self) -> "Selection":
+        return Selection(self.by)
+
+    @property
+    def is_control(self) -> bool:
+        """Whether gaps are measured against it: `random`, and `randomtest` for `hardtest`."""
+        return self.control is None and not self.is_whole_set
+
+    @property
+    def is_whole_set(self) -> bool:
+        """Whether it is all the training rows, the ceiling that few shots are read against."""
+        return self.by == FULL
+
+    @property
+    def is_hard(self) -> bool:
+        return self.rule.is_hard
+
+    @property
+    def is_learnable(self) -> bool:
+        """Whether judges approved its rows, with or without a filter after them."""
+        return self.by == LEARNABLE
+
+    @property
+    def is_default(self) -> bool:
+        """Whether it is the plain hardest by loss, which stands for a task where none is named."""
+        return self == HARDEST
+
+    @property
+    def is_reviewed(self) -> bool:
+        return self.filter == REVIEWED
+
+    @property
+    def is_autofiltered(self) -> bool:
+        return self.filter == AUTOFILTERED
+
+    @property
+    def is_round(self) -> bool:
+        return self.round is not None
+
+    @property
+    def is_tested_on(self) -> bool:
+        """Whether the selected rows are the test set, and not what the model learns from."""
+        return self.rule.held_out is not None
+
+    @property
+    def order(self) -> tuple[int, int, str]:
+        """The sort key of every table. A selection comes just before its filtered forms."""
+        place = _ORDER.index(self.by if self.by in _ORDER else None)
+        return place, self.round or 0, str(self)
+
+
+RANDOM, HARDEST = Selection(CONTROL), Selection("loss")
 
 
 def config_rules() -> list[str]:
@@ -103,9 +167,8 @@ def parse_config(config: str) -> tuple[str, Selection]:
 
 def require_score_name(name: str) -> None:
     """Refuses a name for a user's score that a config's name could not tell from something else."""
-    # A score called `learnable` is allowed, and takes the place of the rule.
-    rule_names = [rule for rule in RULES if rule != learnable.LEARNABLE and "-" not in rule]
-    taken = (*FILTERS, *TABLES, *rule_names, "row", "label")
+    rules = [Selection(rule).title for rule in RULES]
+    taken = (*FILTERS, *TABLES, *filter(str.isalnum, rules), "row", "label")
     if name in taken or not re.fullmatch("[a-z][a-z0-9]*", name):
         raise HardBenchError(
             f"{name!r} cannot name a score, because it becomes the end of a config's name. Use "

@@ -8,7 +8,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.records.scores import Scores
 from hard_bench.selection.names import FILTERS, Selection, config_rules
 from hard_bench.selection.per_label import Ints
-from hard_bench.selection.rule import Evidence, Mask
+from hard_bench.selection.rules import Evidence, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def require_config(scores: Scores, by: str, task: str) -> None:
     """Refuses a name that is neither one of these scores nor a rule that `build` can store."""
     if by in (*scores.names, *config_rules()):
         return
-    if Selection(by).round is not None:
+    if Selection(by).is_round:
         raise HardBenchError(
             f"{task}_{by} is a round. Only `hard-bench rounds` makes one, and no verdict changes "
             f"it. Rows that `hard-bench review {task}_loss` rejects stay out of later rounds."

@@ -1,12 +1,20 @@
-"""The rules that need only scores or a stored round: hardest, easiest, random and hard test."""
+"""The rules that rank training rows, and what they may know beside the scores.
 
-from collections.abc import Callable
+To add a rule, write its `rank` function, and give it a line in `RULES`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hard_bench.errors import HardBenchError
-from hard_bench.records.scores import Scores
+from hard_bench.records.judgements import Judgements
+from hard_bench.records.scores import ANSWER_TOKENS, Scores
+from hard_bench.records.splits import RoundSplit
+from hard_bench.records.suspects import Suspects
+from hard_bench.records.verdicts import Verdict
 from hard_bench.selection.per_label import (
     Ints,
     hardest_per_label,
@@ -14,9 +22,50 @@ from hard_bench.selection.per_label import (
     rank_within_label,
     top_share_per_label,
 )
-from hard_bench.selection.rule import Evidence, Rule
 
+Mask = NDArray[np.bool_]
+# The standing verdicts on each training row that has any.
+ByRow = Mapping[int, Sequence[Verdict]]
+
+CONTROL, LEARNABLE, LENGTH_MATCHED = "random", "learnable", "length-matched"
+# The whole training set, as run records name it. People type and read `full`.
+FULL = "full-set"
 HELD_OUT_SHARE = 0.2
+# Rare lengths are pooled into bands of about this many rows, or a hard row could only match itself.
+_ROWS_IN_A_BAND = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What is known of a task's rows beside their scores. None means that it was not gathered."""
+
+    verdicts: ByRow | None = None
+    # The rows that those verdicts reject.
+    rejected: Mask | None = None
+    suspects: Suspects | None = None
+    rounds: Mapping[str, RoundSplit] = field(default_factory=dict)
+    judgements: Judgements | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A way to rank training rows.
+
+    `rank(scores, evidence, k, draw)` gives each label's first k rows, going round the labels as
+    `hardest_per_label` does. A smaller k must give a prefix of a larger one.
+    """
+
+    rank: Callable[[Scores, Evidence, int, int], Ints]
+    # The selection that its gap is measured against. A control has none.
+    control: str | None = CONTROL
+    # Whether the report counts its gap as a gap between random and hard rows.
+    is_hard: bool = True
+    # Whether each seed of an experiment draws other rows.
+    is_drawn: bool = False
+    # Whether `build` can store it as a config. Only such a split takes a filter.
+    is_config: bool = True
+    # The training rows that stand in for the test set, if any do.
+    held_out: Callable[[Scores], Ints] | None = None
 
 
 def hardest_by(score: str) -> Rule:
@@ -85,7 +134,55 @@ def _share(scores: Scores, values: NDArray[np.float64]) -> Ints:
     return rows[top_share_per_label(values[rows], scores.labels[rows], HELD_OUT_SHARE)]
 
 
-RANDOM = Rule(_random, control=None, is_hard=False, is_drawn=True)
-EASIEST = Rule(_easiest, is_hard=False, is_config=False)
-RANDOM_TEST = _tested_on(_random_share, control=None)
-HARD_TEST = _tested_on(_hardest_share, control="randomtest")
+def _length_matched(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
+    """Replaces each row of the loss split by a random one of its label and band of lengths.
+
+    Length confounds a language model's loss. If this split does as badly as the hard one, then
+    length explains the gap.
+    """
+    if not scores.has_lengths:
+        raise HardBenchError(
+            f"Only multiple choice and completions have a {LENGTH_MATCHED} split. Leave it out."
+        )
+    scored, labels = scores.scored_rows("loss"), scores.labels
+    lengths, bands = scores.values(ANSWER_TOKENS), np.zeros(len(labels), dtype=np.int64)
+    for label in np.unique(labels[scored]):
+        rows = scored[labels[scored] == label]
+        shorter = np.searchsorted(np.sort(lengths[rows]), lengths[rows])
+        bands[rows] = label * len(labels) + shorter // _ROWS_IN_A_BAND
+    # A stream of its own, or it would share far more rows with the random split than by chance.
+    order = random_scores(2 * len(labels), scores.origin.seed + draw)[len(labels) :]
+    drawn = scored[np.lexsort((order[scored], bands[scored]))]
+    wanted = bands[hardest_by("loss").rank(scores, evidence, k, draw)]
+    return drawn[np.searchsorted(bands[drawn], wanted) + rank_within_label(wanted)]
+
+
+def _learnable(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
+    """The rows that a weak predictor finds hardest, of those that judges approve.
+
+    It follows the idea of reducible loss (Mindermann et al., 2022). A row that strong models also
+    get wrong is often mislabelled, and the better a learner fits such rows, the worse it does.
+    """
+    # Stored scores can have a column of this name, from before the name was reserved.
+    if LEARNABLE in scores.names:
+        return hardest_by(LEARNABLE).rank(scores, evidence, k, draw)
+    if (judged := evidence.judgements) is None:
+        raise HardBenchError("No judge has seen these rows. Run `hard-bench build --learnable`.")
+    return hardest_per_label(judged.difficulty, scores.labels, k, np.flatnonzero(judged.approved))
+
+
+def _in_source_order(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
+    return hardest_per_label(np.zeros(len(scores.labels)), scores.labels, k)
+
+
+# Any other name is a round's or a stored score's.
+RULES: dict[str, Rule] = {
+    CONTROL: Rule(_random, control=None, is_hard=False, is_drawn=True),
+    LEARNABLE: Rule(_learnable),
+    LENGTH_MATCHED: Rule(_length_matched, is_hard=False, is_drawn=True),
+    "easiest": Rule(_easiest, is_hard=False, is_config=False),
+    "randomtest": _tested_on(_random_share, control=None),
+    "hardtest": _tested_on(_hardest_share, control="randomtest"),
+    # Its runs take the size of the largest label as their k, whatever the experiment's shots.
+    FULL: Rule(_in_source_order, control=None, is_hard=False, is_config=False),
+}
