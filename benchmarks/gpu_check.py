@@ -27,7 +27,7 @@ from measuring import default_device, setting
 from hard_bench.errors import HardBenchWarning
 from hard_bench.progress import say
 from hard_bench.records.files import write_text
-from hard_bench.records.provenance import library_versions
+from hard_bench.records.origin import library_versions
 
 # Those that start processes come first, while this one has not set accelerate up for itself.
 CHECKS = {

@@ -11,7 +11,7 @@ import time
 import uuid
 from pathlib import Path
 
-from hard_bench.records.log import append_records
+from hard_bench.records.versioned import append_records
 from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import tries_path
 from hard_bench.review.app import create_app

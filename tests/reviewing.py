@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hard_bench.catalog import TASKS, SourceSplit
-from hard_bench.records.log import append_records
 from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.scores import Scores
 from hard_bench.records.verdicts import read_verdicts, standing
+from hard_bench.records.versioned import append_records
 from hard_bench.records.written import Check, Try, checks_path, tries_path
 from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
 from hard_bench.review import server

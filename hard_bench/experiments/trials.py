@@ -11,7 +11,7 @@ from pydantic import JsonValue
 
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of, targets_of
-from hard_bench.records.provenance import library_versions
+from hard_bench.records.origin import library_versions
 from hard_bench.records.runs import (
     DEV,
     ORIGINAL,

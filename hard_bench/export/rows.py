@@ -17,7 +17,7 @@ from hard_bench.kinds import kind_of
 from hard_bench.labels.verdicts import verdicts_by_row
 from hard_bench.labels.votes import Decision, majority
 from hard_bench.labels.whole_dataset import whole_dataset
-from hard_bench.records.original_rows import PLACES, OriginalHeader, OriginalRows
+from hard_bench.records.own_source import PLACES, OriginalHeader, OriginalRows
 from hard_bench.records.tables import as_table
 from hard_bench.records.verdicts import ReviewerKind, Verdict
 from hard_bench.records.verdicts_copy import read_verdicts_or_copy

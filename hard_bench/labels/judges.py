@@ -19,7 +19,7 @@ from hard_bench.kinds import KINDS, kind_of
 from hard_bench.labels.confident_learning import Floats, balanced_accuracy
 from hard_bench.labels.judge_file import read_probabilities
 from hard_bench.records.files import sha256_of
-from hard_bench.records.suspects import FILE_JUDGE
+from hard_bench.records.judgements import FILE_JUDGE
 from hard_bench.selection.per_label import Ints, rank_within_label
 from hard_bench.sources import Source
 

@@ -21,9 +21,8 @@ from hard_bench.labels.judges import (
     training_sample,
 )
 from hard_bench.progress import progress, say
-from hard_bench.records.judgements import Judgements, JudgementsHeader
+from hard_bench.records.judgements import Judgements, JudgementsHeader, is_near_chance
 from hard_bench.records.splits import LearnableRecipe, RatedModel
-from hard_bench.records.suspects import is_near_chance
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import Mask

@@ -19,7 +19,7 @@ from hard_bench.labels.judges import (
     require_unchanged,
 )
 from hard_bench.progress import say
-from hard_bench.records.suspects import FILE_JUDGE, JUDGE_SEPARATOR, Suspects, SuspectsHeader
+from hard_bench.records.judgements import FILE_JUDGE, JUDGE_SEPARATOR, Suspects, SuspectsHeader
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hard_bench.labels.suspects import ensure_suspects, judge_rows, stored_suspects
 from hard_bench.progress import counted, say
-from hard_bench.records.suspects import Suspects, SuspectsHeader
+from hard_bench.records.judgements import Suspects, SuspectsHeader
 from hard_bench.records.tables import as_dataset, as_table
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source

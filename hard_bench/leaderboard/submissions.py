@@ -1,4 +1,8 @@
-"""Scoring predictions through Blum and Hardt's Ladder, which releases only real improvements."""
+"""Scoring predictions through Blum and Hardt's Ladder, which releases only real improvements.
+
+Every try at a holdout is a line of its log. That log is the host's secret, since with a team's
+predictions it gives away labels.
+"""
 
 import warnings
 from collections import defaultdict
@@ -6,17 +10,57 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import AwareDatetime, Field, PositiveInt, model_validator
 
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.leaderboard.holdout import Holdout, wrong_rows
-from hard_bench.records.log import append_records, read_records
-from hard_bench.records.submissions import Submission, log_path, log_paths, packed_rows
+from hard_bench.records.versioned import Record, append_records, read_records
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources.files import column_key
 from hard_bench.stats.ranking import places
+
+
+class Submission(Record):
+    """One team's try at a holdout."""
+
+    holdout: str
+    rows: PositiveInt
+    team: Annotated[str, Field(min_length=1)]
+    time: AwareDatetime
+    # In hex, a bit for each row in the order of the ids, set if the prediction was wrong. A try
+    # that the Ladder held back has none, so its score is stored nowhere.
+    wrong: Annotated[str, Field(pattern=r"^([0-9a-f]{2})+$")] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_bit_for_each_row(self) -> Self:
+        if self.wrong and len(self.wrong) != 2 * -(-self.rows // 8):
+            raise ValueError("`wrong` does not fit `rows`")
+        return self
+
+    def wrong_rows(self) -> NDArray[np.bool_]:
+        packed = np.frombuffer(bytes.fromhex(self.wrong or ""), np.uint8)
+        return np.unpackbits(packed, count=self.rows).astype(bool)
+
+
+def packed_rows(wrong: NDArray[np.bool_]) -> str:
+    return np.packbits(wrong).tobytes().hex()
+
+
+def log_path(workspace: Workspace, fingerprint: str) -> Path:
+    """Where a holdout's submissions lie.
+
+    A holdout is known by its ids and labels, so renaming its file restarts no Ladder.
+    """
+    return workspace.root / "submissions" / f"{fingerprint}.jsonl"
+
+
+def log_paths(workspace: Workspace) -> list[Path]:
+    return sorted((workspace.root / "submissions").glob("[!.]*.jsonl"))
+
 
 _LONGEST_NAME = 100
 # The published margin shrinks with the number of rows that changed, so a submitter who changes

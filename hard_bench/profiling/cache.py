@@ -10,8 +10,8 @@ from safetensors.numpy import save_file
 from hard_bench.errors import HardBenchError
 from hard_bench.profiling.weights import Positions
 from hard_bench.records.files import replacing
+from hard_bench.records.origin import short_hash
 from hard_bench.records.profiles import Rows
-from hard_bench.records.provenance import short_hash
 from hard_bench.records.versioned import Record
 
 # Raise it when importance or scoring changes. It is part of every name, so older entries lie idle.

@@ -19,7 +19,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from hard_bench.errors import HardBenchError
 from hard_bench.harness.answers import label_probabilities
 from hard_bench.profiling.diagnostics import Item
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.origin import short_hash
 from hard_bench.training.feeding import sent
 
 # At as many tokens as the model is wide, the activations come to about two copies of it.

@@ -12,7 +12,7 @@ from torch import nn
 
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.profiling.quiet import quiet_harness
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.origin import short_hash
 from hard_bench.scoring.kernels import linear
 from hard_bench.training.processes import fastest_precision
 

@@ -16,8 +16,8 @@ from hard_bench.harness.stamp import STAMP_KEY
 from hard_bench.profiling.quiet import in_our_flags, one_bar, quiet_harness
 from hard_bench.profiling.recipe import plain, recipe
 from hard_bench.profiling.row_metric import RowMetric
+from hard_bench.records.origin import short_hash
 from hard_bench.records.profiles import ProfiledSplit
-from hard_bench.records.provenance import short_hash
 from hard_bench.seeding import seeded_globally
 from hard_bench.training.memory import is_out_of_memory
 

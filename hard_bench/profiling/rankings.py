@@ -16,7 +16,7 @@ from hard_bench.profiling.importance import importance
 from hard_bench.profiling.masks import Extreme, random_positions, shared_by_most
 from hard_bench.profiling.weights import Positions, Weights
 from hard_bench.progress import progress, say
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.origin import short_hash
 
 # How far down a ranking a mask may reach: the spared weights are fewer than two masks.
 _SPARING = 3

@@ -21,6 +21,7 @@ from hard_bench.profiling.questions import Asking, Questions
 from hard_bench.profiling.rankings import NO_MASK, Rankings
 from hard_bench.profiling.weights import Weights
 from hard_bench.progress import say
+from hard_bench.records.origin import library_versions, short_hash
 from hard_bench.records.profiles import (
     Ability,
     Profile,
@@ -30,7 +31,6 @@ from hard_bench.records.profiles import (
     store_profile,
     stored_tasks,
 )
-from hard_bench.records.provenance import library_versions, short_hash
 from hard_bench.records.workspace import Workspace
 from hard_bench.training.precision import without_cudnn_attention
 

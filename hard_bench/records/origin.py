@@ -1,5 +1,9 @@
-"""Where a set of scores came from."""
+"""What records say about how they were made."""
 
+import hashlib
+import json
+import platform
+from importlib.metadata import version
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
@@ -38,3 +42,23 @@ class ScoresOrigin(Frozen):
     versions: dict[str, str] = {}
     # Where the scores are mean ranks over several predictors. Other records leave the field out.
     seed_agreement: Annotated[SeedAgreement | None, Field(exclude_if=lambda v: v is None)] = None
+
+
+_LIBRARIES = (
+    "hard-bench",
+    "torch",
+    "torchvision",
+    "transformers",
+    "timm",
+    "accelerate",
+    "datasets",
+)
+
+
+def library_versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
+
+
+def short_hash(value: object) -> str:
+    """A 16-digit hash of anything that JSON can hold, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

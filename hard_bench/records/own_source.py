@@ -1,9 +1,16 @@
-"""The source record: a user's data as it was imported, and what the import found."""
+"""The records of a user's data: what its import found, and every row as it was read."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from hard_bench.catalog.task import Frozen, Task
-from hard_bench.records.versioned import Record
+from hard_bench.errors import first_line
+from hard_bench.records.files import replacing
+from hard_bench.records.versioned import DamagedError, Record
 
 SOURCE_RECORD = "source.json"
 
@@ -34,3 +41,63 @@ class SourceRecord(Record):
 def import_folders(source_dir: Path) -> list[Path]:
     """A task's finished imports. The record is written last."""
     return sorted(path.parent for path in source_dir.glob(f"[!.]*/{SOURCE_RECORD}"))
+
+
+# It lies beside the source record. The revision is no hash of it, so a row that is left out, or a
+# row that moves to another line, makes no new task.
+ORIGINAL_ROWS = "original.parquet"
+PLACES = pa.schema(
+    [
+        # The file's name, and where the row starts in it, in lines or rows from 1. An image in a
+        # class folder has its path and no line.
+        ("file", pa.string()),
+        ("unit", pa.string()),
+        ("line", pa.int64()),
+        # The row's split and its position there, or else why it was left out.
+        ("split", pa.string()),
+        ("row", pa.int64()),
+        ("left_out", pa.string()),
+    ]
+)
+_HEADER_KEY = b"hard_bench"
+
+
+class OriginalHeader(Record):
+    """The user's own columns. Two may share a name, so they are known by position."""
+
+    columns: tuple[str, ...]
+    label: int
+    # The columns that held class ids, with the names in the order of the ids. Cells hold the names.
+    class_names: dict[int, tuple[str, ...]] = {}
+
+
+@dataclass(frozen=True)
+class OriginalRows:
+    """A dataset's rows in their own order. `places` and each of `cells` have an entry for each."""
+
+    header: OriginalHeader
+    places: pa.Table
+    cells: list[pa.ChunkedArray]
+
+    def write(self, path: Path) -> None:
+        table = self.places
+        for position, column in enumerate(self.cells):
+            table = table.append_column(str(position), column)
+        table = table.replace_schema_metadata({_HEADER_KEY: self.header.model_dump_json()})
+        with replacing(path) as draft:
+            pq.write_table(table, draft, compression="zstd", write_page_checksum=True)
+
+    @classmethod
+    def read(cls, path: Path, with_cells: bool = True) -> Self:
+        try:
+            with pq.ParquetFile(path, page_checksum_verification=True) as file:
+                header = OriginalHeader.parse((file.schema_arrow.metadata or {})[_HEADER_KEY], path)
+                own = [str(position) for position in range(len(header.columns) * with_cells)]
+                table = file.read([*PLACES.names, *own])
+            return cls(header, table.select(PLACES.names), [table[name] for name in own])
+        except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+            raise DamagedError(
+                path,
+                f"it cannot be read ({first_line(error)})",
+                "Import the data again with: hard-bench regenerate PATH",
+            ) from error

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AwareDatetime, Field, model_validator
 
 from hard_bench.catalog.task import Frozen
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.origin import short_hash
 from hard_bench.records.versioned import Record
 from hard_bench.records.workspace import Workspace
 

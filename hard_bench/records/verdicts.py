@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
-from hard_bench.records.log import append_records, read_records
-from hard_bench.records.versioned import Record
+from hard_bench.records.versioned import Record, append_records, read_records
 
 Judgement = Literal["correct", "wrong", "ambiguous"]
 ReviewerKind = Literal["person", "model"]

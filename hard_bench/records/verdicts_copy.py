@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from hard_bench.errors import HardBenchWarning
 from hard_bench.progress import counted
 from hard_bench.records.files import write_text
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.origin import short_hash
 from hard_bench.records.verdicts import Verdict, read_verdicts
 from hard_bench.records.workspace import Workspace
 

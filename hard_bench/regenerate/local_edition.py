@@ -12,11 +12,10 @@ from hard_bench.catalog import Task
 from hard_bench.catalog.configs import LOGIT_SCORES
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.kinds import kind_of
-from hard_bench.records.files import move, write_bytes
+from hard_bench.records.files import discard, move, remove_drafts, write_bytes
 from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.scores import Scores, ScoresHeader
 from hard_bench.records.splits import TaskRecord
-from hard_bench.records.unfinished import discard, remove_drafts
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import PREVIOUS, Workspace
 from hard_bench.regenerate.own_data import drop_old_sources

@@ -17,11 +17,9 @@ from hard_bench.kinds.answer_examples import AnswerExamples
 from hard_bench.models import Classifier, Examples, load_classifier, model_label
 from hard_bench.models.adapters import LORA_RANK, add_lora
 from hard_bench.progress import say
-from hard_bench.records.files import remove, replacing
-from hard_bench.records.origin import ScoresOrigin, SeedAgreement
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.files import read_arrays, remove, remove_drafts, replacing, write_arrays
+from hard_bench.records.origin import ScoresOrigin, SeedAgreement, short_hash
 from hard_bench.records.scores import Scores
-from hard_bench.records.unfinished import read_arrays, remove_drafts, write_arrays
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.long_rows import rows_that_fit, with_long_rows
 from hard_bench.regenerate.own_data import require_readable, warn_if_unlearned

@@ -8,8 +8,7 @@ from pydantic import JsonValue
 from hard_bench.catalog import Task
 from hard_bench.kinds import token_limit
 from hard_bench.models import is_pretrained, model_label
-from hard_bench.records.origin import ScoresOrigin
-from hard_bench.records.provenance import library_versions, short_hash
+from hard_bench.records.origin import ScoresOrigin, library_versions, short_hash
 from hard_bench.records.recipe import Precision, Recipe
 from hard_bench.sources import Source
 

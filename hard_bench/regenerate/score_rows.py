@@ -20,7 +20,7 @@ from hard_bench.catalog import SCORES
 from hard_bench.errors import HardBenchError
 from hard_bench.models import Examples
 from hard_bench.progress import progress, say
-from hard_bench.records.unfinished import read_arrays, write_arrays
+from hard_bench.records.files import read_arrays, write_arrays
 from hard_bench.scoring import Scorer
 from hard_bench.scoring.batch import widest_dtype
 from hard_bench.scoring.difficulty import LogitScore, score_columns

@@ -7,7 +7,7 @@ from flask import Flask, Response, abort, render_template, request, send_from_di
 
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.origin import short_hash
 from hard_bench.review.examples import label_titles, png_of, texts_of
 from hard_bench.review.guards import guarded_app
 from hard_bench.review.history import HistoryRequest

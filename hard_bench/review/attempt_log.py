@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from hard_bench.errors import HardBenchError
-from hard_bench.records.log import append_records, read_records
+from hard_bench.records.versioned import append_records, read_records
 from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check, Try, Word, checks_path, tries_path
 from hard_bench.review.reviewers import Reviewer

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.origin import short_hash
 from hard_bench.review.reviewers import Reviewer
 from hard_bench.review.store import ReviewStore
 

@@ -14,9 +14,9 @@ from hard_bench.kinds import require_classes
 from hard_bench.labels.suspects import ensure_suspects
 from hard_bench.labels.verdicts import ReviewState, content_of, review_state, verdicts_by_row
 from hard_bench.labels.whole_dataset import dataset_suspects, whole_dataset
+from hard_bench.records.judgements import Suspects
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import TaskRecord
-from hard_bench.records.suspects import Suspects
 from hard_bench.records.verdicts import Verdict, append_verdicts, read_verdicts
 from hard_bench.records.verdicts_copy import save_lost_verdicts
 from hard_bench.records.workspace import Workspace

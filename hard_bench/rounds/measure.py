@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hard_bench.records.judgements import Suspects
 from hard_bench.records.rounds import Choice, NoiseFinder, RoundsRecord, Sides, as_marks
-from hard_bench.records.suspects import Suspects
 from hard_bench.records.tables import labels_of
 from hard_bench.rounds.pick import derived_seed, eligible, random_like, remaining
 from hard_bench.rounds.predictions import RoundPredictions

@@ -11,11 +11,10 @@ from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.labels.verdicts import rejected
 from hard_bench.models import model_label
 from hard_bench.progress import counted, say
-from hard_bench.records.files import move, replacing
-from hard_bench.records.provenance import library_versions
+from hard_bench.records.files import discard, move, replacing
+from hard_bench.records.judgements import Suspects
+from hard_bench.records.origin import library_versions
 from hard_bench.records.rounds import Choice, Round, RoundsRecord
-from hard_bench.records.suspects import Suspects
-from hard_bench.records.unfinished import discard
 from hard_bench.records.verdicts import read_verdicts
 from hard_bench.records.workspace import Workspace
 from hard_bench.rounds.jobs import RoundJobs, plan_jobs

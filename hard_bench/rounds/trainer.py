@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from hard_bench.models import MAX_LENGTH, Classifier, Examples, load_classifier
 from hard_bench.progress import say
-from hard_bench.records.files import remove, replacing
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.files import read_arrays, remove, replacing, write_arrays
+from hard_bench.records.origin import short_hash
 from hard_bench.records.rounds import RoundsRecord, WrittenRow
 from hard_bench.records.tables import as_dataset, as_table, labels_of
-from hard_bench.records.unfinished import read_arrays, write_arrays
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
 from hard_bench.splits.round_rows import with_written

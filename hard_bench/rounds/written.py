@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from datasets import Dataset
 
 from hard_bench.catalog.task import TaskInfo
-from hard_bench.records.log import read_records
 from hard_bench.records.rounds import WrittenRow
 from hard_bench.records.tables import column_values
+from hard_bench.records.versioned import read_records
 from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check, Try, checks_path, tries_path
 from hard_bench.rounds.attempt_rates import WritingFigures, figures_of

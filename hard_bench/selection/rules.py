@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hard_bench.errors import HardBenchError
-from hard_bench.records.judgements import Judgements
+from hard_bench.records.judgements import Judgements, Suspects
 from hard_bench.records.scores import ANSWER_TOKENS, Scores
 from hard_bench.records.splits import RoundSplit
-from hard_bench.records.suspects import Suspects
 from hard_bench.records.verdicts import Verdict
 from hard_bench.selection.per_label import (
     Ints,

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchWarning
 from hard_bench.kinds import kind_of
-from hard_bench.records.original_rows import ORIGINAL_ROWS, OriginalRows
+from hard_bench.records.own_source import ORIGINAL_ROWS, OriginalRows
 from hard_bench.records.versioned import DamagedError
 from hard_bench.sources.source import Source
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from hard_bench.catalog import STANDARD_SPLITS, TASKS
 from hard_bench.errors import HardBenchError
 from hard_bench.hub.card import configs
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.origin import short_hash
 from hard_bench.records.tables import as_table
 from hard_bench.records.workspace import Workspace
 from hard_bench.splits.load import ensure_built, read_intact

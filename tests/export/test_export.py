@@ -19,7 +19,7 @@ from reviewing import own_task, store_of
 
 from hard_bench.labels.verdicts import content_of
 from hard_bench.labels.whole_dataset import whole_dataset
-from hard_bench.records.suspects import Suspects
+from hard_bench.records.judgements import Suspects
 from hard_bench.records.verdicts import Verdict, append_verdicts
 from hard_bench.review import sheet_files
 from hard_bench.sources.row_origins import row_origins

@@ -9,7 +9,7 @@ import pytest
 
 from hard_bench.leaderboard import submissions
 from hard_bench.leaderboard.holdout import open_holdout
-from hard_bench.records.submissions import log_path
+from hard_bench.leaderboard.submissions import log_path
 from hard_bench.splits.load import load
 
 ROWS = 100

@@ -1,8 +1,7 @@
 import pytest
 
 from hard_bench import HardBenchError
-from hard_bench.records.log import append_records, read_records
-from hard_bench.records.versioned import Record
+from hard_bench.records.versioned import Record, append_records, read_records
 
 
 class Note(Record):

@@ -11,7 +11,7 @@ from typing import Any
 from hard_bench.errors import HardBenchError
 from hard_bench.profiling.diagnostics.sets import ABILITIES, HELD_OUT_EVERY, DiagnosticSet, Item
 from hard_bench.progress import say
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.origin import short_hash
 
 MOST_CHOICES = 100
 _SET_FIELDS = (*DiagnosticSet.model_fields, "fingerprint")

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from hard_bench.catalog.task import Task
-from hard_bench.records.original_rows import OriginalRows
-from hard_bench.records.own_source import Finding
+from hard_bench.records.own_source import Finding, OriginalRows
 from hard_bench.sources.own.spool import Spool
 
 

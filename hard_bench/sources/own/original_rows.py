@@ -9,7 +9,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hard_bench.records.original_rows import PLACES, OriginalHeader, OriginalRows
+from hard_bench.records.own_source import PLACES, OriginalHeader, OriginalRows
 from hard_bench.sources.files import FileTable, column_key
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.examples import Example

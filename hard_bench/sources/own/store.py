@@ -12,9 +12,8 @@ from datasets import Dataset
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, UnavailableError
 from hard_bench.records.files import remove, replacing, sha256_of
-from hard_bench.records.original_rows import ORIGINAL_ROWS
-from hard_bench.records.own_source import SOURCE_RECORD, SourceRecord, import_folders
-from hard_bench.records.provenance import short_hash
+from hard_bench.records.origin import short_hash
+from hard_bench.records.own_source import ORIGINAL_ROWS, SOURCE_RECORD, SourceRecord, import_folders
 from hard_bench.records.tables import as_dataset, read_parquet
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
