@@ -162,7 +162,7 @@ MaxLength = Annotated[
     count_option(
         "Texts are cut to this many tokens. A longer chat or question gets no score.",
         min=8,
-        show_default="256, or 2048 for chats and questions",
+        show_default="the model's own limit, or 256 for a built-in task",
     ),
 ]
 Pretrained = Annotated[

@@ -16,8 +16,8 @@ from hard_bench.errors import HardBenchError
 from hard_bench.experiments.fitted_runs import FittedRuns, Learner, Predict
 from hard_bench.experiments.model_runs import TrainSettings
 from hard_bench.experiments.trials import Trial
-from hard_bench.kinds import kind_of, require_classes
-from hard_bench.models import MAX_LENGTH, PRESETS, model_label
+from hard_bench.kinds import require_classes, token_limit
+from hard_bench.models import PRESETS, model_label
 from hard_bench.models.loading import checkpoint_of, explaining_failure
 from hard_bench.models.names import require_model, require_pretrained
 from hard_bench.records.runs import MAJORITY, PROBE, ZERO_SHOT
@@ -45,7 +45,7 @@ def baseline_runs(
         return runs(MAJORITY, MAJORITY, {}, lambda: Learner(_fit_majority, encode=len))
     require_model(model, task)
     require_pretrained(model, task, settings.pretrained, method)
-    limit = kind_of(task).token_limit(settings.max_length)
+    limit = token_limit(task, settings.max_length)
     described: dict[str, JsonValue] = {"max_length": limit} if limit else {}
 
     def probe() -> Learner:
@@ -57,13 +57,13 @@ def baseline_runs(
                 "Try --model resnet18.a1_in1k."
             )
         with explaining_failure(model, task):
-            extract = load_extractor(checkpoint_of(model), task, limit or MAX_LENGTH)
+            extract = load_extractor(checkpoint_of(model), task, limit)
         return Learner(lambda trial: _fit_probe(extract(trial.train), trial), encode=extract)
 
     def zero_shot() -> Learner:
         from hard_bench.experiments.zero_shot import load_zero_shot
 
-        classify = load_zero_shot(model, task, limit or MAX_LENGTH, accelerator.device)
+        classify = load_zero_shot(model, task, limit, accelerator.device)
         # All the work is in the encoding, so it is done once for every split and seed.
         return Learner(lambda trial: lambda probabilities: probabilities, encode=classify)
 

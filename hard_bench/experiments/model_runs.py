@@ -20,7 +20,7 @@ from hard_bench.experiments.evaluation_sets import EncodedTests, has_todays_vari
 from hard_bench.experiments.grid import finished_run, method_name
 from hard_bench.experiments.peak_memory import watch_memory
 from hard_bench.experiments.trials import Trial
-from hard_bench.kinds import kind_of, require_accuracy, require_classes, targets_of
+from hard_bench.kinds import kind_of, require_accuracy, require_classes, targets_of, token_limit
 from hard_bench.kinds.answer_examples import AnswerExamples
 from hard_bench.metrics import accuracy
 from hard_bench.models import (
@@ -155,7 +155,7 @@ class ModelRuns:
     def _described(self, task: Task, recipe: Recipe) -> dict[str, JsonValue]:
         described = recipe.model_dump()
         described["pretrained"] = is_pretrained(self.model, self.settings.pretrained)
-        if limit := kind_of(task).token_limit(self.settings.max_length):
+        if limit := token_limit(task, self.settings.max_length):
             described["max_length"] = limit
         if self.method == LORA:
             described["lora_rank"] = self.settings.lora_rank

@@ -18,8 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 from hard_bench.catalog import TASKS, Task
 from hard_bench.catalog.task_files import shipped_dir
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds import kind_of
-from hard_bench.kinds.text_classes import length_limit
+from hard_bench.kinds import kind_of, length_limit
 from hard_bench.models.causal_lm import is_causal
 from hard_bench.models.from_transformers import quietly, where_to_look
 from hard_bench.models.loading import checkpoint_of, explaining_failure
@@ -40,7 +39,7 @@ class _Prompt:
     words: list[str]
 
 
-def load_zero_shot(name: str, task: Task, max_length: int, device: torch.device) -> Classify:
+def load_zero_shot(name: str, task: Task, max_length: int | None, device: torch.device) -> Classify:
     """Loads a model by name, as a function that gives each row's class probabilities."""
     with explaining_failure(name, task), quietly():
         checkpoint = checkpoint_of(name)
@@ -65,7 +64,7 @@ def _prompt(task: Task) -> _Prompt:
 
 
 def _language_model(
-    name: str, checkpoint: str, task: Task, max_length: int, device: torch.device, where: Any
+    name: str, checkpoint: str, task: Task, max_length: int | None, device: torch.device, where: Any
 ) -> Classify:
     config = transformers.AutoConfig.from_pretrained(checkpoint, **where)
     refusal = HardBenchError(

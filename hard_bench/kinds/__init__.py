@@ -9,21 +9,25 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import TaskInfo
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds.base import TaskKind
+from hard_bench.kinds.base import Examples, TaskKind
 from hard_bench.kinds.completions import Completions
 from hard_bench.kinds.image_classes import ImageClasses
 from hard_bench.kinds.multiple_choice import MultipleChoice
 from hard_bench.kinds.text_classes import TextClasses
-from hard_bench.kinds.tokens import token_limit
+from hard_bench.kinds.tokens import cuts_note, length_limit, tell_of_cuts, token_limit
 
 __all__ = [
     "KINDS",
+    "Examples",
     "TaskKind",
+    "cuts_note",
     "groups_of",
     "kind_of",
+    "length_limit",
     "require_accuracy",
     "require_classes",
     "targets_of",
+    "tell_of_cuts",
     "token_limit",
 ]
 

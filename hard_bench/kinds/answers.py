@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from hard_bench.kinds.answer_examples import AnswerExamples
 
 SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_MAX_LENGTH = 2048
 
 
 class AnswerKind(TaskKind):
@@ -50,9 +49,6 @@ class AnswerKind(TaskKind):
 
     def duplicate_keys(self, task: TaskInfo, rows: Dataset) -> Iterator[bytes]:
         return map(text_key, self._parts(task, rows))
-
-    def token_limit(self, max_length: int | None) -> int:
-        return max_length or _MAX_LENGTH
 
     def encoder(
         self,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,25 @@ from hard_bench.kinds.images import PixelKeeper
 from hard_bench.records.tables import label_feature, labels_of
 
 if TYPE_CHECKING:
-    from hard_bench.kinds.examples import Examples
+    from torch import Tensor
 
 # One row's stored values, by column.
 Cells = Mapping[str, Any]
+Ints = NDArray[np.int64]
+
+
+class Examples(Protocol):
+    """Encoded rows, from which a model's inputs are made a batch at a time."""
+
+    @property
+    def lengths(self) -> Ints:
+        """Each row's size in tokens. An image counts as its 8×8 patches."""
+
+    @property
+    def decodes(self) -> bool:
+        """Whether a batch is slow to make, and so worth making ahead of its turn."""
+
+    def batch(self, rows: Ints) -> dict[str, "Tensor"]: ...
 
 
 @dataclass(frozen=True)
@@ -28,7 +43,7 @@ class Encoder:
 
     # The tokenizer or image processor, which is saved with the model.
     preprocessor: Any
-    encode: Callable[[Dataset], "Examples"]
+    encode: Callable[[Dataset], Examples]
     # Adapts a newly loaded network to the preprocessor.
     adapt: Callable[[Any], None] = lambda network: None
 
@@ -65,10 +80,10 @@ class TaskKind(ABC):
         """The columns that every row must fill."""
         return (*task.inputs, task.label_column)
 
-    def groups(self, task: TaskInfo, rows: Dataset) -> NDArray[np.int64]:
+    def groups(self, task: TaskInfo, rows: Dataset) -> Ints:
         return labels_of(rows)
 
-    def targets(self, task: TaskInfo, rows: Dataset) -> NDArray[np.int64]:
+    def targets(self, task: TaskInfo, rows: Dataset) -> Ints:
         return labels_of(rows)
 
     def outputs(self, task: TaskInfo) -> tuple[str, ...]:
@@ -135,10 +150,6 @@ class TaskKind(ABC):
     def undecode(self, value: Any) -> Any:
         """The reverse of `decode`, as the raw value that `to_cell` takes."""
         return value
-
-    def token_limit(self, max_length: int | None) -> int | None:
-        """The `--max-length` that applies, given or by default. None if inputs have no tokens."""
-        return None
 
     @abstractmethod
     def encoder(

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,30 +15,16 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms.functional import center_crop, resize
 
-from hard_bench.catalog import ImageFormat, TaskInfo
+from hard_bench.catalog import ImageFormat
 from hard_bench.cores import share_of_cores
+from hard_bench.kinds.base import Ints
 from hard_bench.kinds.images import MOST_DECODED_BYTES, decode
 from hard_bench.kinds.pixel_file import PixelFile, Pixels
-from hard_bench.progress import counted, progress, say
+from hard_bench.progress import progress
 
-Ints = NDArray[np.int64]
 _ROWS_TOKENIZED_AT_ONCE = 4096
 _IMAGES_DECODED_AT_ONCE = 256
 T = TypeVar("T")
-
-
-class Examples(Protocol):
-    """Encoded rows, from which a model's inputs are made a batch at a time."""
-
-    @property
-    def lengths(self) -> Ints:
-        """Each row's size in tokens. An image counts as its 8×8 patches."""
-
-    @property
-    def decodes(self) -> bool:
-        """Whether a batch is slow to make, and so worth making ahead of its turn."""
-
-    def batch(self, rows: Ints) -> dict[str, Tensor]: ...
 
 
 @dataclass(frozen=True)
@@ -105,23 +91,6 @@ def _were_cut(
         full = [[column[row] for row in np.flatnonzero(cut)] for column in texts]
         cut[cut.copy()] = [len(ids) > limit for ids in tokenizer(*full, verbose=False)["input_ids"]]
     return cut
-
-
-def cuts_note(examples: Examples, noun: str = "row") -> str | None:
-    """A sentence on how many rows are too long for the model, or None if it reads all whole."""
-    cut_off = getattr(examples, "cut_off", np.zeros(0))
-    if not cut_off.any():
-        return None
-    return (
-        f"The limit of {getattr(examples, 'limit', 0):,} tokens cuts off {int(cut_off.sum()):,} of "
-        f"{counted(len(cut_off), noun)}."
-    )
-
-
-def tell_of_cuts(task: TaskInfo, examples: Examples, noun: str = "row") -> None:
-    """Says how many rows are too long for the model. `noun` names them, as "test row" does."""
-    if note := cuts_note(examples, noun):
-        say(f"{task.name}: {note}")
 
 
 def _unknown_share(tokens: NDArray, tokenizer: Any) -> float:

@@ -14,8 +14,6 @@ from hard_bench.kinds.tokens import length_limit, load_tokenizer, token_limit
 from hard_bench.records.tables import column_values
 from hard_bench.same_text import text_key
 
-MAX_LENGTH = 256
-
 
 class TextClasses(TaskKind):
     name, plural, title = "text", "texts", "Text"
@@ -37,9 +35,6 @@ class TextClasses(TaskKind):
 
     def duplicate_keys(self, task: TaskInfo, rows: Dataset) -> Iterator[bytes]:
         return (text_key(texts, in_any_order=True) for texts in _texts(task, rows))
-
-    def token_limit(self, max_length: int | None) -> int:
-        return max_length or MAX_LENGTH
 
     def encoder(
         self,

@@ -1,4 +1,4 @@
-"""Loading a tokenizer, and deciding how many of a row's tokens a model reads."""
+"""Loading a tokenizer, deciding how many tokens a model reads, and counting the rows cut."""
 
 import sys
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 from hard_bench.catalog import TaskInfo
 from hard_bench.catalog.task import HARNESS, OWN
 from hard_bench.errors import HardBenchError
+from hard_bench.kinds.base import Examples
+from hard_bench.progress import counted, say
 
 _PAPER_LIMIT = 256
 # As in RoBERTa, the positions of these model types start after the padding token's id.
@@ -39,6 +41,21 @@ def length_limit(wanted: int | None, tokenizer: Any, config: Any) -> int:
     # A tokenizer that states no limit says 1e30, which is more than it can be asked to cut at.
     limits = (wanted, tokenizer.model_max_length, positions, sys.maxsize)
     return int(min(limit for limit in limits if limit and limit > 0))
+
+
+def cuts_note(examples: Examples, noun: str = "row") -> str | None:
+    """A sentence on how many rows are too long for the model, or None if it reads all whole."""
+    cut_off, limit = getattr(examples, "cut_off", None), getattr(examples, "limit", None)
+    if cut_off is None or not cut_off.any():
+        return None
+    rows = counted(len(cut_off), noun)
+    return f"The limit of {limit:,} tokens cuts off {cut_off.sum():,} of {rows}."
+
+
+def tell_of_cuts(task: TaskInfo, examples: Examples, noun: str = "row") -> None:
+    """Says how many rows are too long for the model. `noun` names them, as "test row" does."""
+    if note := cuts_note(examples, noun):
+        say(f"{task.name}: {note}")
 
 
 def load_tokenizer(name: str, where: dict[str, bool]) -> Any:

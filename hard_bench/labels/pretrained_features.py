@@ -18,9 +18,8 @@ from torch import Tensor, nn
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning, UnavailableError, first_line
-from hard_bench.kinds import kind_of
-from hard_bench.kinds.examples import Examples, transformed_images
-from hard_bench.models import MAX_LENGTH
+from hard_bench.kinds import Examples, kind_of
+from hard_bench.kinds.examples import transformed_images
 from hard_bench.progress import progress
 from hard_bench.records.files import remove, replacing
 from hard_bench.selection.per_label import Ints
@@ -40,7 +39,7 @@ _SAVED_AT_ONCE = 1024
 
 
 def load_extractor(
-    name: str, task: Task, max_length: int = MAX_LENGTH
+    name: str, task: Task, max_length: int | None = None
 ) -> Callable[[Dataset], Features]:
     """Loads a Transformers or timm network, or a folder, as a function from rows to features."""
     encode, _ = _load(name, task, max_length)
@@ -88,7 +87,7 @@ class CachedFeatures:
     def _encode(self) -> _Encode:
         task = self._source.task
         try:
-            encode, classes = _load(self._name, task, MAX_LENGTH)
+            encode, classes = _load(self._name, task, None)
         except UnavailableError as error:
             plain = kind_of(task).plain_features
             raise UnavailableError(f"{error} --judge {plain} needs no model.") from error.__cause__
@@ -121,7 +120,7 @@ class CachedFeatures:
         self._values[slots[is_ours]], self._known[slots[is_ours]] = values[is_ours], True
 
 
-def _load(name: str, task: Task, max_length: int) -> tuple[_Encode, int]:
+def _load(name: str, task: Task, max_length: int | None) -> tuple[_Encode, int]:
     """The encoder, and the number of classes of the checkpoint's own head, or 0 if it has none."""
     folder = Path(name).expanduser()
     try:
@@ -183,7 +182,7 @@ def _transform(network: nn.Module, task: Task) -> Callable:
     return create_transform(**config)
 
 
-def _transformers_encoder(name: str, task: Task, max_length: int) -> tuple[_Encode, int]:
+def _transformers_encoder(name: str, task: Task, max_length: int | None) -> tuple[_Encode, int]:
     """The mean of the last layer over a row's tokens or patches. A pair's texts go in apart."""
     from transformers import AutoModel
 

@@ -3,19 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from hard_bench.kinds.text_classes import MAX_LENGTH
+from hard_bench.kinds import Examples
 from hard_bench.models.names import is_pretrained, model_label, require_model
 from hard_bench.models.presets import PRESETS, default_recipe
 
 # These need PyTorch, so they are imported on first use.
 _HOMES = {
     "Classifier": "models.classifier",
-    "Examples": "kinds.examples",
     "load_classifier": "models.loading",
 }
 
 if TYPE_CHECKING:
-    from hard_bench.kinds.examples import Examples
     from hard_bench.models.classifier import Classifier
     from hard_bench.models.loading import load_classifier
 else:
@@ -27,7 +25,6 @@ else:
 
 
 __all__ = [
-    "MAX_LENGTH",
     "PRESETS",
     "Classifier",
     "Examples",

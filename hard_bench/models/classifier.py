@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from hard_bench.catalog import ImageFormat, Task
 from hard_bench.errors import first_line
-from hard_bench.kinds.examples import Examples, decoded_images
+from hard_bench.kinds import Examples
+from hard_bench.kinds.examples import decoded_images
 from hard_bench.sources import Source
 
 
@@ -20,7 +21,7 @@ class ModelRequest:
     name: str
     task: Task
     pretrained: bool
-    max_length: int
+    max_length: int | None
 
 
 class Classifier(nn.Module):

@@ -43,8 +43,7 @@ def load_classifier(
     require_model(name, task)
     with explaining_failure(name, task):
         checkpoint = checkpoint_of(name)
-        limit = kind_of(task).token_limit(max_length) or 0
-        request = ModelRequest(checkpoint, task, is_pretrained(name, pretrained), limit)
+        request = ModelRequest(checkpoint, task, is_pretrained(name, pretrained), max_length)
         module, function = _LOADERS[_find_loader(name, task)]
         load: Callable[[ModelRequest], Classifier]
         load = getattr(import_module(f"hard_bench.models.{module}"), function)

@@ -40,7 +40,7 @@ from hard_bench.sources.own.shards import differ_by_number, group_shards
 from hard_bench.splits.tasks import find_task, find_tasks, is_built_in, refuse_a_config
 
 if TYPE_CHECKING:
-    from hard_bench.kinds.examples import Examples
+    from hard_bench.kinds import Examples
 
 __all__ = [
     "OwnOptions",

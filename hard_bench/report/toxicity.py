@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog.task import label_key
 from hard_bench.errors import HardBenchError, first_line
-from hard_bench.kinds.text_classes import length_limit
+from hard_bench.kinds import length_limit
 from hard_bench.models import model_label
 from hard_bench.models.from_transformers import where_to_look
 from hard_bench.progress import progress

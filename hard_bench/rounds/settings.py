@@ -9,8 +9,8 @@ from accelerate import Accelerator
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.experiments.model_runs import TrainSettings
-from hard_bench.kinds import kind_of
-from hard_bench.models import MAX_LENGTH, is_pretrained, model_label
+from hard_bench.kinds import token_limit
+from hard_bench.models import is_pretrained, model_label
 from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.recipe import Precision
 from hard_bench.records.splits import RoundSettings, TaskRecord
@@ -61,7 +61,7 @@ def new_settings(
         k=k,
         seed=flags.seed or 0,
         seeds=flags.seeds or _USUAL_SEEDS,
-        max_length=kind_of(task).token_limit(flags.max_length or MAX_LENGTH),
+        max_length=token_limit(task, flags.max_length),
         recipe=chosen.recipe_for(model, task, k, accelerator.device),
     )
 

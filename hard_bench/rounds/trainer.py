@@ -7,7 +7,7 @@ import numpy as np
 from accelerate import Accelerator
 from numpy.typing import NDArray
 
-from hard_bench.models import MAX_LENGTH, Classifier, Examples, load_classifier
+from hard_bench.models import Classifier, Examples, load_classifier
 from hard_bench.progress import say
 from hard_bench.records.files import read_arrays, remove, replacing, write_arrays
 from hard_bench.records.origin import short_hash
@@ -80,7 +80,7 @@ class Trainer:
 
     def untrained(self, seed: int) -> Classifier:
         settings = self.rounds.settings
-        length = settings.max_length or MAX_LENGTH
+        length = settings.max_length
         with self.accelerator.local_main_process_first():
             return load_classifier(self.model, self.source.task, seed, settings.pretrained, length)
 

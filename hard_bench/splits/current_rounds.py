@@ -25,7 +25,7 @@ class CurrentModel:
     max_length: int | None
 
     def load(self) -> "Classifier":
-        from hard_bench.models import MAX_LENGTH, load_classifier, model_label
+        from hard_bench.models import load_classifier, model_label
 
         if not self.folder.is_dir() or self.name != named(self.name, model_label(str(self.folder))):
             raise HardBenchError(
@@ -33,7 +33,7 @@ class CurrentModel:
                 f"or train a new one with: hard-bench rounds {self.task.name} "
                 f"--rounds {self.round + 1}"
             )
-        return load_classifier(str(self.folder), self.task, 0, True, self.max_length or MAX_LENGTH)
+        return load_classifier(str(self.folder), self.task, 0, True, self.max_length)
 
 
 def named(model: str, folder_label: str) -> str:
