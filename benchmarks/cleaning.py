@@ -222,7 +222,7 @@ def print_predictor(data, name):
     from hard_bench.models.loading import load_classifier
     from hard_bench.records.workspace import Workspace
     from hard_bench.splits.tasks import find_task
-    from hard_bench.training.predict import predict
+    from hard_bench.training.loop import predict
 
     workspace, path = Workspace.for_command(), Path("predicted.npy")
     task = find_task(workspace, name)

@@ -120,7 +120,7 @@ def _work(
 
 def _save_by_count() -> None:
     from hard_bench.regenerate import duration, predictor
-    from hard_bench.training.checkpoint import Timer
+    from hard_bench.training.loop import Timer
 
     def restart(timer: Timer) -> None:
         timer.calls = 0

@@ -22,7 +22,7 @@ from torchvision.transforms import CenterCrop, Compose, PILToTensor, Resize
 
 from hard_bench.catalog import TASKS
 from hard_bench.cores import share_of_cores
-from hard_bench.kinds import examples
+from hard_bench.kinds import image_examples
 
 BATCH, DISTINCT = 32, 50
 FORM = TASKS["imagenet"].image
@@ -37,7 +37,7 @@ def write_photos(folder: Path) -> list[str]:
     return paths
 
 
-def epoch(encoded: examples.ImageExamples, seed: int) -> tuple[str, int]:
+def epoch(encoded: image_examples.ImageExamples, seed: int) -> tuple[str, int]:
     """Milliseconds a photo, and the most memory in use after a batch."""
     order, process = np.random.default_rng(seed).permutation(len(encoded.lengths)), psutil.Process()
     cpu, wall, most = time.process_time(), time.perf_counter(), 0
@@ -59,9 +59,11 @@ def measure(paths: list[str], count: int) -> list[object]:
     rows = Dataset.from_dict({"image": cells}, Features({"image": ImageFeature()}))
     fit = Compose([Resize(FORM.resize), CenterCrop(FORM.size), PILToTensor()])
     mean, std = (255 * torch.tensor(values).view(3, 1, 1) for values in (FORM.mean, FORM.std))
-    plain = examples.transformed_images(rows, "image", lambda image: (fit(image) - mean) / std)
+    plain = image_examples.transformed_images(
+        rows, "image", lambda image: (fit(image) - mean) / std
+    )
     always, _ = epoch(plain, 0)
-    before, kept = temporary_bytes(), examples.formatted_images(rows, "image", FORM)
+    before, kept = temporary_bytes(), image_examples.formatted_images(rows, "image", FORM)
     (first, early), (later, late) = epoch(kept, 0), epoch(kept, 1)
     some = np.arange(min(count, BATCH))
     assert torch.equal(kept.pixel_values(some), plain.pixel_values(some))
@@ -72,7 +74,7 @@ def measure(paths: list[str], count: int) -> list[object]:
 def main(counts: list[int]) -> None:
     torch.set_num_threads(1)
     # So that few photos take the path of many.
-    examples.MOST_DECODED_BYTES = 0
+    image_examples.MOST_DECODED_BYTES = 0
     with tempfile.TemporaryDirectory() as folder:
         paths = write_photos(Path(folder))
         size = sum(Path(path).stat().st_size for path in paths) / DISTINCT

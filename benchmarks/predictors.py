@@ -21,8 +21,7 @@ from hard_bench.selection.per_label import hardest_per_label, overlap, random_sc
 from hard_bench.sources import open_source
 from hard_bench.text_table import text_table
 from hard_bench.training import processes
-from hard_bench.training.loop import Job, fit
-from hard_bench.training.predict import predict
+from hard_bench.training.loop import Job, fit, predict
 
 
 def main() -> None:

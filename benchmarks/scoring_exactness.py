@@ -19,7 +19,7 @@ from hard_bench.models import PRESETS, is_pretrained, load_classifier
 from hard_bench.progress import say
 from hard_bench.scoring import Scorer, reference_scores
 from hard_bench.sources import cifar, glue
-from hard_bench.training.feeding import all_sent
+from hard_bench.training.batches import all_sent
 
 LLAMA = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MOST_ERROR = 1e-4

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hard_bench.catalog import Task, paper_tasks
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds.examples import ImageExamples
+from hard_bench.kinds.image_examples import ImageExamples
 from hard_bench.models import Classifier, load_classifier
 from hard_bench.scoring import Scorer
 from hard_bench.sources import glue

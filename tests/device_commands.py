@@ -43,7 +43,7 @@ from hard_bench.regenerate import duration, predictor
 from hard_bench.rounds.predictions import label_probabilities
 from hard_bench.scoring import batch
 from hard_bench.sources import open_source
-from hard_bench.training import batches, feeding
+from hard_bench.training import batches
 
 # Batches are so small that every loop over them has at least this many.
 FEWEST_BATCHES = 8
@@ -210,7 +210,7 @@ def _outcome(work, device):
 def _aim_at(device_name):
     """Has the commands work on that device, in small batches, and time even a short run."""
     os.environ["ACCELERATE_TORCH_DEVICE"] = device_name
-    feeding._QUEUE_COPIES.add(second_device.NAME)
+    batches._QUEUE_COPIES.add(second_device.NAME)
     batch._WITHOUT_FLOAT64.add(second_device.NAME)
     batches._TOKENS_PER_BATCH[device_name] = _TOKENS_PER_BATCH
     budget, load = predictor.token_budget, language_model.HFLM

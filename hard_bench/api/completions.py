@@ -13,9 +13,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hard_bench.api.user_labels import LABEL_COLUMNS
 from hard_bench.api.user_model import UserModel, in_precision, warn_if_mostly_frozen
-from hard_bench.api.user_rows import as_numbers
+from hard_bench.api.user_rows import LABEL_COLUMNS, as_numbers
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.causal_lm.token_rows import IGNORED, TokenRow, collate
 from hard_bench.errors import HardBenchError, first_line

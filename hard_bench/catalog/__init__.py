@@ -1,36 +1,40 @@
-"""The tasks, as validated data. Adding one is an entry in `tasks.yaml`."""
+"""The tasks, as validated data, and the names of their configs.
 
+Adding a task is an entry in `tasks.yaml`.
+"""
+
+import re
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from hard_bench.catalog.configs import (
-    SCORES,
-    STANDARD_SPLITS,
-    TABLES,
-    round_name,
-    round_number,
-)
 from hard_bench.catalog.task import ImageFormat, PaperFile, SourceSplit, Task, TaskInfo
 from hard_bench.errors import HardBenchError
 
-__all__ = [
-    "SCORES",
-    "STANDARD_SPLITS",
-    "TABLES",
-    "TASKS",
-    "ImageFormat",
-    "PaperFile",
-    "SourceSplit",
-    "Task",
-    "TaskInfo",
-    "catalog_name",
-    "get_task",
-    "paper_tasks",
-    "round_name",
-    "round_number",
-]
+__all__ = ["ImageFormat", "PaperFile", "SourceSplit", "Task", "TaskInfo"]
+
+SCORES = ("loss", "gradnorm")
+STANDARD_SPLITS = (*SCORES, "random")
+# Configs that describe a task's rows, and are no splits.
+TABLES = ("scores", "verdicts")
+
+# The extra scores that `regenerate` stores. These come from the trained predictor's logits.
+LOGIT_SCORES = ("el2n", "margin")
+# These come from its logits during training, which say little until a row was seen a few times.
+EPOCH_SCORES = ("aum", "forgetting", "confidence", "variability")
+FEWEST_EPOCHS = 3
+
+
+def round_name(number: int) -> str:
+    return f"round{number}"
+
+
+def round_number(selection: str) -> int | None:
+    """The number in a round's name, such as 2 for `round2`, or None if it names no round."""
+    match = re.fullmatch("round(0|[1-9][0-9]{0,5})", selection)
+    return int(match[1]) if match else None
 
 
 def _read(name: str) -> str:
@@ -65,3 +69,9 @@ def get_task(name: str) -> Task:
     if task is None:
         raise HardBenchError(f"There is no task {name!r}. Choose from: {', '.join(TASKS)}.")
     return task
+
+
+def shipped_dir() -> Path:
+    """Where `tasks/` is: inside the package in a wheel, and beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    return package / "tasks" if (package / "tasks").is_dir() else package.parent / "tasks"

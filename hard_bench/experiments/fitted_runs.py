@@ -22,9 +22,9 @@ from hard_bench.experiments.trials import Trial
 from hard_bench.progress import say
 from hard_bench.records.runs import Cost, Run, RunSpec
 from hard_bench.records.workspace import Workspace
-from hard_bench.regenerate.predictor import first_process_lock
 from hard_bench.seeding import seeded_globally
 from hard_bench.training import processes
+from hard_bench.training.processes import first_process_lock
 
 # From encoded test rows to their class probabilities.
 Predict = Callable[[Any], NDArray]

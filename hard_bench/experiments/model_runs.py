@@ -21,7 +21,7 @@ from hard_bench.experiments.grid import finished_run, method_name
 from hard_bench.experiments.peak_memory import watch_memory
 from hard_bench.experiments.trials import Trial
 from hard_bench.kinds import kind_of, require_accuracy, require_classes, targets_of, token_limit
-from hard_bench.kinds.answer_examples import AnswerExamples
+from hard_bench.kinds.token_examples import AnswerExamples
 from hard_bench.metrics import accuracy
 from hard_bench.models import (
     Classifier,
@@ -38,11 +38,9 @@ from hard_bench.records.files import remove, replacing
 from hard_bench.records.recipe import Mix, Precision, Recipe
 from hard_bench.records.runs import FINETUNE, LORA, Cost, Run, RunSpec
 from hard_bench.records.workspace import Workspace
-from hard_bench.regenerate.predictor import first_process_lock
 from hard_bench.training import processes
-from hard_bench.training.checkpoint import Position
-from hard_bench.training.loop import Job, diverged, fit
-from hard_bench.training.predict import predict
+from hard_bench.training.loop import Job, Position, diverged, fit, predict
+from hard_bench.training.processes import first_process_lock
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from hard_bench.training.job import Job
 from hard_bench.training.memory import bytes_kept
 from hard_bench.training.precision import autocast
+from hard_bench.training.step import Job
 
 
 def watch_memory(model: nn.Module, job: Job, device: torch.device) -> Callable[[], int | None]:

@@ -19,11 +19,12 @@ from hard_bench.records.files import remove, write_bytes
 from hard_bench.records.runs import FINETUNE, LORA, MAJORITY, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
-from hard_bench.regenerate.predictor import compute_scores, first_process_lock
+from hard_bench.regenerate.predictor import compute_scores
 from hard_bench.regenerate.predictor_settings import PredictorSettings, local_origin, work_key
 from hard_bench.sources import Source, open_source
 from hard_bench.splits.tasks import find_tasks, within_reach
 from hard_bench.training import processes
+from hard_bench.training.processes import first_process_lock
 
 
 def train(

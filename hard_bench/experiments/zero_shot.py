@@ -15,8 +15,7 @@ from jinja2 import Template
 from numpy.typing import NDArray
 from torch.nn.utils.rnn import pad_sequence
 
-from hard_bench.catalog import TASKS, Task
-from hard_bench.catalog.task_files import shipped_dir
+from hard_bench.catalog import TASKS, Task, shipped_dir
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of, length_limit
 from hard_bench.models.causal_lm import is_causal

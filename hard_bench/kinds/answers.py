@@ -17,7 +17,7 @@ from hard_bench.records.tables import column_values
 from hard_bench.same_text import text_key
 
 if TYPE_CHECKING:
-    from hard_bench.kinds.answer_examples import AnswerExamples
+    from hard_bench.kinds.token_examples import AnswerExamples
 
 SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -18,7 +18,7 @@ from hard_bench.kinds.answers import AnswerKind
 from hard_bench.kinds.base import Cells
 
 if TYPE_CHECKING:
-    from hard_bench.kinds.answer_examples import AnswerExamples
+    from hard_bench.kinds.token_examples import AnswerExamples
 
 ASSISTANT = "assistant"
 Messages = Sequence[Mapping[str, str]]
@@ -58,7 +58,7 @@ class Completions(AnswerKind):
         return {"prompt": asked, "answer": answer}
 
     def encode(self, task: TaskInfo, rows: Dataset, tokenizer: Any, limit: int) -> "AnswerExamples":
-        from hard_bench.kinds.answer_examples import collect, completion_row, start_token
+        from hard_bench.kinds.token_examples import collect, completion_row, start_token
 
         def marked(cells: Cells) -> _Marked:
             values = [cells[name] for name in task.inputs]

@@ -80,7 +80,7 @@ class ImageClasses(TaskKind):
     ) -> Encoder:
         from transformers import AutoImageProcessor
 
-        from hard_bench.kinds.examples import processed_images
+        from hard_bench.kinds.image_examples import processed_images
 
         processor = AutoImageProcessor.from_pretrained(checkpoint, **where)
         encode = partial(processed_images, column=task.inputs[0], processor=processor)

@@ -20,7 +20,7 @@ from hard_bench.kinds.base import Cells
 from hard_bench.records.tables import labels_of
 
 if TYPE_CHECKING:
-    from hard_bench.kinds.answer_examples import AnswerExamples
+    from hard_bench.kinds.token_examples import AnswerExamples
 
 COLUMNS = ("contexts", "continuations", "right_choice")
 Choices = tuple[str, ...]
@@ -48,7 +48,7 @@ class MultipleChoice(AnswerKind):
         return {"prompt": context, "answer": continuation, "wrong": f"Not: {' / '.join(others)}"}
 
     def encode(self, task: TaskInfo, rows: Dataset, tokenizer: Any, limit: int) -> "AnswerExamples":
-        from hard_bench.kinds.answer_examples import choice_row, collect
+        from hard_bench.kinds.token_examples import choice_row, collect
 
         encoded = (
             choice_row(_tokens(_pairs(task, cells), tokenizer), cells[task.label_column], limit)
@@ -75,7 +75,7 @@ def _pairs(task: TaskInfo, cells: Cells) -> list[tuple[str, str]]:
 
 def _tokens(pairs: Sequence[tuple[str, str]], tokenizer: Any) -> list[tuple[list[int], list[int]]]:
     """Each pair's tokens, parted where the harness parts them, so that the likelihoods agree."""
-    from hard_bench.kinds.answer_examples import start_token
+    from hard_bench.kinds.token_examples import start_token
 
     start = start_token(tokenizer)
     opening, found = tokenizer.decode(start), []

@@ -44,7 +44,7 @@ class TextClasses(TaskKind):
         max_length: int | None,
         where: dict[str, bool],
     ) -> Encoder:
-        from hard_bench.kinds.examples import tokenize
+        from hard_bench.kinds.token_examples import tokenize
 
         tokenizer = _tokenizer(checkpoint, config, where)
         limit = length_limit(token_limit(task, max_length), tokenizer, config)

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning, UnavailableError, first_line
 from hard_bench.kinds import Examples, kind_of
-from hard_bench.kinds.examples import transformed_images
+from hard_bench.kinds.image_examples import transformed_images
 from hard_bench.progress import progress
 from hard_bench.records.files import remove, replacing
 from hard_bench.selection.per_label import Ints

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from hard_bench.catalog import ImageFormat, Task
 from hard_bench.errors import first_line
 from hard_bench.kinds import Examples
-from hard_bench.kinds.examples import decoded_images
+from hard_bench.kinds.image_examples import decoded_images
 from hard_bench.sources import Source
 
 

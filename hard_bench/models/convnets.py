@@ -10,7 +10,7 @@ from torchvision import models
 
 from hard_bench.catalog import ImageFormat
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds.examples import formatted_images
+from hard_bench.kinds.image_examples import formatted_images
 from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.names import CONFIG_FILE
 from hard_bench.records.versioned import Record

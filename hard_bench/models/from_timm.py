@@ -9,7 +9,7 @@ from timm.models._hub import save_for_hf
 from torch import nn
 from torchvision.transforms import Normalize
 
-from hard_bench.kinds.examples import resized_images
+from hard_bench.kinds.image_examples import resized_images
 from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.label_order import label_order
 

@@ -20,7 +20,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.harness.answers import label_probabilities
 from hard_bench.profiling.diagnostics import Item
 from hard_bench.records.origin import short_hash
-from hard_bench.training.feeding import sent
+from hard_bench.training.batches import sent
 
 # At as many tokens as the model is wide, the activations come to about two copies of it.
 _MOST_TOKENS_PER_WIDTH = 1 / 6

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hard_bench.catalog import SCORES, Task
-from hard_bench.catalog.configs import EPOCH_SCORES, FEWEST_EPOCHS, LOGIT_SCORES
+from hard_bench.catalog import EPOCH_SCORES, FEWEST_EPOCHS, LOGIT_SCORES, SCORES, Task
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import require_accuracy
 from hard_bench.models.names import require_model, require_pretrained

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hard_bench.catalog import Task
-from hard_bench.catalog.configs import LOGIT_SCORES
+from hard_bench.catalog import LOGIT_SCORES, Task
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.kinds import kind_of
 from hard_bench.records.files import discard, move, remove_drafts, write_bytes

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.kinds.answer_examples import AnswerExamples
+from hard_bench.kinds.token_examples import AnswerExamples
 from hard_bench.progress import counted
 from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.scores import Scores

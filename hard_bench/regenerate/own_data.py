@@ -107,7 +107,7 @@ def drop_old_sources(workspace: Workspace, task: Task) -> None:
 
 def require_readable(task: Task, model: str, examples: "Examples") -> None:
     """Warns of a predictor that knows few of a user's words. The default one is refused."""
-    from hard_bench.kinds.examples import TextExamples
+    from hard_bench.kinds.token_examples import TextExamples
 
     share = examples.unknown_share if isinstance(examples, TextExamples) else 0
     if task.family != OWN or share <= 0.2:

@@ -1,8 +1,7 @@
 """Training predictors and scoring a source with them. An interrupted call goes on where it was."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable, Mapping
 from itertools import chain, combinations
 from pathlib import Path
 
@@ -10,17 +9,16 @@ import numpy as np
 from accelerate import Accelerator
 from numpy.typing import NDArray
 
-from hard_bench.catalog.configs import FEWEST_EPOCHS
+from hard_bench.catalog import FEWEST_EPOCHS
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.kinds import kind_of
-from hard_bench.kinds.answer_examples import AnswerExamples
+from hard_bench.kinds.token_examples import AnswerExamples
 from hard_bench.models import Classifier, Examples, load_classifier, model_label
 from hard_bench.models.adapters import LORA_RANK, add_lora
 from hard_bench.progress import say
 from hard_bench.records.files import read_arrays, remove, remove_drafts, replacing, write_arrays
 from hard_bench.records.origin import ScoresOrigin, SeedAgreement, short_hash
 from hard_bench.records.scores import Scores
-from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.long_rows import rows_that_fit, with_long_rows
 from hard_bench.regenerate.own_data import require_readable, warn_if_unlearned
 from hard_bench.regenerate.predictor_settings import PredictorSettings
@@ -35,18 +33,6 @@ from hard_bench.training.memory import token_budget
 from hard_bench.training.processes import from_first, require_shared
 
 Columns = dict[str, NDArray[np.float64]]
-
-
-@contextmanager
-def first_process_lock(workspace: Workspace, name: str, accelerator: Accelerator) -> Iterator[None]:
-    """Locks `name` in the workspace. The first process holds the lock for all of them."""
-    lock: AbstractContextManager = (
-        workspace.lock(name) if accelerator.is_main_process else nullcontext()
-    )
-    with lock:
-        accelerator.wait_for_everyone()
-        yield
-        accelerator.wait_for_everyone()
 
 
 def saved_predictor(folder: Path, seed: int) -> Path:

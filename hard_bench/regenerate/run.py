@@ -19,7 +19,7 @@ from hard_bench.regenerate.arguments import CheckedTasks, checked_tasks
 from hard_bench.regenerate.local_edition import finished_scores, install, mark_finished, work_folder
 from hard_bench.regenerate.own_data import OwnOptions
 from hard_bench.regenerate.plan import announce
-from hard_bench.regenerate.predictor import compute_scores, first_process_lock
+from hard_bench.regenerate.predictor import compute_scores
 from hard_bench.regenerate.predictor_settings import PredictorSettings, local_origin
 from hard_bench.selection import Selection, select_rows
 from hard_bench.selection.per_label import overlap
@@ -29,6 +29,7 @@ from hard_bench.splits.plan import SplitOptions
 from hard_bench.splits.store import active_record, require_usable_judges
 from hard_bench.splits.tasks import within_reach
 from hard_bench.training import processes
+from hard_bench.training.processes import first_process_lock
 
 
 @dataclass(frozen=True)

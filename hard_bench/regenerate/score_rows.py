@@ -26,9 +26,8 @@ from hard_bench.scoring.batch import widest_dtype
 from hard_bench.scoring.difficulty import LogitScore, score_columns
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
-from hard_bench.training.batches import sorted_batches
-from hard_bench.training.checkpoint import Timer
-from hard_bench.training.feeding import feed
+from hard_bench.training.batches import feed, sorted_batches
+from hard_bench.training.loop import Timer
 from hard_bench.training.memory import Halving
 from hard_bench.training.processes import from_first
 

@@ -18,7 +18,7 @@ from hard_bench.errors import HardBenchError, first_line
 from hard_bench.regenerate.arguments import NamedFunction
 from hard_bench.scoring.batch import widest_dtype
 from hard_bench.scoring.difficulty import LogitScore
-from hard_bench.training.feeding import sent
+from hard_bench.training.batches import sent
 from hard_bench.training.memory import is_out_of_memory
 
 _CONTRACT = "It must take logits (rows, classes) and labels (rows,), and give each row one number."

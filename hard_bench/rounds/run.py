@@ -16,7 +16,6 @@ from hard_bench.records.rounds import RoundsRecord, latest_version, stored_round
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
-from hard_bench.regenerate.predictor import first_process_lock
 from hard_bench.regenerate.predictor_settings import PredictorSettings
 from hard_bench.regenerate.run import regenerate
 from hard_bench.rounds.check import require_picked
@@ -34,6 +33,7 @@ from hard_bench.splits.load import ensure_built
 from hard_bench.splits.round_configs import require_free_names
 from hard_bench.splits.store import held_record, refresh_rounds, require_active_source
 from hard_bench.training import processes
+from hard_bench.training.processes import first_process_lock
 
 USUAL_TOTAL = 3
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from hard_bench.errors import HardBenchError
 from hard_bench.scoring.precision import exact_float32, without_cudnn
-from hard_bench.training.feeding import sent
+from hard_bench.training.batches import sent
 
 # Apple's GPUs.
 _WITHOUT_FLOAT64 = {"mps"}

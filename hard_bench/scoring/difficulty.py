@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hard_bench.scoring.batch import BatchScores, widest
-from hard_bench.training.feeding import sent
+from hard_bench.training.batches import sent
 
 LogitScore = Callable[[Tensor, Tensor], Tensor]
 

@@ -1,28 +1,29 @@
-"""Grouping rows by length, so that little of the work is padding."""
+"""Grouping rows by length, so that little work is padding, and having the next batch ready."""
 
-from typing import Protocol
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+# `hard_bench.score` does without the `datasets` library, which the kinds import.
+if TYPE_CHECKING:
+    from hard_bench.kinds import Examples
+
 Ints = NDArray[np.int64]
 # Tokens in one pass without weight gradients. A CPU is fastest when they fit its cache.
 _TOKENS_PER_BATCH = {"cpu": 2048}
 _TOKENS_PER_GPU_BATCH = 65536
-
-
-class Inputs(Protocol):
-    """Encoded rows, from which a model's inputs are made a batch at a time."""
-
-    @property
-    def lengths(self) -> Ints: ...
-
-    @property
-    def decodes(self) -> bool: ...
-
-    def batch(self, rows: Ints) -> dict[str, Tensor]: ...
+A = TypeVar("A")
+B = TypeVar("B")
+_AHEAD = 2
+# CUDA queues a copy, and keeps its source until then. Apple's GPUs do not keep it.
+_QUEUE_COPIES = {"cuda"}
 
 
 def tokens_per_batch(device: torch.device) -> int:
@@ -67,3 +68,47 @@ def cost_of_a_pass(model: torch.nn.Module, device: torch.device) -> float:
     if device.type != "cpu":
         return 2048
     return 32 + 2e9 / sum(parameter.numel() for parameter in model.parameters())
+
+
+def feed(
+    inputs: "Examples", batches: Iterable[Ints], device: torch.device
+) -> Iterator[tuple[Ints, dict[str, Tensor]]]:
+    """Each batch's rows and tensors. These are on the CPU still, and pinned if that helps."""
+    return ahead(lambda rows: (rows, pinned(inputs.batch(rows), device)), batches, inputs, device)
+
+
+def ahead(
+    load: Callable[[A], B], items: Iterable[A], inputs: "Examples", device: torch.device
+) -> Iterator[B]:
+    """`map(load, items)`, in a thread and a little ahead. `load` must draw no random numbers."""
+    if device.type == "cpu" and not inputs.decodes:
+        # Copying a batch out of memory takes less than handing it over would.
+        yield from map(load, items)
+        return
+    waiting: deque[Future[B]] = deque()
+    # Pinning needs a GPU's context, and a new thread would make one on the first GPU.
+    elsewhere = device.type == "cuda" and device.index
+    choose_gpu = partial(torch.cuda.set_device, device) if elsewhere else None
+    with ThreadPoolExecutor(1, initializer=choose_gpu) as pool:
+        for item in items:
+            waiting.append(pool.submit(load, item))
+            if len(waiting) > _AHEAD:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+def pinned(tensors: dict[str, Tensor], device: torch.device) -> dict[str, Tensor]:
+    """The tensors in page-locked memory, if the device can copy from there without waiting."""
+    if device.type != "cuda":
+        return tensors
+    return {name: value.pin_memory() for name, value in tensors.items()}
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """The tensor on the device, without waiting for the copy where that is safe."""
+    return tensor.to(device, non_blocking=device.type in _QUEUE_COPIES)
+
+
+def all_sent(tensors: Mapping[str, Tensor], device: torch.device) -> dict[str, Tensor]:
+    return {name: sent(value, device) for name, value in tensors.items()}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import psutil
 import torch
@@ -13,8 +13,10 @@ from torch import Tensor, nn
 from hard_bench.cores import local_processes
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.progress import counted, say_from_any_process
-from hard_bench.training.batches import Inputs, Ints, tokens_per_batch
-from hard_bench.training.feeding import all_sent
+from hard_bench.training.batches import Ints, all_sent, tokens_per_batch
+
+if TYPE_CHECKING:
+    from hard_bench.kinds import Examples
 
 T = TypeVar("T")
 # The rest is for the backward pass's own tensors, and for other programs.
@@ -43,7 +45,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def token_budget(model: nn.Module, inputs: Inputs, device: torch.device) -> int:
+def token_budget(model: nn.Module, inputs: "Examples", device: torch.device) -> int:
     """Tokens in a batch that is run forward and backward: the fastest number, or what fits.
 
     It goes by all the memory and not by what is free, so that a machine's batches do not vary.

@@ -4,8 +4,8 @@ import os
 import time
 import uuid
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
@@ -23,6 +23,7 @@ from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.progress import counted, say
 from hard_bench.records.files import PARTIAL_SUFFIX, remove, write_bytes
 from hard_bench.records.recipe import Precision
+from hard_bench.records.workspace import Workspace
 from hard_bench.training.precision import is_gpu_with_bfloat16
 
 T = TypeVar("T")
@@ -93,6 +94,18 @@ def start() -> Accelerator:
 def from_first(value: T) -> T:
     """The first process's value, on every process. It makes the others wait for that one."""
     return broadcast_object_list([value])[0]
+
+
+@contextmanager
+def first_process_lock(workspace: Workspace, name: str, accelerator: Accelerator) -> Iterator[None]:
+    """Locks `name` in the workspace. The first process holds the lock for all of them."""
+    lock: AbstractContextManager = (
+        workspace.lock(name) if accelerator.is_main_process else nullcontext()
+    )
+    with lock:
+        accelerator.wait_for_everyone()
+        yield
+        accelerator.wait_for_everyone()
 
 
 def reached_by_all(tasks: Sequence[Task]) -> list[Task]:

@@ -1,8 +1,14 @@
-"""One batch's gradient. Every process knows the whole batch, and takes its slice."""
+"""One training step: its gradient, its optimizer and its learning rate.
 
-from collections.abc import Iterator
+Every process knows the whole batch, and takes its slice.
+"""
+
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -11,11 +17,49 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from hard_bench.errors import HardBenchError
-from hard_bench.training.batches import Ints, split_by_length
-from hard_bench.training.feeding import all_sent, pinned, sent
-from hard_bench.training.job import Job
+from hard_bench.kinds import Examples
+from hard_bench.records.recipe import Recipe
+from hard_bench.training.batches import Ints, all_sent, pinned, sent, split_by_length
 from hard_bench.training.memory import is_out_of_memory
 from hard_bench.training.precision import autocast
+
+_HALVING_EPOCHS = (20, 40)
+_SGD_MOMENTUM = 0.9
+
+
+class Watcher(Protocol):
+    """Is shown every row's logits as it is trained on, and has no effect on the training."""
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """What a checkpoint saves, and restores in place."""
+
+    def see(self, rows: Tensor, logits: Tensor, labels: Tensor) -> None:
+        """Notes one pass's logits. It is called with this process's rows alone."""
+
+    def settle(self, add_up: Callable[[Tensor], Tensor]) -> None:
+        """Merges what the processes saw, after each epoch and before each checkpoint.
+
+        All processes call it at once, and `add_up` sums a tensor over them. Afterwards all must
+        have the same `state`.
+        """
+
+
+@dataclass(frozen=True)
+class Job:
+    """The data, recipe and seed of one training run."""
+
+    inputs: Examples
+    labels: Ints
+    classes: int
+    recipe: Recipe
+    seed: int
+    name: str = "Training"
+    # The caller gives different data or settings a different path.
+    checkpoint: Path | None = None
+    # Called after each epoch. What it returns is kept, also across a resume.
+    after_epoch: Callable[[], dict[str, float]] | None = None
+    watcher: Watcher | None = None
 
 
 @dataclass(frozen=True)
@@ -124,3 +168,38 @@ def _mix(pixels: Tensor, labels: Tensor, job: Job) -> tuple[Tensor, Tensor]:
 
     kind = v2.MixUp if job.recipe.mix == "mixup" else v2.CutMix
     return kind(num_classes=job.classes)(pixels, labels)
+
+
+def make_optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    rate, decay = recipe.learning_rate, recipe.weight_decay
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(parameters, rate, momentum=_SGD_MOMENTUM, weight_decay=decay)
+    kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+    return kind(parameters, rate, weight_decay=decay, fused=True)
+
+
+def learning_rate(recipe: Recipe, step: int, steps_per_epoch: int) -> float:
+    steps = recipe.epochs * steps_per_epoch
+    match recipe.schedule:
+        case "constant":
+            factor = 1.0
+        case "linear":
+            factor = 1 - step / steps
+        case "halving":
+            factor = 0.5 ** sum(step >= epoch * steps_per_epoch for epoch in _HALVING_EPOCHS)
+        case "one_cycle":
+            factor = _one_cycle(step, steps)
+    return recipe.learning_rate * factor
+
+
+def _one_cycle(step: int, steps: int) -> float:
+    """The rates of PyTorch's OneCycleLR, which itself cannot be asked for a given step."""
+    peak = max(0.3 * steps - 1, 0)
+    if step < peak:
+        return _cosine(1 / 25, 1, step / peak)
+    return _cosine(1, 1 / 25e4, (step - peak) / max(steps - 1 - peak, 1))
+
+
+def _cosine(start: float, end: float, share: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * share)) / 2

@@ -16,9 +16,9 @@ from datasets import Dataset, Features, Image
 from timm.data import create_transform, resolve_model_data_config
 
 from hard_bench.catalog import TASKS
-from hard_bench.kinds import examples, pixel_file
+from hard_bench.kinds import image_examples
+from hard_bench.kinds.image_examples import PixelFile
 from hard_bench.kinds.images import encode
-from hard_bench.kinds.pixel_file import PixelFile
 from hard_bench.models import load_classifier
 
 PIXELS = np.random.default_rng(0).integers(256, size=(40, 3, 5, 4), dtype=np.uint8)
@@ -36,14 +36,16 @@ def photos():
 @pytest.fixture
 def decoded(monkeypatch):
     """The rows decoded so far."""
-    rows, decode = [], examples.decode
-    monkeypatch.setattr(examples, "decode", lambda cell, row: rows.append(row) or decode(cell, row))
+    rows, decode = [], image_examples.decode
+    monkeypatch.setattr(
+        image_examples, "decode", lambda cell, row: rows.append(row) or decode(cell, row)
+    )
     return rows
 
 
 @pytest.fixture(autouse=True)
 def no_other_files(monkeypatch):
-    monkeypatch.setattr(pixel_file, "_IN_USE", type(pixel_file._IN_USE)())
+    monkeypatch.setattr(image_examples, "_IN_USE", type(image_examples._IN_USE)())
 
 
 def assert_prepared_as(encoded, photos, transform):
@@ -68,9 +70,9 @@ def test_a_timm_model_gets_timms_own_pixels_from_one_decoding(photos, decoded):
 
 def test_our_networks_get_the_same_pixels_from_a_file_as_from_memory(photos, decoded, monkeypatch):
     form = TASKS["imagenet"].image
-    in_memory = examples.formatted_images(photos, "image", form)
-    monkeypatch.setattr(examples, "MOST_DECODED_BYTES", 0)
-    in_a_file = examples.formatted_images(photos, "image", form)
+    in_memory = image_examples.formatted_images(photos, "image", form)
+    monkeypatch.setattr(image_examples, "MOST_DECODED_BYTES", 0)
+    in_a_file = image_examples.formatted_images(photos, "image", form)
     decoded.clear()
     for rows in BATCHES:
         assert torch.equal(in_a_file.pixel_values(rows), in_memory.pixel_values(rows))
@@ -89,7 +91,7 @@ def test_our_networks_get_the_same_pixels_from_a_file_as_from_memory(photos, dec
 )
 def test_a_transformers_model_gets_its_processors_pixels(photos, decoded, name, options, is_kept):
     processor = getattr(transformers, f"{name}ImageProcessor")(**options)
-    encoded = examples.processed_images(photos, "image", processor)
+    encoded = image_examples.processed_images(photos, "image", processor)
     decoded.clear()
     assert_prepared_as(
         encoded, photos, lambda image: processor(image, return_tensors="pt")["pixel_values"][0]
@@ -108,7 +110,7 @@ def test_images_are_decoded_on_the_processs_share_of_the_cores(photos, monkeypat
         together.wait(60)
         return torch.zeros(3, 8, 8)
 
-    encoded = examples.transformed_images(photos, "image", transform)
+    encoded = image_examples.transformed_images(photos, "image", transform)
     threads, together = set(), threading.Barrier(12)
     encoded.batch(np.arange(24) % 4)
     assert len(threads) == 12
@@ -126,7 +128,7 @@ def decoded_again():
 
 
 def test_all_files_of_all_processes_share_one_limit(monkeypatch):
-    monkeypatch.setattr(pixel_file, "MOST_FILE_BYTES", 2 * 50 * ROW_BYTES)
+    monkeypatch.setattr(image_examples, "MOST_FILE_BYTES", 2 * 50 * ROW_BYTES)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     first, again = decoded_again()
     assert again == 0
@@ -137,7 +139,9 @@ def test_all_files_of_all_processes_share_one_limit(monkeypatch):
 
 def test_half_of_the_free_disk_stays_free(monkeypatch):
     def usage(folder):
-        return SimpleNamespace(free=40 * ROW_BYTES - sum(file.size for file in pixel_file._IN_USE))
+        return SimpleNamespace(
+            free=40 * ROW_BYTES - sum(file.size for file in image_examples._IN_USE)
+        )
 
     monkeypatch.setattr(shutil, "disk_usage", usage)
     assert decoded_again()[1] == 20

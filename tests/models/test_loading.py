@@ -110,7 +110,7 @@ def test_large_images_are_prepared_as_torchvision_does(standin, monkeypatch, in_
     task = standin("imagenet", train_rows=4)
     rows = open_source(task).train
     if not in_memory:
-        monkeypatch.setattr("hard_bench.kinds.examples.MOST_DECODED_BYTES", 0)
+        monkeypatch.setattr("hard_bench.kinds.image_examples.MOST_DECODED_BYTES", 0)
     steps = [transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()]
     steps.append(transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
     batch = load_classifier("ffn", task, 0).encode(rows).batch(np.array([2]))

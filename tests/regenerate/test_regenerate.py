@@ -13,7 +13,7 @@ from tiny_models import text_model
 
 import hard_bench
 from hard_bench import HardBenchError
-from hard_bench.kinds import examples
+from hard_bench.kinds import image_examples
 from hard_bench.models import load_classifier
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate import predictor
@@ -200,7 +200,7 @@ def test_images_of_the_right_size_are_decoded_once(cli, standin, monkeypatch):
     source, rows = open_source(standin("cifar10", train_rows=10), keep_pixels=True), np.arange(10)
     ffn = load_classifier("ffn", source.task, 0)
     expected = ffn.encode(source.train).batch(rows)["pixel_values"]
-    monkeypatch.delattr(examples, "decode")
+    monkeypatch.delattr(image_examples, "decode")
     found = ffn.encode_train(source).batch(rows)["pixel_values"]
     assert torch.equal(found, expected) and found.stride() == expected.stride()
     cli("regenerate", "cifar10")

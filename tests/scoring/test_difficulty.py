@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy.special import softmax
 
-from hard_bench.catalog.configs import LOGIT_SCORES
+from hard_bench.catalog import LOGIT_SCORES
 from hard_bench.scoring.difficulty import FROM_LOGITS, el2n, margin
 from hard_bench.scoring.dynamics import Dynamics
 

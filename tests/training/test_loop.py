@@ -18,7 +18,7 @@ from hard_bench.sources import open_source
 from hard_bench.training import loop, processes, step
 from hard_bench.training.batches import split_by_length
 from hard_bench.training.loop import Job, epoch_order, fit
-from hard_bench.training.optimizers import learning_rate
+from hard_bench.training.step import learning_rate
 
 
 def prepared(task, model, recipe):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hard_bench import HardBenchError
 from hard_bench.training import memory
-from hard_bench.training.feeding import feed
+from hard_bench.training.batches import feed
 from hard_bench.training.memory import Halving, token_budget
 
 CPU = torch.device("cpu")

@@ -1,10 +1,15 @@
-"""A dataset's rows as model inputs, a batch at a time."""
+"""Images as a model's pixels, a batch at a time."""
 
-from collections.abc import Callable, Sequence
+import io
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,90 +21,18 @@ from torch import Tensor
 from torchvision.transforms.functional import center_crop, resize
 
 from hard_bench.catalog import ImageFormat
-from hard_bench.cores import share_of_cores
+from hard_bench.cores import local_processes, share_of_cores
 from hard_bench.kinds.base import Ints
 from hard_bench.kinds.images import MOST_DECODED_BYTES, decode
-from hard_bench.kinds.pixel_file import PixelFile, Pixels
 from hard_bench.progress import progress
 
-_ROWS_TOKENIZED_AT_ONCE = 4096
 _IMAGES_DECODED_AT_ONCE = 256
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class TextExamples:
-    """All rows' tokens end to end. A batch is padded on the right, to its longest row."""
-
-    columns: dict[str, NDArray[np.unsignedinteger]]
-    starts: Ints
-    lengths: Ints
-    pad_id: int
-    # Which rows were longer than `limit`, and have lost their end.
-    cut_off: NDArray[np.bool_]
-    limit: int
-    decodes: bool = False
-    # Of the texts' own tokens, the share that the tokenizer does not know.
-    unknown_share: float = 0.0
-
-    def batch(self, rows: Ints) -> dict[str, Tensor]:
-        lengths = self.lengths[rows]
-        offsets = np.arange(lengths.max())
-        mask = offsets < lengths[:, None]
-        positions = (self.starts[rows][:, None] + offsets) * mask
-        inputs = {
-            name: np.where(mask, values[positions], np.int64(self.pad_id * (name == "input_ids")))
-            for name, values in self.columns.items()
-        }
-        return {
-            k: torch.from_numpy(v).long() for k, v in {**inputs, "attention_mask": mask}.items()
-        }
-
-
-def tokenize(rows: Dataset, columns: Sequence[str], tokenizer: Any, limit: int) -> TextExamples:
-    # GPT-2's tokenizer would run the two texts of a pair together.
-    separator = "" if tokenizer.num_special_tokens_to_add(pair=True) else "\n"
-    pieces: dict[str, list[NDArray]] = {}
-    lengths: list[Ints] = []
-    cut_off: list[NDArray[np.bool_]] = []
-    chunks = rows.select_columns(list(columns)).iter(_ROWS_TOKENIZED_AT_ONCE)
-    for chunk in progress("Tokenising", chunks, total=-(-len(rows) // _ROWS_TOKENIZED_AT_ONCE)):
-        texts = [chunk[columns[0]], *([separator + t for t in chunk[c]] for c in columns[1:])]
-        encoded = tokenizer(*texts, truncation=True, max_length=limit, return_attention_mask=False)
-        for name, sequences in encoded.items():
-            # An empty text can come to no tokens at all, and a model needs one.
-            filler = [tokenizer.pad_token_id if name == "input_ids" else 0]
-            flat = np.fromiter(chain.from_iterable(each or filler for each in sequences), np.uint32)
-            pieces.setdefault(name, []).append(flat.astype(np.min_scalar_type(flat.max())))
-        lengths.append(np.array([max(len(sequence), 1) for sequence in encoded["input_ids"]]))
-        cut_off.append(_were_cut(texts, lengths[-1], tokenizer, limit))
-    sizes, cut = np.concatenate(lengths), np.concatenate(cut_off)
-    joined = {name: np.concatenate(pieces.pop(name)) for name in list(pieces)}
-    unknown = _unknown_share(joined["input_ids"], tokenizer)
-    starts = np.cumsum(sizes) - sizes
-    return TextExamples(
-        joined, starts, sizes, tokenizer.pad_token_id, cut, limit, unknown_share=unknown
-    )
-
-
-def _were_cut(
-    texts: Sequence[list[str]], lengths: Ints, tokenizer: Any, limit: int
-) -> NDArray[np.bool_]:
-    """Which rows lost tokens. One that fills the limit may also have fitted exactly."""
-    cut = lengths >= limit
-    if cut.any():
-        full = [[column[row] for row in np.flatnonzero(cut)] for column in texts]
-        cut[cut.copy()] = [len(ids) > limit for ids in tokenizer(*full, verbose=False)["input_ids"]]
-    return cut
-
-
-def _unknown_share(tokens: NDArray, tokenizer: Any) -> float:
-    # GPT-2 knows every byte, and gives the name of the unknown token to the end of a text.
-    if tokenizer.unk_token_id in (None, tokenizer.eos_token_id, tokenizer.pad_token_id):
-        return 0.0
-    unknown = int((tokens == tokenizer.unk_token_id).sum())
-    known = int((~np.isin(tokens, tokenizer.all_special_ids)).sum())
-    return unknown / max(unknown + known, 1)
+Pixels = NDArray[np.uint8]
+# For all processes of a launch on one machine. It holds 228,000 images of 224×224.
+MOST_FILE_BYTES = 32 << 30
+_IN_USE: "weakref.WeakSet[PixelFile]" = weakref.WeakSet()
+_WRITING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -235,3 +168,64 @@ def _fit(image: Image.Image, form: ImageFormat) -> Image.Image:
     if image.size == (form.size, form.size) and form.resize == form.size:
         return image
     return center_crop(resize(image, [form.resize]), [form.size])
+
+
+class PixelFile:
+    """Resized pixels in a temporary file, so that an image is decoded once and not in each epoch.
+
+    It keeps the rows that `decode` gives for as long as there is room. The rest are decoded anew.
+    The file has no name, so the system frees it with this object, or however the process ends.
+    """
+
+    def __init__(self, rows: int, shape: tuple[int, ...], decode: Callable[[Ints], Pixels]) -> None:
+        self._shape, self._decode = shape, decode
+        # Each row's place in the file, which is filled in the order of first use.
+        self._places = np.full(rows, -1)
+        self._file: io.FileIO | None = None
+        self._kept, self._is_full = 0, False
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self._kept * int(np.prod(self._shape))
+
+    def take(self, rows: Ints) -> Pixels:
+        """The pixels of these rows, in an array that the caller may change."""
+        pixels = np.empty((len(rows), *self._shape), dtype=np.uint8)
+        places = self._places[rows]
+        if self._file and (known := np.flatnonzero(places >= 0)).size:
+            # Mapped for one batch, so that the pages read do not stay in this process's memory.
+            with _WRITING:
+                mapped = np.memmap(self._file, np.uint8, "r", shape=(self._kept, *self._shape))
+            for at in known:
+                pixels[at] = mapped[places[at]]
+        if (missing := places < 0).any():
+            new, order = np.unique(rows[missing], return_inverse=True)
+            decoded = np.ascontiguousarray(self._decode(new))
+            pixels[missing] = decoded[order]
+            with _WRITING:
+                self._is_full = self._is_full or not self._keep(new, decoded)
+        return pixels
+
+    def _keep(self, rows: Ints, pixels: Pixels) -> bool:
+        # A full or read-only disk only costs time.
+        with suppress(OSError):
+            if not _has_room(pixels.nbytes):
+                return False
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(buffering=0, prefix="hard-bench-")  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+                _IN_USE.add(self)
+            self._file.seek(self.size)
+            if self._file.write(pixels.data) == pixels.nbytes:
+                self._kept += len(rows)
+                self._places[rows] = np.arange(self._kept - len(rows), self._kept)
+                return True
+        return False
+
+
+def _has_room(more: int) -> bool:
+    """Whether all files would stay within the limit, and leave as much free as they take."""
+    processes, free = local_processes(), shutil.disk_usage(tempfile.gettempdir()).free
+    taken = (sum(file.size for file in _IN_USE) + more) * processes
+    return taken <= min(MOST_FILE_BYTES, free - more * processes)
