@@ -18,8 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 from hard_bench.catalog import TASKS, Task, shipped_dir
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of, length_limit
-from hard_bench.models.causal_lm import is_causal
-from hard_bench.models.from_transformers import quietly, where_to_look
+from hard_bench.models.from_transformers import is_causal, quietly, where_to_look
 from hard_bench.models.loading import checkpoint_of, explaining_failure
 from hard_bench.progress import progress
 from hard_bench.training.batches import sorted_batches

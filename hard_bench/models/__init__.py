@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hard_bench.kinds import Examples
-from hard_bench.models.names import is_pretrained, model_label, require_model
+from hard_bench.models.names import Checkpoint, is_pretrained, locate, model_label, require_model
 from hard_bench.models.presets import PRESETS, default_recipe
 
 # These need PyTorch, so they are imported on first use.
@@ -26,11 +26,13 @@ else:
 
 __all__ = [
     "PRESETS",
+    "Checkpoint",
     "Classifier",
     "Examples",
     "default_recipe",
     "is_pretrained",
     "load_classifier",
+    "locate",
     "model_label",
     "require_model",
 ]

@@ -15,7 +15,7 @@ from torch import nn
 
 from hard_bench.errors import HardBenchError
 from hard_bench.models.classifier import Classifier
-from hard_bench.models.names import ADAPTER_CONFIG
+from hard_bench.models.names import ADAPTER_CONFIG, Checkpoint
 
 LORA_RANK = 8
 _ADAPTER_WEIGHTS = "adapter_model.safetensors"
@@ -82,19 +82,18 @@ def add_lora(classifier: Classifier, rank: int, seed: int) -> None:
 
 
 @cache
-def merged_checkpoint(folder: Path, contents: str) -> Path:
+def merged_checkpoint(adapter: Checkpoint) -> Path:
     """A temporary folder with the adapter's base model, and the adapter merged into it.
 
     Merging in the class that the adapter was made for leaves an ordinary checkpoint, whatever kind
-    of problem that was. `contents` tells apart what one folder held at different times.
+    of problem that was.
     """
+    folder, base = Path(adapter.path), adapter.base
     peft = require_peft(f"{folder} holds an adapter, and reading it")
     import transformers
 
-    from hard_bench.models.from_transformers import quietly, where_to_look
-
     config = json.loads((folder / ADAPTER_CONFIG).read_bytes())
-    base, kind = config.get("base_model_name_or_path"), config.get("task_type")
+    kind = config.get("task_type")
     made_with = _AUTO_CLASSES.get(kind) or (config.get("auto_mapping") or {}).get(
         "base_model_class"
     )
@@ -108,28 +107,21 @@ def merged_checkpoint(folder: Path, contents: str) -> Path:
             f"{folder} has no {_ADAPTER_WEIGHTS}. Load the adapter with peft, and save it again "
             "with `save_pretrained`."
         )
-    where = {**where_to_look(base), "revision": config.get("revision")}
     merged = Path(tempfile.mkdtemp(prefix="hard-bench-adapter-"))
     atexit.register(shutil.rmtree, merged, ignore_errors=True)
-    with quietly(), torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):
         # A weight that neither the base nor the adapter has must be the same in every process.
         torch.default_generator.manual_seed(0)
-        try:
-            network = getattr(transformers, str(made_with)).from_pretrained(
-                base, dtype=torch.float32, ignore_mismatched_sizes=True, **_head(folder), **where
-            )
-        except (OSError, ValueError) as error:
-            raise HardBenchError(
-                f"{folder} holds an adapter for {base}, which cannot be loaded. Check the network, "
-                f"or correct base_model_name_or_path in its {ADAPTER_CONFIG}."
-            ) from error
+        options = {"ignore_mismatched_sizes": True, **_head(folder), **base.where}
+        model_class = getattr(transformers, str(made_with))
+        network = model_class.from_pretrained(base.path, dtype=torch.float32, **options)
         reads_images = network.main_input_name == "pixel_values"
         loader = transformers.AutoImageProcessor if reads_images else transformers.AutoTokenizer
         own = "preprocessor_config.json" if reads_images else "tokenizer_config.json"
         if (folder / own).is_file():
             preprocessor = loader.from_pretrained(folder)
         else:
-            preprocessor = loader.from_pretrained(base, **where)
+            preprocessor = loader.from_pretrained(base.path, **base.where)
         if not reads_images and len(preprocessor) > network.get_input_embeddings().num_embeddings:
             network.resize_token_embeddings(len(preprocessor))
         adapted = peft.PeftModel.from_pretrained(network, folder, torch_device="cpu")

@@ -1,5 +1,7 @@
 """One shape for a model from any library."""
 
+import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,17 +10,19 @@ from datasets import Dataset
 from torch import Tensor, nn
 
 from hard_bench.catalog import ImageFormat, Task
-from hard_bench.errors import first_line
+from hard_bench.catalog.task import label_key
+from hard_bench.errors import HardBenchWarning, first_line
 from hard_bench.kinds import Examples
 from hard_bench.kinds.image_examples import decoded_images
+from hard_bench.models.names import Checkpoint
 from hard_bench.sources import Source
 
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """What a library's loader is asked for. `name` is in its terms, or an absolute path."""
+    """What a library's loader is asked for."""
 
-    name: str
+    checkpoint: Checkpoint
     task: Task
     pretrained: bool
     max_length: int | None
@@ -26,6 +30,9 @@ class ModelRequest:
 
 class Classifier(nn.Module):
     """Any library's model. For a batch of `encode(rows)`, it gives logits in the task's order."""
+
+    # What it was loaded from, with its identity. Training does not change this.
+    checkpoint: Checkpoint
 
     def __init__(
         self,
@@ -70,6 +77,24 @@ class Classifier(nn.Module):
     def forward(self, **inputs: Tensor) -> Tensor:
         logits = self._logits(self.network, inputs)
         return logits if self._label_order is None else logits[:, list(self._label_order)]
+
+
+def label_order(theirs: Sequence[str], task: Task, checkpoint: str) -> list[int] | None:
+    """For each of the task's labels, its id in the checkpoint. None if the names do not match."""
+    if list(theirs) == list(task.labels):
+        return list(range(len(theirs)))
+    plain, ours = [label_key(name) for name in theirs], [label_key(name) for name in task.labels]
+    if sorted(plain) == sorted(ours) and len(set(ours)) == len(ours):
+        return [plain.index(name) for name in ours]
+    named = not all(re.fullmatch(r"label\d+", name) for name in plain)
+    if named and len(theirs) == len(ours):
+        warnings.warn(
+            f"{checkpoint} has other label names ({', '.join(theirs[:3])}) than {task.name} "
+            f"({', '.join(task.labels[:3])}), so its labels are taken in id order.",
+            HardBenchWarning,
+            stacklevel=2,
+        )
+    return None
 
 
 def _from_pixels(network: nn.Module, inputs: dict[str, Tensor]) -> Tensor:

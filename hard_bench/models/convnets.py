@@ -10,11 +10,14 @@ from torchvision import models
 
 from hard_bench.catalog import ImageFormat
 from hard_bench.errors import HardBenchError
+from hard_bench.kinds import kind_of
 from hard_bench.kinds.image_examples import formatted_images
 from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.names import CONFIG_FILE
 from hard_bench.records.versioned import Record
 
+# Not "DEFAULT", which a later torchvision may point at other weights.
+_WEIGHTS = "IMAGENET1K_V1"
 _WEIGHTS_FILE = "model.safetensors"
 
 
@@ -41,7 +44,7 @@ def _ffn(classes: int, image: ImageFormat, pretrained: bool) -> nn.Module:
 
 
 def _vgg16(classes: int, image: ImageFormat, pretrained: bool) -> nn.Module:
-    network = models.vgg16_bn(weights="DEFAULT" if pretrained else None)
+    network = models.vgg16_bn(weights=_WEIGHTS if pretrained else None)
     if image.is_small:
         network.avgpool, network.classifier = nn.AdaptiveAvgPool2d(1), nn.Linear(512, classes)
     else:
@@ -50,7 +53,7 @@ def _vgg16(classes: int, image: ImageFormat, pretrained: bool) -> nn.Module:
 
 
 def _resnet18(classes: int, image: ImageFormat, pretrained: bool) -> nn.Module:
-    network = models.resnet18(weights="DEFAULT" if pretrained else None)
+    network = models.resnet18(weights=_WEIGHTS if pretrained else None)
     network.fc = _head(network.fc, classes)
     if image.is_small:
         network.conv1, network.maxpool = _small_stem(), nn.Identity()
@@ -58,7 +61,7 @@ def _resnet18(classes: int, image: ImageFormat, pretrained: bool) -> nn.Module:
 
 
 def _densenet121(classes: int, image: ImageFormat, pretrained: bool) -> nn.Module:
-    network = models.densenet121(weights="DEFAULT" if pretrained else None)
+    network = models.densenet121(weights=_WEIGHTS if pretrained else None)
     network.classifier = _head(network.classifier, classes)
     if image.is_small:
         network.features.conv0, network.features.pool0 = _small_stem(), nn.Identity()
@@ -74,11 +77,13 @@ _ARCHITECTURES: dict[str, Callable[[int, ImageFormat, bool], nn.Module]] = {
 
 
 def load(request: ModelRequest) -> Classifier:
-    task = request.task
-    assert task.image is not None
-    folder = None if request.name in _ARCHITECTURES else Path(request.name)
+    task, name, folder = request.task, request.checkpoint.name, request.checkpoint.folder
+    if task.image is None:
+        raise HardBenchError(
+            f"{name} reads images, but {task.name} has {kind_of(task).plural}. Choose another."
+        )
     if folder is None:
-        saved = _Saved(architecture=request.name, labels=task.labels, image=task.image)
+        saved = _Saved(architecture=name, labels=task.labels, image=task.image)
     elif (saved := _Saved.read(folder / CONFIG_FILE)).labels != task.labels:
         raise HardBenchError(
             f"{folder} was trained on other labels than {task.name}'s. Choose another model."

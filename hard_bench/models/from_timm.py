@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import timm
 from timm.data import create_transform, resolve_model_data_config
@@ -10,8 +11,9 @@ from torch import nn
 from torchvision.transforms import Normalize
 
 from hard_bench.kinds.image_examples import resized_images
-from hard_bench.models.classifier import Classifier, ModelRequest
-from hard_bench.models.label_order import label_order
+from hard_bench.models.classifier import Classifier, ModelRequest, label_order
+from hard_bench.models.names import Checkpoint
+from hard_bench.models.presets import PRESETS
 
 
 def knows(name: str) -> bool:
@@ -25,27 +27,31 @@ def owns(folder: Path) -> bool:
     return "architecture" in config and "model_type" not in config
 
 
-def load(request: ModelRequest) -> Classifier:
-    return _load(request, test_size=False)
-
-
-def load_at_test_size(request: ModelRequest) -> Classifier:
-    """Loads a model for its test-time image size, which may be larger than its training size."""
-    return _load(request, test_size=True)
-
-
-def _load(request: ModelRequest, test_size: bool) -> Classifier:
-    task, name = request.task, request.name
-    if Path(name).is_absolute():
+def create(checkpoint: Checkpoint, num_classes: int, pretrained: bool = True) -> Any:
+    """timm's network for a checkpoint. With 0 classes, it gives features."""
+    name, pinned = checkpoint.path, f"{checkpoint.path}@{checkpoint.commit}"
+    overlay = None
+    if checkpoint.folder:
         name = f"local-dir:{name}"
-    network = timm.create_model(
-        name.removeprefix("timm/"), pretrained=request.pretrained, num_classes=len(task.labels)
+    elif checkpoint.name.startswith(("hf-hub:", "hf_hub:")):
+        name = f"hf-hub:{pinned}"
+    elif checkpoint.commit:
+        name, overlay = name.removeprefix("timm/"), {"hf_hub_id": pinned}
+    return timm.create_model(
+        name, pretrained=pretrained, num_classes=num_classes, pretrained_cfg_overlay=overlay
     )
+
+
+def load(request: ModelRequest) -> Classifier:
+    task, name = request.task, request.checkpoint.name
+    network = create(request.checkpoint, len(task.labels), request.pretrained)
+    # The paper's EfficientNetV2 reads images at its test size, which is the larger.
+    test_size = name in PRESETS
     data_config = resolve_model_data_config(network, use_test_size=test_size)
     to_bytes = create_transform(**data_config, normalize=False)
     standardise = Normalize(data_config["mean"], data_config["std"])
     theirs = network.pretrained_cfg.get("label_names")
-    order = label_order(theirs, task, request.name) if theirs and request.pretrained else None
+    order = label_order(theirs, task, name) if theirs and request.pretrained else None
     names = [
         label
         for _, label in sorted(zip(order or range(len(task.labels)), task.labels, strict=True))

@@ -1,8 +1,8 @@
-"""Any Transformers classifier of texts or images, by its Hub id or its folder."""
+"""Any Transformers model: a classifier of texts or images, or a causal language model."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,11 @@ import transformers
 from huggingface_hub import constants
 from torch import Tensor, nn
 
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.causal_lm.answer_logits import AnswerLogits
+from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
-from hard_bench.models.classifier import Classifier, ModelRequest
-from hard_bench.models.label_order import label_order
+from hard_bench.models.classifier import Classifier, ModelRequest, label_order
+from hard_bench.models.names import Checkpoint
 from hard_bench.sources.locations import unreachable
 
 _T5_ENCODER = "T5EncoderClassifier"
@@ -25,57 +26,103 @@ _OF_ANOTHER_PROBLEM = (
 )
 
 
-def load(request: ModelRequest) -> Classifier:
-    return _load(request, encoder_only=False)
-
-
-def load_t5_encoder(request: ModelRequest) -> Classifier:
-    return _load(request, encoder_only=True)
-
-
 def where_to_look(name: str) -> dict[str, bool]:
     """Options that keep `from_pretrained` from retrying a dead connection for a minute."""
     return {"local_files_only": Path(name).is_dir() or bool(unreachable(constants.ENDPOINT))}
 
 
-def _load(request: ModelRequest, encoder_only: bool) -> Classifier:
-    task, name = request.task, request.name
-    where = where_to_look(name)
-    with quietly():
-        config = transformers.AutoConfig.from_pretrained(name, **where)
-        theirs = [config.id2label[id_] for id_ in sorted(config.id2label)]
-        order = label_order(theirs, task, name) if request.pretrained else None
-        if order is None:
-            config.id2label = dict(enumerate(task.labels))
-            config.label2id = {label: id_ for id_, label in config.id2label.items()}
-        # Kept from a checkpoint for regression, say, these would misdescribe the saved model.
-        config.problem_type = "single_label_classification"
-        for key in _OF_ANOTHER_PROBLEM:
-            vars(config).pop(key, None)
-        model_class = _model_class(config, request, encoder_only)
-        encoder = kind_of(task).encoder(task, name, config, request.max_length, where)
-        if hasattr(config, "use_cache"):
-            config.use_cache = False
-        # Without a dtype, a checkpoint stored in 16 bits would be trained and scored in 16.
-        if request.pretrained:
-            options = {"ignore_mismatched_sizes": True, "output_loading_info": True, **where}
-            # On a GPU it would fetch fused kernels from the Hub, which the scorer cannot follow.
-            network, info = model_class.from_pretrained(
-                name, config=config, dtype=torch.float32, use_kernels=False, **options
-            )
-            require_backbone(network, info, name)
-        else:
-            network = model_class._from_config(config, dtype=torch.float32)
-        encoder.adapt(network)
+def load_config(checkpoint: Checkpoint) -> Any:
+    return transformers.AutoConfig.from_pretrained(checkpoint.path, **checkpoint.where)
 
-    def save(folder: Path) -> None:
-        with quietly():
-            network.save_pretrained(folder)
-            encoder.preprocessor.save_pretrained(folder)
 
+def load_network(model_class: Any, checkpoint: Checkpoint, *, whole: bool, **options: Any) -> Any:
+    """A checkpoint's weights in a class of Transformers. Unless `whole`, the head may be new."""
+    network, info = model_class.from_pretrained(
+        checkpoint.path,
+        # Otherwise a checkpoint stored in 16 bits would be trained and scored in 16.
+        dtype=torch.float32,
+        # On a GPU it would fetch fused kernels from the Hub, which the scorer cannot follow.
+        use_kernels=False,
+        ignore_mismatched_sizes=True,
+        output_loading_info=True,
+        **checkpoint.where,
+        **options,
+    )
+    new = {*info["missing_keys"], *(entry[0] for entry in info["mismatched_keys"])}
+    needed = list(network.state_dict()) if whole else _backbone(network)
+    if absent := [key for key in needed if key in new]:
+        raise HardBenchError(
+            f"{checkpoint.name} lacks {len(absent)} of the {len(needed)} weights of a "
+            f"{type(network).__name__}, such as {absent[0]}. Choose another model, or save this "
+            "one with `save_pretrained`, from the unwrapped model."
+        )
+    return network
+
+
+def load(request: ModelRequest) -> Classifier:
+    task, checkpoint = request.task, request.checkpoint
+    config = load_config(checkpoint)
+    theirs = [config.id2label[id_] for id_ in sorted(config.id2label)]
+    order = label_order(theirs, task, checkpoint.name) if request.pretrained else None
+    if order is None:
+        config.id2label = dict(enumerate(task.labels))
+        config.label2id = {label: id_ for id_, label in config.id2label.items()}
+    # Kept from a checkpoint for regression, say, these would misdescribe the saved model.
+    config.problem_type = "single_label_classification"
+    for key in _OF_ANOTHER_PROBLEM:
+        vars(config).pop(key, None)
+    if hasattr(config, "use_cache"):
+        config.use_cache = False
+    network, encoder = _network_and_encoder(_model_class(config, request), config, request)
+    encoder.adapt(network)
     backbone = _backbone(network)
     head = [parameter for key, parameter in network.named_parameters() if key not in backbone]
+    save = partial(_save, network, encoder.preprocessor)
     return Classifier(network, encoder.encode, save, _logits, order, head=head)
+
+
+def load_causal_lm(request: ModelRequest) -> Classifier:
+    """A causal language model, as a classifier of a row's choices or of its one answer."""
+    task, kind = request.task, kind_of(request.task)
+    config = load_config(request.checkpoint)
+    if not is_causal(config):
+        raise HardBenchError(
+            f"{request.checkpoint.name} is a {config.model_type} model, and {task.name}'s "
+            f"{kind.plural} need a causal language model. Choose one such as {kind.example_model}."
+        )
+    network, encoder = _network_and_encoder(transformers.AutoModelForCausalLM, config, request)
+    answers, save = AnswerLogits(network), partial(_save, network, encoder.preprocessor)
+    return Classifier(network, encoder.encode, save, lambda _, inputs: answers(**inputs))
+
+
+def is_causal(config: Any) -> bool:
+    """BERT and BART have a causal class too, but their checkpoints were trained to look ahead."""
+    is_masked = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
+    return (
+        type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        and not getattr(config, "is_encoder_decoder", False)
+        and (getattr(config, "is_decoder", False) or not is_masked)
+    )
+
+
+def _network_and_encoder(model_class: Any, config: Any, request: ModelRequest) -> tuple[Any, Any]:
+    task, checkpoint = request.task, request.checkpoint
+    # The encoder comes first, because it writes its padding token into the config.
+    encoder = kind_of(task).encoder(
+        task, checkpoint.path, config, request.max_length, checkpoint.where
+    )
+    if request.pretrained:
+        whole = not kind_of(task).has_classes
+        return load_network(model_class, checkpoint, whole=whole, config=config), encoder
+    # An Auto class and a model's own class name this differently.
+    build = getattr(model_class, "from_config", None) or model_class._from_config
+    return build(config, dtype=torch.float32), encoder
+
+
+def _save(network: Any, preprocessor: Any, folder: Path) -> None:
+    with quietly():
+        network.save_pretrained(folder)
+        preprocessor.save_pretrained(folder)
 
 
 def _backbone(network: Any) -> list[str]:
@@ -88,21 +135,8 @@ def _backbone(network: Any) -> list[str]:
     ]
 
 
-def require_backbone(network: Any, info: dict[str, Any], name: str) -> None:
-    """Checks that the checkpoint loaded: only the head's weights may be new."""
-    new = {*info["missing_keys"], *(entry[0] for entry in info["mismatched_keys"])}
-    backbone = _backbone(network)
-    absent = [key for key in backbone if key in new]
-    if not absent:
-        return
-    fault = f"{name} lacks {len(absent)} of its {len(backbone)} weights, such as {absent[0]}"
-    if len(absent) > len(backbone) / 2:
-        raise HardBenchError(f"{fault}. Save it with `save_pretrained`, from the unwrapped model.")
-    warnings.warn(f"{fault}. Those start untrained.", HardBenchWarning, stacklevel=1)
-
-
-def _model_class(config: Any, request: ModelRequest, encoder_only: bool) -> Any:
-    if encoder_only or config.architectures == [_T5_ENCODER]:
+def _model_class(config: Any, request: ModelRequest) -> Any:
+    if request.checkpoint.name == "t5" or config.architectures == [_T5_ENCODER]:
         from hard_bench.models.t5_encoder import T5EncoderClassifier
 
         return T5EncoderClassifier
@@ -110,7 +144,7 @@ def _model_class(config: Any, request: ModelRequest, encoder_only: bool) -> Any:
     classes = getattr(transformers, kind_of(task).transformers_classes)
     if type(config) not in classes:
         raise HardBenchError(
-            f"{request.name} is a {config.model_type} model, which cannot classify "
+            f"{request.checkpoint.name} is a {config.model_type} model, which cannot classify "
             f"{task.name}'s {kind_of(task).plural}. Choose another, such as {task.predictor.model}."
         )
     model_class = classes[type(config)]

@@ -1,65 +1,97 @@
-"""From a name to a classifier: a preset, a folder, a timm model or a Transformers one."""
+"""The one way from a model's name to its weights: a preset, a folder, timm or Transformers."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from importlib import import_module
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 import torch
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
 from hard_bench.models.adapters import merged_checkpoint
 from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.names import (
     ADAPTER_CONFIG,
-    CONFIG_FILE,
+    Checkpoint,
+    cannot_load,
     is_pretrained,
+    locate,
     model_folder,
-    model_label,
-    presets_for,
     require_model,
+    require_unchanged,
 )
-from hard_bench.models.presets import PRESETS, Loader
-
-# Named, not imported, because timm and Transformers each take seconds to import.
-_LOADERS: dict[Loader, tuple[str, str]] = {
-    "causal_lm": ("causal_lm", "load"),
-    "convnet": ("convnets", "load"),
-    "timm": ("from_timm", "load"),
-    "timm_at_test_size": ("from_timm", "load_at_test_size"),
-    "transformers": ("from_transformers", "load"),
-    "t5_encoder": ("from_transformers", "load_t5_encoder"),
-}
+from hard_bench.models.presets import PRESETS
 
 
 def load_classifier(
-    name: str, task: Task, seed: int, pretrained: bool | None = None, max_length: int | None = None
+    model: str | Checkpoint,
+    task: Task,
+    seed: int,
+    pretrained: bool | None = None,
+    max_length: int | None = None,
 ) -> Classifier:
-    """Loads a model by name, with a head for the task's labels or as a causal language model.
+    """Loads a model with a head for the task's labels, or as a causal language model.
 
-    Whatever is not pretrained is initialised from `seed`. The global generator is untouched.
+    A name is located first. Whatever is not pretrained is initialised from `seed`, and the global
+    generator is untouched.
     """
+    name = model if isinstance(model, str) else model.name
     require_model(name, task)
-    with explaining_failure(name, task):
-        checkpoint = checkpoint_of(name)
-        request = ModelRequest(checkpoint, task, is_pretrained(name, pretrained), max_length)
-        module, function = _LOADERS[_find_loader(name, task)]
-        load: Callable[[ModelRequest], Classifier]
-        load = getattr(import_module(f"hard_bench.models.{module}"), function)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            return load(request).eval()
+    checkpoint = locate(name, task, pretrained) if isinstance(model, str) else model
+    with opened(checkpoint, task) as files, torch.random.fork_rng(devices=[]):
+        load = _loader(files, task)
+        torch.default_generator.manual_seed(seed)
+        classifier = load(ModelRequest(files, task, is_pretrained(name, pretrained), max_length))
+    classifier.checkpoint = checkpoint
+    return classifier.eval()
+
+
+@contextmanager
+def opened(checkpoint: Checkpoint, task: Task | None = None) -> Iterator[Checkpoint]:
+    """Gives the checkpoint as a library can read it, with an adapter merged into its base.
+
+    Inside the block Transformers is quiet, and whatever goes wrong becomes one message.
+    """
+    quiet: Callable = nullcontext
+    if checkpoint.library == "transformers":
+        from hard_bench.models.from_transformers import quietly as quiet
+    try:
+        require_unchanged(checkpoint)
+        with quiet():
+            if checkpoint.folder and (checkpoint.folder / ADAPTER_CONFIG).is_file():
+                yield replace(checkpoint, path=str(merged_checkpoint(checkpoint)), base=None)
+            else:
+                yield checkpoint
+    except HardBenchError:
+        raise
+    except Exception as error:  # Three libraries and a download, each with errors of its own.
+        raise cannot_load(checkpoint.name, task, error) from error
+
+
+def _loader(checkpoint: Checkpoint, task: Task) -> Callable[[ModelRequest], Classifier]:
+    # Each library takes seconds to import, so only the one that is needed is.
+    if checkpoint.library == "convnet":
+        from hard_bench.models import convnets
+
+        return convnets.load
+    if checkpoint.library == "timm" and "timm" in kind_of(task).libraries:
+        from hard_bench.models import from_timm
+
+        return from_timm.load
+    from hard_bench.models import from_transformers
+
+    return from_transformers.load if kind_of(task).has_classes else from_transformers.load_causal_lm
 
 
 def checkpoint_of(name: str) -> str:
     """What a library loads for this name. An adapter's folder is first merged into its base."""
     if name in PRESETS:
         return PRESETS[name].checkpoint
-    folder = model_folder(name)
-    if folder and (folder / ADAPTER_CONFIG).is_file():
-        folder = merged_checkpoint(folder, model_label(name))
-    return str(folder or name)
+    if not model_folder(name):
+        return name
+    with opened(locate(name)) as files:
+        return files.path
 
 
 @contextmanager
@@ -69,28 +101,5 @@ def explaining_failure(name: str, task: Task) -> Iterator[None]:
         yield
     except HardBenchError:
         raise
-    except Exception as error:  # Three libraries and a download, each with errors of its own.
-        raise HardBenchError(
-            f"Cannot load the model {name} ({first_line(error)}). Check the name and the network, "
-            f"or give a folder that holds the model, or a preset: {presets_for(task)}."
-        ) from error
-
-
-def _find_loader(name: str, task: Task) -> Loader:
-    folder, kind = model_folder(name), kind_of(task)
-    if "causal_lm" in kind.libraries:
-        return "causal_lm"
-    if name in PRESETS:
-        return PRESETS[name].loader
-    if folder and (folder / CONFIG_FILE).is_file():
-        if "convnet" not in kind.libraries:
-            raise HardBenchError(
-                f"{name} reads images, but {task.name} has {kind.plural}. Choose another."
-            )
-        return "convnet"
-    if "timm" in kind.libraries and not (folder and (folder / ADAPTER_CONFIG).is_file()):
-        from hard_bench.models import from_timm
-
-        if from_timm.owns(folder) if folder else from_timm.knows(name):
-            return "timm"
-    return "transformers"
+    except Exception as error:
+        raise cannot_load(name, task, error) from error

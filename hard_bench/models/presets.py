@@ -7,7 +7,7 @@ from hard_bench.catalog import Task
 from hard_bench.kinds import kind_of
 from hard_bench.records.recipe import Recipe
 
-Loader = Literal["causal_lm", "convnet", "timm", "timm_at_test_size", "transformers", "t5_encoder"]
+Library = Literal["convnet", "timm", "transformers"]
 
 _TEXT = Recipe(epochs=20, batch_size=32, learning_rate=2e-5, schedule="linear")
 # As TRL trains by default.
@@ -32,7 +32,7 @@ class Preset:
 
     # The name of the task kind that it reads.
     modality: str
-    loader: Loader
+    loader: Library
     checkpoint: str
     pretrained: bool
     recipe: Recipe
@@ -46,7 +46,7 @@ PRESETS = {
     "bert": Preset("text", "transformers", "bert-base-uncased", True, _TEXT),
     "gpt2": Preset("text", "transformers", "gpt2", True, _TEXT, is_causal=True),
     "roberta": Preset("text", "transformers", "roberta-base", True, _TEXT),
-    "t5": Preset("text", "t5_encoder", "google-t5/t5-base", True, _TEXT),
+    "t5": Preset("text", "transformers", "google-t5/t5-base", True, _TEXT),
     "ffn": Preset("image", "convnet", "ffn", False, _FROM_SCRATCH, _LARGE_IMAGES_SLOWLY),
     "vgg16": Preset(
         "image",
@@ -59,9 +59,7 @@ PRESETS = {
     "resnet18": Preset("image", "convnet", "resnet18", False, _FROM_SCRATCH, _LARGE_IMAGES),
     "densenet121": Preset("image", "convnet", "densenet121", False, _FROM_SCRATCH, _LARGE_IMAGES),
     "vit": Preset("image", "transformers", "google/vit-base-patch16-224", True, _FINE_TUNING),
-    "efficientnetv2": Preset(
-        "image", "timm_at_test_size", "tf_efficientnetv2_s.in1k", True, _ONE_CYCLE
-    ),
+    "efficientnetv2": Preset("image", "timm", "tf_efficientnetv2_s.in1k", True, _ONE_CYCLE),
 }
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,7 @@ from tiny_models import image_model, text_model
 
 from hard_bench import HardBenchError, HardBenchWarning
 from hard_bench.catalog import TASKS
-from hard_bench.models import PRESETS, default_recipe, load_classifier, model_label
-from hard_bench.models.classifier import ModelRequest
-from hard_bench.models.from_transformers import load_t5_encoder
+from hard_bench.models import PRESETS, default_recipe, load_classifier, locate, model_label
 from hard_bench.sources import open_source
 
 PAIRS = Dataset.from_dict(
@@ -70,9 +69,13 @@ def test_a_16_bit_checkpoint_with_another_head_is_loaded_in_32(tmp_path):
     assert classifier.network.classifier.out_features == 3
 
 
+def as_t5_preset(folder):
+    return replace(locate(folder), name="t5")
+
+
 def test_t5s_encoder_keeps_its_pretrained_weights_and_can_be_saved(tmp_path):
     folder = text_model(tmp_path / "a", "t5")
-    classifier = load_t5_encoder(ModelRequest(folder, TASKS["rte"], True, 256)).eval()
+    classifier = load_classifier(as_t5_preset(folder), TASKS["rte"], 0)
     whole = transformers.T5Model.from_pretrained(folder)
     torch.testing.assert_close(classifier.network.encoder.state_dict(), whole.encoder.state_dict())
     assert not any("decoder" in name for name in classifier.state_dict())
@@ -86,7 +89,7 @@ def test_t5s_new_head_starts_at_the_librarys_scale(tmp_path, pretrained):
     folder = text_model(tmp_path, "t5")
     theirs = transformers.T5ForSequenceClassification.from_pretrained(folder)
     theirs.transformer.save_pretrained(folder)
-    ours = load_t5_encoder(ModelRequest(folder, TASKS["rte"], pretrained, 256)).network
+    ours = load_classifier(as_t5_preset(folder), TASKS["rte"], 0, pretrained).network
     scales = [model.classification_head.dense.weight.std().item() for model in (ours, theirs)]
     assert scales[0] == pytest.approx(scales[1], rel=0.4)
 
@@ -193,7 +196,7 @@ def test_a_checkpoint_whose_weights_do_not_load_is_not_taken_for_pretrained(tmp_
     folder, path = text_model(tmp_path), tmp_path / "model.safetensors"
     weights = load_file(path)
     save_file({key: value for key, value in weights.items() if "word_emb" not in key}, path)
-    with pytest.warns(HardBenchWarning, match="lacks 1 of"):
+    with pytest.raises(HardBenchError, match="lacks 1 of"):
         load_classifier(folder, TASKS["rte"], 0)
     save_file({f"module.{key}": value.clone() for key, value in weights.items()}, path)
     with pytest.raises(HardBenchError, match="unwrapped model"):

@@ -62,13 +62,14 @@ def test_a_classifiers_adapter_keeps_its_head_and_is_saved_as_a_whole_model(tmp_
     batch = ours.encode(ROWS).batch(np.arange(1))
     torch.testing.assert_close(ours(**batch), theirs(**batch).logits)
     ours.save(tmp_path / "saved")
-    shutil.rmtree(base)
+    aside = shutil.move(base, tmp_path / "aside")
     saved = model_class.from_pretrained(tmp_path / "saved")
     torch.testing.assert_close(saved(**batch).logits, theirs(**batch).logits)
 
     moved = str(folder.rename(tmp_path / "moved"))
     with pytest.raises(HardBenchError, match="base_model_name_or_path"):
         load_classifier(moved, TASKS["mnli"], 0)
+    shutil.move(aside, base)
     (tmp_path / "moved" / "adapter_model.safetensors").unlink()
     with pytest.raises(HardBenchError, match="has no adapter_model"):
         load_classifier(moved, TASKS["mnli"], 0)
