@@ -19,12 +19,11 @@ from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 
 from hard_bench.catalog import TASKS
-from hard_bench.labels.confident_learning import find_suspects
 from hard_bench.labels.features import duplicate_groups
 from hard_bench.labels.judges import feature_matrix
 from hard_bench.labels.learnable import DEFAULT_JUDGES
 from hard_bench.labels.out_of_fold import out_of_fold
-from hard_bench.labels.suspects import DEFAULT_NETWORK
+from hard_bench.labels.suspects import DEFAULT_NETWORK, find_suspects
 from hard_bench.records.tables import as_dataset, as_table
 from hard_bench.records.workspace import cache_dir
 from hard_bench.sources import open_source

@@ -21,10 +21,15 @@ from hard_bench.selection import AUTOFILTERED, REVIEWED, config_rules
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source, open_source
 from hard_bench.sources.fingerprint import Digests, row_digests
-from hard_bench.splits import round_rows
-from hard_bench.splits.current_rounds import standing_rounds
 from hard_bench.splits.editions import paper_scores, require_recorded_source
 from hard_bench.splits.plan import PlannedSplit, gather_evidence, plan_splits, with_filter
+from hard_bench.splits.rounds import (
+    NO_ROW,
+    round_digests,
+    round_labels,
+    round_positions,
+    standing_rounds,
+)
 from hard_bench.splits.store import lags_behind_verdicts
 from hard_bench.splits.tasks import find_task
 
@@ -154,8 +159,8 @@ class _Chain:
         if not lists_them(record, source, rounds):
             raise self._differs(f"The round configs are not {rounds.path(self.workspace)}'s")
         for each, split in zip(rounds.rounds, record.round_splits.values(), strict=True):
-            labels, digests = round_rows.labels(source, each), round_rows.digests(source, each)
-            self._check_rows(split.file, round_rows.positions(each), labels, digests)
+            labels, digests = round_labels(source, each), round_digests(source, each)
+            self._check_rows(split.file, round_positions(each), labels, digests)
         return f"version {rounds.version}, up to round {len(rounds.rounds) - 1}"
 
     def check_card(self) -> str:
@@ -196,7 +201,7 @@ class _Chain:
         filled += kind_of(task).columns(task) if task.redistributable else ()
         if {"row", *filled} - set(table.column_names) or any(table[n].null_count for n in filled):
             raise self._differs(f"{path} lacks a column, or has empty cells")
-        positions = table["row"].fill_null(round_rows.NO_ROW).to_numpy()
+        positions = table["row"].fill_null(NO_ROW).to_numpy()
         wrong = (positions != rows) | (groups_of(task, stored) != labels)
         if task.redistributable:
             wrong |= row_digests(task, stored) != digests

@@ -11,7 +11,7 @@ from hard_bench.catalog import TaskInfo
 from hard_bench.errors import HardBenchError
 from hard_bench.harness.stamp import Stamp
 from hard_bench.harness.variants import switch
-from hard_bench.hub.parquet import split_table
+from hard_bench.hub.folder import split_table
 from hard_bench.labels.learnable import warn_of_related_model
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import TaskRecord

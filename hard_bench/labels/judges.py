@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from hard_bench.catalog import TaskInfo
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import KINDS, kind_of
-from hard_bench.labels.confident_learning import Floats, balanced_accuracy
 from hard_bench.labels.judge_file import read_probabilities
 from hard_bench.records.files import sha256_of
 from hard_bench.records.judgements import FILE_JUDGE
 from hard_bench.selection.per_label import Ints, rank_within_label
 from hard_bench.sources import Source
 
+Floats = NDArray[np.float64]
 Groups = NDArray[np.uint64]
 # Each pass over it yields (rows, their probabilities), until every row has had its turn.
 Batches = Iterable[tuple[Ints, Floats]]
@@ -158,6 +158,13 @@ class SampledJudge:
             own, rival = found[is_own], np.where(is_own, 0, found).max(1)
             support[start : start + _SAMPLE] = own / (own + rival)
         return support
+
+
+def balanced_accuracy(guess: Ints, labels: Ints, judged: NDArray[np.bool_]) -> float:
+    """The mean over judged labels of the share of their rows that the model got right."""
+    counts = np.bincount(labels, minlength=len(judged))
+    right = np.bincount(labels, guess == labels, len(judged))
+    return float((right[judged] / counts[judged]).mean()) if judged.any() else 0.0
 
 
 def training_sample(labels: Ints, groups: Groups) -> Ints:

@@ -15,8 +15,7 @@ from hard_bench.leaderboard.cells import BoardRules, Cell
 from hard_bench.leaderboard.entrants import checkpoint_of, entrants
 from hard_bench.progress import counted
 from hard_bench.records.runs import FINETUNE
-from hard_bench.selection import CONTROL, LEARNABLE
-from hard_bench.selection.full_set import FULL
+from hard_bench.selection import CONTROL, FULL, LEARNABLE
 
 K = TypeVar("K", bound=Hashable)
 Entrants = dict[str, list[Cell]]

@@ -28,8 +28,8 @@ from hard_bench.report.status import DOES_NOT_APPLY, MEASURED, measured, not_mea
 from hard_bench.rounds.findings import summarize_rounds
 from hard_bench.rounds.summary_text import rounds_dict
 from hard_bench.rounds.written import writing_figures
-from hard_bench.selection.full_set import FULL
-from hard_bench.splits.current_rounds import basis_of
+from hard_bench.selection import FULL
+from hard_bench.splits.rounds import basis_of
 from hard_bench.splits.tasks import find_tasks
 from hard_bench.stats.comparison import compare_runs, shots_of
 from hard_bench.stats.gap import CONFIDENCE

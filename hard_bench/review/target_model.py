@@ -14,7 +14,7 @@ from hard_bench.records.rounds import stored_rounds
 from hard_bench.records.tables import as_dataset
 from hard_bench.records.workspace import Workspace
 from hard_bench.review.store import ReviewStore
-from hard_bench.splits.current_rounds import CurrentModel, current_model, standing_rounds
+from hard_bench.splits.rounds import CurrentModel, current_model, standing_rounds
 
 if TYPE_CHECKING:
     from hard_bench.models.classifier import Classifier

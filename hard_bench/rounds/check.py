@@ -8,7 +8,7 @@ from hard_bench.records.workspace import Workspace
 from hard_bench.rounds.pick import pick
 from hard_bench.rounds.predictions import label_probabilities
 from hard_bench.sources import Source
-from hard_bench.splits.round_configs import require_rows_of, round_split
+from hard_bench.splits.rounds import require_rows_of, round_split
 
 
 def require_picked(workspace: Workspace, source: Source, rounds: RoundsRecord) -> None:

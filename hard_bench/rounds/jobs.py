@@ -8,7 +8,7 @@ from hard_bench.records.rounds import Choice, RoundsRecord
 from hard_bench.rounds.pick import derived_seed, eligible, random_like, remaining
 from hard_bench.rounds.trainer import TrainingJob
 from hard_bench.sources import Source
-from hard_bench.splits import round_rows as rows
+from hard_bench.splits.rounds import round_labels, source_rows
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ def plan_jobs(source: Source, rounds: RoundsRecord, choice: Choice) -> RoundJobs
     settings, number = rounds.settings, len(rounds.rounds)
     start, *later = so_far = [*rounds.rounds, choice]
     written = tuple(row for each in so_far for row in each.written)
-    shared = rows.source_rows(start) if later else rows.source_rows()
-    wanted = np.concatenate([rows.labels(source, each) for each in later or [start]])
+    shared = source_rows(start) if later else source_rows()
+    wanted = np.concatenate([round_labels(source, each) for each in later or [start]])
     others = remaining(eligible(source, choice.rejected), [start])
     hard, random = [], []
     for index in range(settings.seeds):
@@ -36,7 +36,7 @@ def plan_jobs(source: Source, rounds: RoundsRecord, choice: Choice) -> RoundJobs
         hard.append(
             TrainingJob(
                 f"{name}, {'the rounds so far' if later else 'the start'}",
-                rows.source_rows(*so_far),
+                source_rows(*so_far),
                 written,
                 derived_seed(settings, "hard", number, index),
                 sees_every_row=index == 0,

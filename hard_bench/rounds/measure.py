@@ -16,7 +16,7 @@ from hard_bench.rounds.trainer import TrainingJob, TrainingResult
 from hard_bench.selection import Mask
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
-from hard_bench.splits.round_rows import source_rows
+from hard_bench.splits.rounds import source_rows
 
 
 @dataclass(frozen=True)

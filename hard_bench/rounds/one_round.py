@@ -25,7 +25,7 @@ from hard_bench.rounds.trainer import Trainer, TrainingJob, TrainingResult
 from hard_bench.rounds.written import validated_examples
 from hard_bench.selection.per_label import warn_of_short_labels
 from hard_bench.sources import Source
-from hard_bench.splits.current_rounds import named
+from hard_bench.splits.rounds import named
 from hard_bench.splits.store import refresh_rounds
 from hard_bench.training import processes
 

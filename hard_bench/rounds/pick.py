@@ -10,7 +10,7 @@ from hard_bench.records.splits import RoundSettings
 from hard_bench.selection import Mask
 from hard_bench.selection.per_label import Ints, hardest_per_label, random_scores, rank_within_label
 from hard_bench.sources import Source
-from hard_bench.splits.round_rows import source_rows
+from hard_bench.splits.rounds import source_rows
 
 
 def eligible(source: Source, rejected: Sequence[int]) -> Mask:

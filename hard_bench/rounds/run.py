@@ -28,9 +28,8 @@ from hard_bench.rounds.settings import (
 )
 from hard_bench.rounds.trainer import Trainer
 from hard_bench.sources import open_source
-from hard_bench.splits.current_rounds import basis_of
 from hard_bench.splits.load import ensure_built
-from hard_bench.splits.round_configs import require_free_names
+from hard_bench.splits.rounds import basis_of, require_free_names
 from hard_bench.splits.store import held_record, refresh_rounds, require_active_source
 from hard_bench.training import processes
 from hard_bench.training.processes import first_process_lock

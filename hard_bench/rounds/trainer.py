@@ -15,7 +15,7 @@ from hard_bench.records.rounds import RoundsRecord, WrittenRow
 from hard_bench.records.tables import as_dataset, as_table, labels_of
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
-from hard_bench.splits.round_rows import with_written
+from hard_bench.splits.rounds import with_written
 from hard_bench.training.loop import Job, diverged, fit, predict
 from hard_bench.training.processes import from_first
 

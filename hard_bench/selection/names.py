@@ -130,6 +130,11 @@ class Selection:
         return self.round is not None
 
     @property
+    def is_table(self) -> bool:
+        """Whether the config is `<task>_scores` or `<task>_verdicts`, which are no splits."""
+        return self.by in TABLES
+
+    @property
     def is_tested_on(self) -> bool:
         """Whether the selected rows are the test set, and not what the model learns from."""
         return self.rule.held_out is not None

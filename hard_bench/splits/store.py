@@ -11,8 +11,14 @@ from hard_bench.catalog import STANDARD_SPLITS, Task, TaskInfo
 from hard_bench.catalog.task import HARNESS, OWN
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.hub.card import configs
-from hard_bench.hub.folder import activate, reload_cached
-from hard_bench.hub.parquet import split_table, store, store_table, verdicts_table
+from hard_bench.hub.folder import (
+    activate,
+    reload_cached,
+    split_table,
+    store,
+    store_table,
+    verdicts_table,
+)
 from hard_bench.labels.judges import require_readable
 from hard_bench.labels.learnable import ensure_judgements, try_judges, warn_of_few_approved
 from hard_bench.labels.suspects import ensure_suspects
@@ -46,7 +52,7 @@ from hard_bench.splits.plan import (
     plan_splits,
     with_filter,
 )
-from hard_bench.splits.round_configs import warn_of_lost_rounds, with_rounds
+from hard_bench.splits.rounds import warn_of_lost_rounds, with_rounds
 
 
 def write_splits(

@@ -15,8 +15,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted
 from hard_bench.records import runs
 from hard_bench.records.runs import HARNESS, ORIGINAL, OWN_METHOD, Run, RunSpec
-from hard_bench.selection import CONTROL, Selection
-from hard_bench.selection.full_set import FULL
+from hard_bench.selection import CONTROL, FULL, Selection
 from hard_bench.stats.comparison import flat_settings, shots_of
 from hard_bench.tables.methods import MEAN, Correct, MethodTable, Setting, TaskGroup
 from hard_bench.tables.names import (

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hard_bench.pages.render import percent, points
-from hard_bench.selection import CONTROL, LEARNABLE, Selection
-from hard_bench.selection.full_set import FULL
+from hard_bench.selection import CONTROL, FULL, LEARNABLE, Selection
 from hard_bench.stats.gap import Gap, average_gap
 from hard_bench.tables import formats
 from hard_bench.tables.names import task_title

@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestCentroid
 from sklearn.preprocessing import normalize
 
 from hard_bench.labels import out_of_fold as folding
-from hard_bench.labels.confident_learning import balanced_accuracy, find_suspects
+from hard_bench.labels.suspects import balanced_accuracy, find_suspects
 
 
 def noisy(seed, kinds, size=400):

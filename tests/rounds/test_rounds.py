@@ -27,7 +27,7 @@ from hard_bench.rounds import one_round, trainer
 from hard_bench.rounds.run import run_rounds
 from hard_bench.rounds.settings import RoundOptions
 from hard_bench.sources import open_source
-from hard_bench.splits.current_rounds import current_model
+from hard_bench.splits.rounds import current_model
 from hard_bench.splits.tasks import find_task
 
 LABELS = ("<u>no</u>", "yes")

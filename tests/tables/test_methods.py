@@ -15,7 +15,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.report.answer import answer
 from hard_bench.report.commands import Commands
 from hard_bench.report.opening import opening_text
-from hard_bench.selection.full_set import FULL
+from hard_bench.selection import FULL
 from hard_bench.tables.formats import to_csv
 from hard_bench.tables.from_runs import answers_of, method_table
 
