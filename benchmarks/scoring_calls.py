@@ -31,7 +31,7 @@ from hard_bench.causal_lm.token_rows import IGNORED, TokenRow, collate
 from hard_bench.cli import application
 from hard_bench.models import load_classifier
 from hard_bench.scoring import Scorer
-from hard_bench.sources import glue
+from hard_bench.sources import built_in
 
 CPU = torch.device("cpu")
 IMAGES, LOOPED_IMAGES = 4096, 256
@@ -52,7 +52,7 @@ def score(options: argparse.Namespace) -> bool:
 def regenerate(options: argparse.Namespace) -> bool:
     """One epoch on a file of SST-2's rows, and then each row's gradient norm."""
     task = get_task("sst2")
-    rows = glue.read_split(task, task.train.name).shuffle(seed=0).take(options.rows + 16)
+    rows = built_in.read_glue(task, task.train.name).shuffle(seed=0).take(options.rows + 16)
     rows = rows.select_columns(["sentence", "label"])
     with tempfile.TemporaryDirectory() as folder:
         train, test = Path(folder, "reviews.csv"), Path(folder, "test.csv")

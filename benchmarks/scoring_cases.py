@@ -20,7 +20,7 @@ from hard_bench.catalog import get_task
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.causal_lm.token_rows import IGNORED, TokenRow, collate
 from hard_bench.models import load_classifier
-from hard_bench.sources import cifar, glue
+from hard_bench.sources.built_in import read_cifar, read_glue
 from hard_bench.sources.locations import mirror
 
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -40,7 +40,7 @@ class Workload:
 
 def classifier(name: str, task_name: str, rows: int, device: torch.device) -> Workload:
     task = get_task(task_name)
-    train = (cifar if task.image else glue).read_split(task, task.train.name)
+    train = (read_cifar if task.image else read_glue)(task, task.train.name)
     model = load_classifier(name, task, seed=0).to(device)
     sample = np.random.default_rng(0).permutation(len(train))[: rows if task.image else _SAMPLE]
     train = train.select(np.sort(sample))

@@ -18,7 +18,7 @@ from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.models import PRESETS, is_pretrained, load_classifier
 from hard_bench.progress import say
 from hard_bench.scoring import Scorer, reference_scores
-from hard_bench.sources import cifar, glue
+from hard_bench.sources.built_in import read_cifar, read_glue
 from hard_bench.training.batches import all_sent
 
 LLAMA = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -34,7 +34,7 @@ def check(name: str, device: torch.device) -> list[str]:
     except HardBenchError as error:
         say(f"{error} Going on with untrained weights.")
         model, pretrained = load_classifier(name, task, seed=0, pretrained=False), False
-    rows = (cifar if is_image else glue).read_split(task, task.train.name).select(range(4))
+    rows = (read_cifar if is_image else read_glue)(task, task.train.name).select(range(4))
     examples, labels = model.encode(rows), torch.tensor(rows["label"][:])
     # Large images are slow, and two are a batch.
     chosen = np.arange(2 if examples.lengths.max() > 500 else 4)

@@ -18,13 +18,13 @@ import hard_bench
 from hard_bench.catalog import get_task
 from hard_bench.models import load_classifier
 from hard_bench.selection.per_label import overlap
-from hard_bench.sources import cifar, glue
+from hard_bench.sources import built_in
 
 TEXT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
 def texts() -> tuple[nn.Module, Dataset]:
-    rows = glue.read_split(get_task("sst2"), "train").select(range(1000))
+    rows = built_in.read_glue(get_task("sst2"), "train").select(range(1000))
     tokens = AutoTokenizer.from_pretrained(TEXT_MODEL)(rows["sentence"][:])["input_ids"]
     model = AutoModelForSequenceClassification.from_pretrained(TEXT_MODEL)
     return model, Dataset.from_dict({"input_ids": tokens, "label": rows["label"][:]})
@@ -32,7 +32,7 @@ def texts() -> tuple[nn.Module, Dataset]:
 
 def images() -> tuple[nn.Module, TensorDataset]:
     task = get_task("cifar10")
-    rows = cifar.read_split(task, "train").select(range(10_000))
+    rows = built_in.read_cifar(task, "train").select(range(10_000))
     model = load_classifier("ffn", task, seed=0)
     pixels = model.encode(rows).batch(np.arange(len(rows)))["pixel_values"]
     labels, optimizer = torch.tensor(rows["label"][:]), torch.optim.Adam(model.parameters())

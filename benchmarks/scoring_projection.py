@@ -13,7 +13,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.kinds.image_examples import ImageExamples
 from hard_bench.models import Classifier, load_classifier
 from hard_bench.scoring import Scorer
-from hard_bench.sources import glue
+from hard_bench.sources import built_in
 from hard_bench.training.memory import token_budget
 
 SAMPLE = 2000
@@ -24,9 +24,9 @@ GPU_TOKENS = 16384
 
 def sample_of(task: Task) -> tuple[Dataset, str]:
     try:
-        rows, note = glue.read_split(task, task.train.name), ""
+        rows, note = built_in.read_glue(task, task.train.name), ""
     except HardBenchError:
-        rows, note = glue.read_split(task, next(iter(task.tests.values())).name), " (validation)"
+        rows, note = built_in.read_glue(task, next(iter(task.tests.values())).name), " (validation)"
     return rows.select(np.sort(np.random.default_rng(0).permutation(len(rows))[:SAMPLE])), note
 
 

@@ -14,7 +14,7 @@ _OUTCOMES = {
     "corrected": "Corrected",
     "wrong": "Dropped: wrong, with no agreed right label",
     "ambiguous": "Dropped: ambiguous",
-    "left_out": "Dropped: no label, text or image",
+    "left_out": "Dropped: left out at import",
     "confirmed": "Kept: confirmed",
     "tied": "Kept: the reviewers are tied",
     "unreviewed": "Kept: not reviewed",

@@ -62,6 +62,14 @@ Separator = Annotated[
         show_default="detected",
     ),
 ]
+Quoting = Annotated[
+    Literal["csv", "none"] | None,
+    _option(
+        "--quoting",
+        'whether a " at the start of a cell encloses it, as in CSV, or is part of its text.',
+        show_default="the one that fits",
+    ),
+]
 LineFormat = Annotated[
     str | None,
     _option(

@@ -24,7 +24,6 @@ from hard_bench.records.files import git_blob_id, sha256_of
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
-from hard_bench.sources.locations import unreachable
 
 _CARD = "README.md"
 _AGAIN = "Nothing was committed; run the command again."
@@ -68,8 +67,6 @@ def publish(
         raise HardBenchError(
             "Publishing needs a Hub token with write access. Run `hf auth login`, or set HF_TOKEN."
         )
-    if reason := unreachable(constants.ENDPOINT):
-        raise HardBenchError(f"Cannot reach the Hub ({reason}). {_AGAIN}")
     try:
         return _commit(HfApi(), repo, url, records, files, private)
     except HardBenchError:

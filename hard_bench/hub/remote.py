@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from huggingface_hub import constants, hf_hub_download
+from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import (
     RemoteEntryNotFoundError,
     RepositoryNotFoundError,
@@ -13,7 +13,6 @@ from huggingface_hub.errors import (
 
 from hard_bench.errors import HardBenchError, UnavailableError, first_line
 from hard_bench.records.splits import StoredFile, TaskRecord
-from hard_bench.sources.locations import unreachable
 
 
 def require_repo_id(repo: str) -> None:
@@ -31,21 +30,13 @@ class RemoteRepo:
 
     repo: str
     revision: str | None
-    # Why the Hub is out of reach, if it is. A copy from an earlier call then still serves.
-    offline: str | None
 
     def download(self, file: StoredFile) -> Path:
         return self.fetch(file.path)
 
     def fetch(self, name: str) -> Path:
         try:
-            path = hf_hub_download(
-                self.repo,
-                name,
-                repo_type="dataset",
-                revision=self.revision,
-                local_files_only=bool(self.offline),
-            )
+            path = hf_hub_download(self.repo, name, repo_type="dataset", revision=self.revision)
         except RepositoryNotFoundError as error:
             raise HardBenchError(
                 f"The Hub has no dataset {self.repo} that you can read. "
@@ -61,7 +52,7 @@ class RemoteRepo:
             ) from error
         except Exception as error:  # The client's errors share no base class.
             raise UnavailableError(
-                f"Cannot download {name} from {self.repo} ({self.offline or first_line(error)}). "
+                f"Cannot download {name} from {self.repo} ({first_line(error)}). "
                 "Check the connection and try again."
             ) from error
         return Path(path)
@@ -70,7 +61,7 @@ class RemoteRepo:
 def open_remote(repo: str, revision: str | None, task: str) -> tuple[TaskRecord, RemoteRepo]:
     """A task's record, and the repository pinned to the commit that it was read from."""
     require_repo_id(repo)
-    remote = RemoteRepo(repo, revision, unreachable(constants.ENDPOINT))
+    remote = RemoteRepo(repo, revision)
     path = remote.fetch(f"splits/{task}.json")
     # The client's cache keeps it at snapshots/<commit>/splits/.
     return TaskRecord.read(path), replace(remote, revision=path.parents[1].name)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 from datasets import Dataset
-from huggingface_hub import constants, try_to_load_from_cache
 from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 from torch import Tensor, nn
@@ -24,7 +23,6 @@ from hard_bench.progress import progress
 from hard_bench.records.files import remove, replacing
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
-from hard_bench.sources.locations import unreachable
 
 Features = NDArray[np.float32]
 # Is told how many more rows are done.
@@ -163,10 +161,6 @@ def _load_timm(name: str) -> nn.Module:
     folder = Path(name).expanduser()
     if folder.is_dir():
         return timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
-    # The Hub's client would retry a dead connection for a minute.
-    is_absent = name.startswith("timm/") and not try_to_load_from_cache(name, "model.safetensors")
-    if is_absent and (reason := unreachable(constants.ENDPOINT)):
-        raise ConnectionError(reason)
     return timm.create_model(name.removeprefix("timm/"), pretrained=True, num_classes=0)
 
 

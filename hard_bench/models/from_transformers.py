@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 import transformers
-from huggingface_hub import constants
 from torch import Tensor, nn
 
 from hard_bench.causal_lm.answer_logits import AnswerLogits
@@ -16,7 +15,6 @@ from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
 from hard_bench.models.classifier import Classifier, ModelRequest, label_order
 from hard_bench.models.names import Checkpoint
-from hard_bench.sources.locations import unreachable
 
 _T5_ENCODER = "T5EncoderClassifier"
 _OF_ANOTHER_PROBLEM = (
@@ -27,8 +25,8 @@ _OF_ANOTHER_PROBLEM = (
 
 
 def where_to_look(name: str) -> dict[str, bool]:
-    """Options that keep `from_pretrained` from retrying a dead connection for a minute."""
-    return {"local_files_only": Path(name).is_dir() or bool(unreachable(constants.ENDPOINT))}
+    """Options that keep `from_pretrained` from asking the Hub about a folder."""
+    return {"local_files_only": Path(name).is_dir()}
 
 
 def load_config(checkpoint: Checkpoint) -> Any:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -62,6 +62,17 @@ PLACES = pa.schema(
 _HEADER_KEY = b"hard_bench"
 
 
+class Dialect(Frozen):
+    """How a CSV file was saved, so that a cleaned copy can be saved the same way."""
+
+    separator: str = ","
+    # Which cells have quotes around them: those that need them, all, or none.
+    quoting: Literal["minimal", "all", "none"] = "minimal"
+    line_end: str = "\r\n"
+    encoding: str = "utf-8"
+    has_bom: bool = False
+
+
 class OriginalHeader(Record):
     """The user's own columns. Two may share a name, so they are known by position."""
 
@@ -69,6 +80,7 @@ class OriginalHeader(Record):
     label: int
     # The columns that held class ids, with the names in the order of the ids. Cells hold the names.
     class_names: dict[int, tuple[str, ...]] = {}
+    dialect: Dialect = Dialect()
 
 
 @dataclass(frozen=True)

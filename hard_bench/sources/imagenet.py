@@ -21,7 +21,7 @@ from hard_bench.kinds.image_classes import image_name
 from hard_bench.progress import progress, say
 from hard_bench.records.files import remove
 from hard_bench.records.tables import as_dataset, label_feature
-from hard_bench.sources.locations import mirror, named_folder, unreachable
+from hard_bench.sources.locations import mirror, named_folder
 
 # Not in the catalog, whose revision goes into records: most copies do not come from the Hub.
 HUB_REVISION = "49e2ee26f3810fb5a7536bbf732a7b07389a47b5"
@@ -123,8 +123,6 @@ def _unpack_from_hub(task: Task, split: str) -> None:
 
 
 def _list_shards(task: Task, split: str) -> list[RepoFile]:
-    if reason := unreachable(constants.ENDPOINT):
-        raise _not_downloaded(task, reason)
     try:
         files = list(
             HfApi().list_repo_tree(task.source, "data", repo_type="dataset", revision=HUB_REVISION)

@@ -2,21 +2,16 @@
 
 import os
 import ssl
-import urllib.error
 import urllib.request
 from collections.abc import Sequence
 from http.client import HTTPException
 from pathlib import Path
 
 import certifi
-from huggingface_hub import constants
+from huggingface_hub import is_offline_mode
 
 from hard_bench.errors import HardBenchError, UnavailableError, first_line
 from hard_bench.progress import progress
-
-# Libraries retry a dead connection for a minute or wait on it for ever, so it is tried here first.
-CONNECT_SECONDS = 5.0
-NETWORK_ERRORS = (OSError, HTTPException)
 
 
 def named_folder(variable: str) -> Path | None:
@@ -61,30 +56,16 @@ def not_downloaded(what: str, cause: BaseException | str) -> UnavailableError:
     )
 
 
-def unreachable(url: str) -> str | None:
-    """Why the server at `url` gives no answer, or None if it gives one of any kind."""
-    if constants.HF_HUB_OFFLINE:
-        return "HF_HUB_OFFLINE is set"
-    try:
-        request = urllib.request.Request(url, method="HEAD")
-        urllib.request.urlopen(request, timeout=CONNECT_SECONDS, context=_tls_context()).close()
-    except urllib.error.HTTPError as error:
-        error.close()
-    except NETWORK_ERRORS as error:
-        reason = getattr(error, "reason", None)
-        # The Hub's client trusts other certificates than urllib does, so let it judge this one.
-        if not isinstance(reason, ssl.SSLCertVerificationError):
-            return first_line(reason if isinstance(reason, BaseException) else error)
-    return None
-
-
 def download(url: str, what: str) -> bytes:
     """The content at `url`. `what` names it in the progress bar and in an error."""
-    if reason := unreachable(url):
-        raise not_downloaded(what, reason)
+    if is_offline_mode():
+        raise not_downloaded(what, "HF_HUB_OFFLINE is set")
+    # The system's certificates and certifi's: python.org's macOS build finds none of its own.
+    context = ssl.create_default_context()
+    context.load_verify_locations(certifi.where())
     try:
         with (
-            urllib.request.urlopen(url, timeout=60, context=_tls_context()) as response,
+            urllib.request.urlopen(url, timeout=60, context=context) as response,
             progress(what, total=response.length, unit="B", unit_scale=True) as bar,
         ):
             content = bytearray()
@@ -92,12 +73,5 @@ def download(url: str, what: str) -> bytes:
                 content += chunk
                 bar.update(len(chunk))
             return bytes(content)
-    except NETWORK_ERRORS as error:
+    except (OSError, HTTPException) as error:
         raise not_downloaded(what, error) from error
-
-
-def _tls_context() -> ssl.SSLContext:
-    """Trusts the system's certificates and certifi's: python.org's macOS build finds none."""
-    context = ssl.create_default_context()
-    context.load_verify_locations(certifi.where())
-    return context

@@ -14,16 +14,21 @@ from hard_bench.errors import HardBenchError
 from hard_bench.kinds import groups_of, kind_of, targets_of
 from hard_bench.kinds.images import PixelKeeper
 from hard_bench.records.tables import as_dataset, as_table
-from hard_bench.sources import cifar, digits, glue, imagenet
-from hard_bench.sources.digest_cache import keys_by_label_name, split_digests
-from hard_bench.sources.fingerprint import Digests, fingerprint, label_fingerprint
+from hard_bench.sources import built_in, imagenet
+from hard_bench.sources.fingerprint import (
+    Digests,
+    fingerprint,
+    keys_by_label_name,
+    label_fingerprint,
+    split_digests,
+)
 from hard_bench.sources.own import store
 
 _READERS: dict[str, Callable[[Task, str], Dataset]] = {
-    "glue": glue.read_split,
-    "cifar": cifar.read_split,
+    "glue": built_in.read_glue,
+    "cifar": built_in.read_cifar,
     "imagenet": imagenet.read_split,
-    "digits": digits.read_split,
+    "digits": built_in.read_digits,
     OWN: store.read_split,
     HARNESS: store.read_split,
 }

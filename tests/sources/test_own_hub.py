@@ -89,7 +89,7 @@ def test_mistakes_name_their_fix(results):
     assert "several subsets. Choose one of a, b, for example: --subset a" in results["no subset"]
     assert "has no subset c" in results["wrong subset"]
     assert "no file or folder lab/absent, and the Hub shows no dataset" in results["absent"]
-    with pytest.raises(HardBenchError, match="the Hub cannot be reached"):
+    with pytest.raises(HardBenchError, match="cannot be read from the Hub"):
         imported("lab/two")
 
 

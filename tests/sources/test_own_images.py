@@ -22,7 +22,7 @@ from own_datasets import (
 from PIL import Image
 
 from hard_bench import HardBenchError
-from hard_bench.sources.files import limits
+from hard_bench.sources.files import table as limits
 from hard_bench.sources.own import examples, pictures
 
 ORIENTATION, MAKE = 0x0112, 0x010F

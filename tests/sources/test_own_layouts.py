@@ -20,7 +20,7 @@ from own_datasets import delimited, imported, labelled, text_rows, write, write_
 from hard_bench import HardBenchError
 from hard_bench.errors import HardBenchWarning
 from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
-from hard_bench.sources.files import limits
+from hard_bench.sources.files import table as limits
 from hard_bench.sources.own.store import read_split
 
 ROWS = text_rows(60)

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from own_datasets import delimited, write
 
 from hard_bench import HardBenchError
-from hard_bench.sources.files import limits, read_table
+from hard_bench.sources.files import read_table
+from hard_bench.sources.files import table as limits
 
 HEADER = ("text", "label")
 ROWS = [

@@ -107,7 +107,7 @@ def _load(path: Path) -> Any:
 
 def _text(path: Path) -> str:
     # Imported on use: `sources` loads `datasets`, which a first export does without.
-    from hard_bench.sources.files.decoding import decode_text
+    from hard_bench.sources.files.text import decode_text
 
     try:
         with path.open("rb") as file:

@@ -6,14 +6,11 @@ from pathlib import Path
 
 from hard_bench.errors import HardBenchError
 from hard_bench.sources.files.arrow import ARROW_STARTS, read_arrow_table, read_parquet_table
-from hard_bench.sources.files.compressed import compression_of, decompress, unpacked_name
-from hard_bench.sources.files.decoding import decode_text
-from hard_bench.sources.files.delimited import read_delimited
+from hard_bench.sources.files.delimited import read_delimited, read_lines
 from hard_bench.sources.files.excel import read_workbook
 from hard_bench.sources.files.json_rows import is_json, read_json
-from hard_bench.sources.files.limits import require_size
-from hard_bench.sources.files.line_format import read_lines
-from hard_bench.sources.files.table import FileTable, column_key
+from hard_bench.sources.files.table import FileTable, column_key, require_size
+from hard_bench.sources.files.text import compression_of, decode_text, decompress, unpacked_name
 
 __all__ = ["FileTable", "column_key", "read_table"]
 
@@ -35,6 +32,7 @@ def read_table(
     encoding: str | None = None,
     separator: str | None = None,
     line_format: str | None = None,
+    quoting: str | None = None,
 ) -> FileTable:
     """Reads a CSV, JSON, Excel, Parquet or Arrow file, whose content decides its format.
 

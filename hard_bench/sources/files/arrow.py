@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hard_bench.errors import HardBenchError, first_line
-from hard_bench.sources.files.limits import require_size, require_width
-from hard_bench.sources.files.table import FileTable, cell_text
+from hard_bench.sources.files.table import FileTable, cell_text, require_size, require_width
 
 # A stream, as `datasets` saves it, and a Feather file.
 ARROW_STARTS = (b"\xff\xff\xff\xff", b"ARROW1\0\0")

@@ -1,4 +1,4 @@
-"""CSV and its kin: any common separator, and quotes that do not always pair up."""
+"""CSV and its kin."""
 
 import csv
 import re
@@ -10,10 +10,8 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files.header import table_from_grid
-from hard_bench.sources.files.limits import MOST_BYTES, require_width
-from hard_bench.sources.files.table import FileTable, column_key, listed
-from hard_bench.sources.files.table_start import HEADER_WITHIN
+from hard_bench.sources.files.header import HEADER_WITHIN, table_from_grid
+from hard_bench.sources.files.table import MOST_BYTES, FileTable, column_key, listed, require_width
 
 Record = tuple[int, list[str]]
 _SEPARATORS = "\t;,|"
@@ -196,3 +194,58 @@ def _split_line(line: str, separator: str) -> tuple[list[str], bool]:
     found = list(re.finditer(f"(?:{_QUOTED}|([^{mark}]*)){mark}", line + separator))
     cells = [each[2] if each[1] is None else each[1].replace('""', '"') for each in found]
     return cells, not any((each[2] or "").lstrip().startswith('"') for each in found)
+
+
+def read_lines(text: str, path: Path, line_format: str) -> FileTable:
+    """Reads each line by `line_format`, whose names in braces become the columns.
+
+    Only the text may hold the characters that lie between the columns.
+    """
+    parts = re.split(r"\{(\w+)\}", line_format.replace("\\t", "\t"))
+    literals, names = parts[::2], parts[1::2]
+    if len(names) < 2 or len(set(names)) < len(names) or not all(literals[1:-1]):
+        raise HardBenchError(
+            "--line-format needs two or more different names in braces, with something between "
+            "them, as in '__label__{label} {text}'."
+        )
+    free = names.index("text") if "text" in names else int(names[0] == "label")
+    rows, numbers = [], []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        cells = _cells(line.strip(" "), literals, free)
+        if cells is None:
+            raise HardBenchError(
+                f"{path}, line {number}, does not fit the --line-format {line_format}: "
+                f"{listed([line])}. Correct the line or the format."
+            )
+        if names[0] == "label" and literals[0] and cells[1].startswith(literals[0]):
+            raise HardBenchError(
+                f"{path}, line {number}, has several labels. A task has one for each row. Keep one."
+            )
+        if list(map(column_key, cells)) != list(map(column_key, names)):
+            rows.append(cells)
+            numbers.append(number)
+    if not rows:
+        raise HardBenchError(f"{path} has no rows. Give a file with one example on each line.")
+    blank = numbers[-1] - numbers[0] + 1 - len(rows)
+    return FileTable(path, tuple(names), rows, numbers, blank_rows=blank)
+
+
+def _cells(line: str, literals: Sequence[str], free: int) -> tuple[str, ...] | None:
+    """Cuts cells off both ends of a line, and leaves the rest to the cell at position `free`."""
+    if not (line.startswith(literals[0]) and line.endswith(literals[-1])):
+        return None
+    rest = line.removeprefix(literals[0]).removesuffix(literals[-1])
+    before, after = [], []
+    for literal in literals[1 : free + 1]:
+        cell, found, rest = rest.partition(literal)
+        if not found:
+            return None
+        before.append(cell)
+    for literal in reversed(literals[free + 1 : -1]):
+        rest, found, cell = rest.rpartition(literal)
+        if not found:
+            return None
+        after.append(cell)
+    return (*before, rest, *reversed(after))

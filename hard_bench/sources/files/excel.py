@@ -11,8 +11,7 @@ from typing import Any
 
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.sources.files.header import table_from_grid
-from hard_bench.sources.files.limits import require_size
-from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed
+from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed, require_size
 
 _SAMPLE_ROWS = 100
 

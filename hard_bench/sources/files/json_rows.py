@@ -8,8 +8,14 @@ from typing import Any
 
 from hard_bench.errors import HardBenchError
 from hard_bench.sources.files.header import table_from_grid
-from hard_bench.sources.files.limits import MOST_JSON_DEPTH, require_width
-from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed
+from hard_bench.sources.files.table import (
+    MOST_JSON_DEPTH,
+    FileTable,
+    cell_text,
+    column_key,
+    listed,
+    require_width,
+)
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _OPENING = re.compile(r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*\{)')

@@ -1,4 +1,4 @@
-"""The one shape that every reader gives."""
+"""The one shape that every reader gives, and how much it may hold."""
 
 import json
 import math
@@ -11,12 +11,17 @@ from pathlib import Path
 from typing import Any, Self
 
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files.limits import MOST_CELL_CHARACTERS, require_cell
+from hard_bench.records.own_source import Dialect
 
 _SAMPLE_ROWS = 2000
 # JSON can spell half of an emoji, which nothing can store.
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# Arrow addresses a column's bytes with 32 bits.
+MOST_BYTES = 2_000_000_000
+MOST_CELL_CHARACTERS = 10_000_000
+MOST_COLUMNS = 2_000
+MOST_JSON_DEPTH = 100
 
 
 def column_key(name: str) -> str:
@@ -78,6 +83,7 @@ class FileTable:
     files: Sequence[str] = ()
     # Set if no separator fits most lines. It is the error to give if the columns make no sense.
     layout_error: str | None = None
+    dialect: Dialect = field(default_factory=Dialect)
 
     def __post_init__(self) -> None:
         for index, row in enumerate(self.rows):
@@ -131,3 +137,26 @@ class FileTable:
     def noting(self, *notes: str) -> Self:
         """A copy with these notes before its own."""
         return replace(self, notes=(*notes, *self.notes)) if notes else self
+
+
+def require_size(size: int, what: str) -> None:
+    if size > MOST_BYTES:
+        raise HardBenchError(
+            f"{what} holds more than the limit of {MOST_BYTES / 1e9:g} GB. Use a part of it."
+        )
+
+
+def require_width(columns: int, what: str) -> None:
+    if columns > MOST_COLUMNS:
+        raise HardBenchError(
+            f"{what} has more than the limit of {MOST_COLUMNS:,} columns. "
+            "Save it with one row for each example, and only the columns that you need."
+        )
+
+
+def require_cell(characters: int, where: str) -> None:
+    if characters > MOST_CELL_CHARACTERS:
+        raise HardBenchError(
+            f"{where} has a cell of more than the limit of {MOST_CELL_CHARACTERS:,} characters. "
+            "Shorten it, or remove the row."
+        )

@@ -13,7 +13,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted, progress
 from hard_bench.same_text import text_key
 from hard_bench.sources.files import FileTable
-from hard_bench.sources.files.limits import require_size
+from hard_bench.sources.files.table import require_size
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.image_names import require_images, require_texts

@@ -6,16 +6,15 @@ from pathlib import Path
 
 import datasets
 from datasets import Dataset
-from huggingface_hub import HfApi, constants
+from huggingface_hub import HfApi
 from huggingface_hub.errors import RepositoryNotFoundError
 
 from hard_bench.errors import HardBenchError, UnavailableError, first_line
 from hard_bench.records.tables import as_table
 from hard_bench.sources.files import FileTable
 from hard_bench.sources.files.arrow import table_from_arrow
-from hard_bench.sources.files.limits import require_size
-from hard_bench.sources.files.table import listed
-from hard_bench.sources.locations import mirror, unreachable
+from hard_bench.sources.files.table import listed, require_size
+from hard_bench.sources.locations import mirror
 
 
 @dataclass(frozen=True)
@@ -52,11 +51,6 @@ def saved_splits(folder: Path) -> dict[str, Dataset]:
 def open_hub_dataset(repo: str, subset: str | None) -> HubDataset:
     if (root := mirror()) and (root / "hub" / repo).is_dir():
         return _from_mirror(root / "hub" / repo, subset)
-    if reason := unreachable(constants.ENDPOINT):
-        raise UnavailableError(
-            f"There is no file or folder {repo}, and the Hub cannot be reached ({reason}). "
-            "Check the path, or connect to the network."
-        )
     try:
         info = HfApi().dataset_info(repo)
         builder = _builder(repo, subset, info.sha)
@@ -76,8 +70,8 @@ def open_hub_dataset(repo: str, subset: str | None) -> HubDataset:
         ) from error
     except Exception as error:  # The client's errors share no base class.
         raise UnavailableError(
-            f"Cannot read {repo} from the Hub ({first_line(error)}). "
-            "Try again, or download its data and give the file."
+            f"There is no file or folder {repo}, and it cannot be read from the Hub "
+            f"({first_line(error)}). Check the path, or connect to the network and try again."
         ) from error
     licence = info.card_data.get("license") if info.card_data else None
     licence = ", ".join(licence) if isinstance(licence, list) else licence

@@ -30,6 +30,7 @@ class OwnOptions:
     drop_minus_one: bool = False
     labels_are_classes: bool = False
     answer_style: AnswerStyle | None = None
+    quoting: Literal["csv", "none"] | None = None
 
     @property
     def given(self) -> list[str]:

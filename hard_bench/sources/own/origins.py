@@ -9,8 +9,9 @@ from typing import Any
 
 from hard_bench.catalog.task import OWN, SourceSplit
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files import FileTable, compressed, read_table
+from hard_bench.sources.files import FileTable, read_table
 from hard_bench.sources.files.table import cell_text, listed
+from hard_bench.sources.files.text import COMPRESSED_SUFFIXES, unpacked_name
 from hard_bench.sources.own import shards
 from hard_bench.sources.own.answer_layouts import find_layout
 from hard_bench.sources.own.columns import expected_names, find_columns, given_names
@@ -28,7 +29,7 @@ DataSource = str | tuple[Path, ...]
 _Splits = Mapping[str, Callable[[], FileTable]]
 _HUB_ID = re.compile(r"[A-Za-z0-9][\w.-]*/[\w][\w.-]*", re.ASCII)
 _UNSTATED = "None stated."
-_FILE_SUFFIXES = (*shards.TABLE_SUFFIXES, *compressed.SUFFIXES, ".txt", ".xls")
+_FILE_SUFFIXES = (*shards.TABLE_SUFFIXES, *COMPRESSED_SUFFIXES, ".txt", ".xls")
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ def short_name(source: DataSource, options: OwnOptions) -> str:
         return cell_text(shards.name_of(files))
     if path := local_path(source):
         is_folder = path.is_dir()
-        return cell_text(path.resolve().name if is_folder else compressed.unpacked_name(path).stem)
+        return cell_text(path.resolve().name if is_folder else unpacked_name(path).stem)
     return " ".join(filter(None, [source.rpartition("/")[2], options.subset]))
 
 

@@ -15,9 +15,8 @@ import pyarrow as pa
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted, progress
 from hard_bench.sources.files import FileTable, column_key
-from hard_bench.sources.files.compressed import unpacked_name
-from hard_bench.sources.files.limits import require_size
-from hard_bench.sources.files.table import listed
+from hard_bench.sources.files.table import listed, require_size
+from hard_bench.sources.files.text import unpacked_name
 
 TRAIN_NAMES = ("train", "training")
 # In the order of preference.

@@ -1,10 +1,23 @@
-"""From a text file's bytes to its text, in whatever encoding it was saved."""
+"""From a text file to its text, however it was compressed and encoded."""
 
+import lzma
 import re
 from pathlib import Path
 
-from hard_bench.errors import HardBenchError
+import pyarrow as pa
 
+from hard_bench.errors import HardBenchError, first_line
+from hard_bench.sources.files.table import require_size
+
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4")
+_STARTS = {
+    "gzip": rb"\x1f\x8b",
+    "bz2": rb"BZh\d1AY&SY",
+    "xz": rb"\xfd7zXZ\x00",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "lz4": rb"\x04\x22\x4d\x18",
+}
+_CHUNK_BYTES = 1 << 24
 # chardet takes about 30 seconds a megabyte, so it reads from the first block that is not UTF-8.
 _BLOCK_BYTES = 1 << 12
 _SAMPLE_BYTES = 1 << 16
@@ -14,6 +27,32 @@ _AS_WINDOWS_SAVES = {"shift_jis": "cp932"}
 _ENDS_IN_RETURN = re.compile(r"[^\r\n]*+\r")
 _ACCENTED = re.compile(r"\w{0,12}[^\x00-\x7f]\w{0,12}")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+
+
+def compression_of(start: bytes) -> str | None:
+    """The name of a file's compression, by its first ten bytes."""
+    return next((name for name, magic in _STARTS.items() if re.match(magic, start)), None)
+
+
+def unpacked_name(path: Path) -> Path:
+    """The path without a suffix such as `.gz`."""
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSED_SUFFIXES else path
+
+
+def decompress(path: Path, compression: str) -> bytes:
+    """The file's content. Reading stops as soon as it is past the size limit."""
+    chunks, size = [], 0
+    try:
+        # pyarrow has no codec for xz.
+        with lzma.open(path) if compression == "xz" else pa.input_stream(path, compression) as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                require_size(size := size + len(chunk), f"Unpacked, {path}")
+                chunks.append(chunk)
+    except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
+        raise HardBenchError(
+            f"{path} cannot be unpacked ({first_line(error)}). Replace it with a whole copy."
+        ) from error
+    return b"".join(chunks)
 
 
 def decode_text(data: bytes, path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
