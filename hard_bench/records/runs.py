@@ -5,7 +5,7 @@ A run is a folder of two files, `run.json` and `predictions.parquet`, named afte
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -75,6 +75,9 @@ class RunSpec(Frozen):
     # Raised when a release changes what the method does, so that older runs are not reused.
     method_version: int = 1
     model: str
+    # A Hub commit or a hash of the model's files. None for a method with no model, and in runs of
+    # earlier releases.
+    model_identity: str | None = None
     task: Name
     edition: Edition
     selection: Name
@@ -126,6 +129,8 @@ class RunRecord(Record):
     variants: dict[str, Variant] = Field(default_factory=dict)
     # Whatever else the method saw along the way, such as the accuracy after each epoch.
     details: dict[str, JsonValue] = Field(default_factory=dict)
+    # Shared by the runs of a user's method that came from the same code. See `superseded`.
+    revision: str | None = None
 
     @property
     def chance(self) -> float:
@@ -195,6 +200,23 @@ class Run:
             cause = f"it cannot be read ({first_line(error)})"
             raise DamagedError(folder / _TABLE, cause) from error
         return cls(record, parts)
+
+
+def superseded(records: Iterable[RunRecord]) -> set[str]:
+    """The names of the runs that may have come from earlier code of a user's method.
+
+    Of the runs with one name and `params`, only the newest one's revision counts, whatever their
+    tasks. Tuning on the dev set supersedes no run on the test set.
+    """
+    own = [record for record in records if record.spec.method == OWN_METHOD]
+    newest: dict[str, str | None] = {}
+    names = set()
+    for record in sorted(own, key=lambda record: record.date, reverse=True):
+        spec = record.spec
+        method = json.dumps([spec.model, spec.settings.get("params"), spec.on], sort_keys=True)
+        if newest.setdefault(method, record.revision) != record.revision:
+            names.add(spec.name)
+    return names
 
 
 def stored_run(runs_dir: Path, spec: RunSpec) -> Run | None:
