@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from hard_bench.stats.ppi import ppi_mean, ppi_rate
+from hard_bench.labels.error_rate import ppi_mean, ppi_rate
 
 ROWS = 1000
 RATES = (0.03, 0.1, 0.3)

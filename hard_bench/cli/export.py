@@ -12,7 +12,7 @@ from hard_bench.progress import counted
 
 _OUTCOMES = {
     "corrected": "Corrected",
-    "wrong": "Dropped: wrong, with no agreed right label",
+    "wrong": "Dropped: wrong, with no right label",
     "ambiguous": "Dropped: ambiguous",
     "left_out": "Dropped: left out at import",
     "confirmed": "Kept: confirmed",

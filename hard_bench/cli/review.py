@@ -54,7 +54,6 @@ def review(
         ),
     ] = None,
     judge: options.Judges = None,
-    features: Annotated[str | None, typer.Option(metavar="MODEL", hidden=True)] = None,
     export: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write a .csv or .xlsx to fill in, and open no page."),
@@ -94,7 +93,7 @@ def review(
 
     kind: Literal["model"] | None = "model" if as_model else None
     reviewer = None if reviewer is None else clean_name(reviewer)
-    judges = [*(judge or ()), *filter(None, [features])]
+    judges = judge or []
     advises = status or budget is not None
     if export:
         require_export_path(export)

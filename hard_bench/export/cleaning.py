@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hard_bench.export.rows import ExportRows
-from hard_bench.labels.votes import DROPPING
+from hard_bench.labels.verdicts import DROPPING
 
 _KEPT_AS = {"correct": "confirmed", "tied": "tied", None: "unreviewed"}
 
@@ -18,7 +18,7 @@ class CleaningCounts:
     """What cleaning did, in rows."""
 
     corrected: int
-    # Dropped: judged wrong with no agreed right label, judged ambiguous, or never imported.
+    # Dropped: judged wrong with no right label, judged ambiguous, or never imported.
     wrong: int
     ambiguous: int
     left_out: int

@@ -1,8 +1,6 @@
 """The rows that an export starts from, and what reviewers have decided about each."""
 
 import warnings
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,27 +12,15 @@ from numpy.typing import NDArray
 from hard_bench.catalog.task import OWN
 from hard_bench.errors import HardBenchWarning
 from hard_bench.kinds import kind_of
-from hard_bench.labels.verdicts import verdicts_by_row
-from hard_bench.labels.votes import Decision, majority
+from hard_bench.labels.verdicts import Ruling, ruling, verdicts_by_row
 from hard_bench.labels.whole_dataset import whole_dataset
 from hard_bench.records.own_source import PLACES, OriginalHeader, OriginalRows
 from hard_bench.records.tables import as_table
-from hard_bench.records.verdicts import ReviewerKind, Verdict
 from hard_bench.records.verdicts_copy import read_verdicts_or_copy
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source
 from hard_bench.sources.own.original_rows import numbers_or_text
 from hard_bench.sources.row_origins import dataset_rows, splits_of, stored_original
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What the verdicts on one row come to."""
-
-    decision: Decision
-    # With "wrong": the label that more of those verdicts name than any other, if there is one.
-    right_label: str | None
-    decided_by: ReviewerKind
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +34,7 @@ class ExportRows:
     # For each original row, its dataset row, or -1 if it was left out.
     dataset_rows: NDArray[np.int64]
     # By dataset row.
-    outcomes: dict[int, Outcome]
+    outcomes: dict[int, Ruling]
 
     @classmethod
     def of(cls, workspace: Workspace, source: Source) -> Self:
@@ -66,32 +52,13 @@ class ExportRows:
         original = original or _stored_rows(source)
         given = verdicts_by_row(whole, read_verdicts_or_copy(workspace, task.name))
         labels = whole.labels
-        outcomes = {row: _outcome(each, labels[row], task.labels) for row, each in given.items()}
+        outcomes = {row: ruling(each, labels[row], task.labels) for row, each in given.items()}
         return cls(source, whole, original, dataset_rows(source, original.places), outcomes)
 
     def in_own_order(self, values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         """Values by dataset row, as a column beside the original rows. Missing ones are null."""
         rows = self.dataset_rows
         return values.take(pa.array(rows, mask=(rows < 0) | (rows >= len(values))))
-
-
-def _outcome(verdicts: Sequence[Verdict], label: int, names: Sequence[str]) -> Outcome:
-    """As in the reviewed splits, a majority decides, and models only where no person has spoken."""
-    deciding = [each for each in verdicts if each.kind == "person"] or verdicts
-    decision = majority(each.verdict for each in deciding)
-    others = {_loosely(name): name for i, name in enumerate(names) if i != label}
-    named = [each.label for each in deciding if each.verdict == "wrong" and each.label]
-    # A label may have been respelled or removed since the verdict.
-    votes = Counter(name if name in names else others.get(_loosely(name)) for name in named)
-    leading = [name for name, count in votes.items() if count == max(votes.values())]
-    if not named and len(names) == 2:
-        leading = [names[1 - label]]
-    agreed = leading[0] if decision == "wrong" and len(leading) == 1 else None
-    return Outcome(decision, agreed, deciding[0].kind)
-
-
-def _loosely(label: str) -> str:
-    return "".join(label.casefold().split())
 
 
 def _stored_rows(source: Source) -> OriginalRows:

@@ -10,7 +10,7 @@ import yaml
 
 from hard_bench.catalog import SCORES, TABLES
 from hard_bench.kinds import kind_of
-from hard_bench.labels.review_text import review_lines
+from hard_bench.labels.verdicts import review_lines
 from hard_bench.records.judgements import describe_judge
 from hard_bench.records.splits import StoredFile, TaskRecord
 from hard_bench.records.workspace import FOLDER_NAME

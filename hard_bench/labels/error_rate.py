@@ -1,12 +1,13 @@
 """How many of a split's labels are wrong, from verdicts on some or all of its rows."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from hard_bench.records.splits import ErrorRate
 from hard_bench.records.verdicts import ReviewerKind
-from hard_bench.stats.gap import Z
-from hard_bench.stats.ppi import ppi_rate
+from hard_bench.stats.gap import Floats, Z
 
 # A shorter run of judged rows arises by chance when the suspects are checked first.
 LEAST_SAMPLE = 20
@@ -75,3 +76,60 @@ def _from_sample(sample: Marks, method: str, judge: ReviewerKind) -> ErrorRate:
     return ErrorRate(
         estimate=estimate, low=low, high=high, method=method, judge=judge, rows=len(sample)
     )
+
+
+@dataclass(frozen=True)
+class PoweredEstimate:
+    """A prediction-powered estimate, with its 95% confidence interval."""
+
+    value: float
+    low: float
+    high: float
+    # How far the model is relied on (λ). At 0 the estimate is the people's own mean.
+    weight: float
+
+
+def ppi_mean(people: ArrayLike, model: ArrayLike, model_elsewhere: ArrayLike) -> PoweredEstimate:
+    """Prediction-powered inference (PPI++), with its normal interval, as published.
+
+    The mean comes from a model's answers on all rows, and people's answers take out its bias.
+    `people` and `model` answer the same rows, which must be a random sample. `model_elsewhere`
+    answers all the other rows, and may be empty.
+    """
+    return _estimate(*(np.asarray(each, np.float64) for each in (people, model, model_elsewhere)))
+
+
+def ppi_rate(people: ArrayLike, model: ArrayLike, model_elsewhere: ArrayLike) -> PoweredEstimate:
+    """`ppi_mean` for answers of True or False, with an interval that holds in small samples.
+
+    The normal interval shrinks to nothing when a sample happens to show no error, or no mistake
+    of the model's. So the interval is that of the sample plus one row of each of the four kinds.
+    At weight 0 this is the "plus four" interval of Agresti and Coull.
+    """
+    plain = ppi_mean(people, model, model_elsewhere)
+    sampled, judged = np.append(people, [0, 0, 1, 1]), np.append(model, [0, 1, 0, 1])
+    padded = _estimate(sampled, judged, np.asarray(model_elsewhere, np.float64), plain.weight)
+    value = min(max(plain.value, 0.0), 1.0)
+    low, high = max(padded.low, 0.0), min(padded.high, 1.0)
+    return PoweredEstimate(value, min(low, value), max(high, value), plain.weight)
+
+
+def _estimate(
+    people: Floats, model: Floats, others: Floats, weight: float | None = None
+) -> PoweredEstimate:
+    if weight is None:
+        weight = _best_weight(people, model, others)
+    residual = people - weight * model
+    value, variance = residual.mean(), residual.var() / len(people)
+    if weight:
+        value += weight * others.mean()
+        variance += weight**2 * others.var() / len(others)
+    margin = Z * np.sqrt(variance)
+    return PoweredEstimate(float(value), float(value - margin), float(value + margin), weight)
+
+
+def _best_weight(people: Floats, model: Floats, others: Floats) -> float:
+    if not len(others) or not (spread := np.append(model, others).var(ddof=1)):
+        return 0.0
+    covariance = np.mean((people - people.mean()) * (model - model.mean()))
+    return float(np.clip(covariance / ((1 + len(people) / len(others)) * spread), 0, 1))

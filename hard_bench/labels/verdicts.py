@@ -1,21 +1,46 @@
 """What reviewers' verdicts decide about a task's rows, and how far a split's review has come."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from statistics import multimode
+from typing import Literal
 
 import numpy as np
 
 from hard_bench.labels.error_rate import DISPUTED, Marks, error_rate
-from hard_bench.labels.votes import DROPPING, Decision, majority
-from hard_bench.records.splits import Review, ReviewerCount
-from hard_bench.records.verdicts import ReviewerKind, Verdict, standing
+from hard_bench.progress import counted
+from hard_bench.records.splits import ErrorRate, Review, ReviewerCount
+from hard_bench.records.verdicts import ReviewerKind, Verdict, standing, verdicts_fingerprint
+from hard_bench.records.verdicts_copy import read_verdicts_or_copy
+from hard_bench.records.versioned import DamagedError
+from hard_bench.records.workspace import Workspace
+from hard_bench.same_text import name_key
 from hard_bench.selection import ByRow, Mask, Ranking
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
 
 # Any seed that no random control is likely to use.
 _ORDER_SEED = 2**40
+_GROUNDS = {
+    "all rows": "all {rows} rows",
+    "random sample": "a random {rows} rows",
+    "prediction-powered": "a random {rows} rows, and a model's on all rows",
+}
+
+Decision = Literal["correct", "wrong", "ambiguous", "tied"]
+DROPPING = ("wrong", "ambiguous")
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """What the verdicts on one row come to."""
+
+    decision: Decision
+    # With "wrong": the label that the reviewers chose, if the task has it.
+    right_label: str | None
+    decided_by: ReviewerKind
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +62,13 @@ def content_of(source: Source, row: int) -> str:
 
 def verdicts_by_row(source: Source, verdicts: Iterable[Verdict]) -> dict[int, list[Verdict]]:
     """The standing verdicts on each row that has any. Copies of a row share them."""
-    by_content = defaultdict(list)
+    by_content, names = defaultdict(list), set(source.task.labels)
+    spellings = {name_key(name): name for name in names}
     for verdict in standing(verdicts):
+        # A label that has been respelled since the verdict is still the same choice.
+        if verdict.label and verdict.label not in names:
+            present = spellings.get(name_key(verdict.label), verdict.label)
+            verdict = verdict.model_copy(update={"label": present})
         by_content[verdict.content].append(verdict)
     if not by_content:
         # The keys of a user's rows may take another pass over them all.
@@ -49,6 +79,57 @@ def verdicts_by_row(source: Source, verdicts: Iterable[Verdict]) -> dict[int, li
     # NumPy 2.0's other kind overflows on such large numbers.
     rows = np.flatnonzero(np.isin(halves, wanted, kind="sort")).tolist()
     return {row: found for row in rows if (found := by_content.get(content_of(source, row)))}
+
+
+def verdicts_behind_splits(workspace: Workspace, source: Source, anew: bool = False) -> ByRow:
+    """The verdicts as the stored reviewed splits count them, or as new ones would.
+
+    A record without `compares_labels` took any two `wrong` to agree. Its splits hold until they are
+    made `anew`, so until then their verdicts go without the labels that the reviewers chose.
+    """
+    name, record = source.task.name, None
+    by_row = verdicts_by_row(source, read_verdicts_or_copy(workspace, name))
+    with suppress(DamagedError):
+        record = workspace.record(name) if by_row and not anew else None
+    if record is None or record.compares_labels:
+        return by_row
+    if record.verdicts_fingerprint != verdicts_fingerprint(workspace.verdicts_path(name)):
+        return by_row
+    return {
+        row: [each.model_copy(update={"label": None}) for each in given]
+        for row, given in by_row.items()
+    }
+
+
+def majority(verdicts: Sequence[Verdict]) -> Decision:
+    """What most of a row's verdicts say. Wrong and ambiguous both vote to drop the row.
+
+    Reviewers who choose different right labels disagree. Their row is tied until one label leads,
+    or another reviewer finds it ambiguous.
+    """
+    votes = Counter(each.verdict for each in verdicts)
+    lead = votes["correct"] - votes["wrong"] - votes["ambiguous"]
+    if lead >= 0:
+        return "correct" if lead else "tied"
+    if votes["wrong"] <= votes["ambiguous"]:
+        return "ambiguous"
+    if len(_leading_labels(verdicts)) > 1:
+        return "ambiguous" if votes["ambiguous"] else "tied"
+    return "wrong"
+
+
+def ruling(verdicts: Sequence[Verdict], label: int, names: Sequence[str]) -> Ruling:
+    """Decide a row with this label. Models decide only where no person has spoken."""
+    deciding = [each for each in verdicts if each.kind == "person"] or verdicts
+    decision, chosen = majority(deciding), _leading_labels(deciding)
+    if not chosen and len(names) == 2:
+        chosen = [names[1 - label]]
+    is_corrected = decision == "wrong" and chosen and chosen[0] in names
+    return Ruling(decision, chosen[0] if is_corrected else None, deciding[0].kind)
+
+
+def _leading_labels(verdicts: Sequence[Verdict]) -> list[str]:
+    return multimode(each.label for each in verdicts if each.verdict == "wrong" and each.label)
 
 
 def rejected(source: Source, verdicts: Iterable[Verdict]) -> Mask:
@@ -91,7 +172,7 @@ def review_state(ranking: Ranking, k: int, by_row: ByRow) -> ReviewState:
 
 
 def _decisions(by_row: ByRow, kind: ReviewerKind) -> dict[int, Decision]:
-    votes = {row: [v.verdict for v in given if v.kind == kind] for row, given in by_row.items()}
+    votes = {row: [v for v in given if v.kind == kind] for row, given in by_row.items()}
     return {row: majority(each) for row, each in votes.items() if each}
 
 
@@ -114,3 +195,36 @@ def _marks(
         doubted = any(v.kind == kind and v.verdict == "wrong" for v in by_row[row])
         marks[row] = DISPUTED if decision == "tied" and doubted else decision == "wrong"
     return marks
+
+
+def review_lines(review: Review, rows_in_split: int) -> list[str]:
+    by_models = review.confirmed - review.confirmed_by_people
+    unchecked = rows_in_split - review.confirmed - review.tied
+    lines = [
+        f"Of the {counted(rows_in_split, 'row')} in the split, people confirmed "
+        f"{review.confirmed_by_people:,}"
+        + (f" and a model alone confirmed {by_models:,}" if by_models else "")
+        + f". Tied: {review.tied:,}. Unchecked: {unchecked:,}.",
+        f"Dropped: {review.wrong:,} as wrong and {review.ambiguous:,} as ambiguous.",
+    ]
+    if review.reviewers:
+        each = (f"{r.name} ({r.kind}, {counted(r.rows, 'row')})" for r in review.reviewers)
+        lines.append(f"Checked by: {', '.join(each)}.")
+    if review.error_rate:
+        lines.append(_rate_line(review.error_rate))
+    return lines
+
+
+def _rate_line(rate: ErrorRate) -> str:
+    whose = "people's" if rate.judge == "person" else "a model's"
+    if rate.estimate is None:
+        return (
+            f"Wrong labels before the review: at least {rate.low:.1%} and at most {rate.high:.1%}, "
+            f"from {whose} verdicts on {counted(rate.rows, 'row')}. "
+            "A closer figure needs more rows checked in random order."
+        )
+    grounds = _GROUNDS.get(rate.method, "{rows} rows").format(rows=f"{rate.rows:,}")
+    return (
+        f"Wrong labels before the review: {rate.estimate:.1%} (95% interval {rate.low:.1%} to "
+        f"{rate.high:.1%}), from {whose} verdicts on {grounds}."
+    )

@@ -153,6 +153,8 @@ class TaskRecord(Record):
     verdicts_fingerprint: str | None = None
     # Its standing verdicts, which `load_dataset` opens as `<task>_verdicts`.
     verdicts_file: StoredFile | None = None
+    # Whether the reviewed splits count reviewers who chose different right labels as tied.
+    compares_labels: Annotated[bool, Field(exclude_if=lambda v: not v)] = False
     rounds: Annotated[RoundConfigs | None, Field(exclude_if=lambda v: v is None)] = None
 
     @model_validator(mode="after")

@@ -11,6 +11,8 @@ from hard_bench.records.versioned import Record, append_records, read_records
 
 Judgement = Literal["correct", "wrong", "ambiguous"]
 ReviewerKind = Literal["person", "model"]
+# Set where Undo took back a change, and so gave the answer that the reviewer had before it.
+Restored = Annotated[bool, Field(exclude_if=lambda v: not v)]
 
 
 class Verdict(Record):
@@ -27,6 +29,7 @@ class Verdict(Record):
     # With "wrong": the right label's name, if the reviewer gave one.
     label: str | None = None
     time: AwareDatetime
+    restored: Restored = False
 
 
 def read_verdicts(path: Path) -> list[Verdict]:

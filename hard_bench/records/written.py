@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
-from hard_bench.records.verdicts import ReviewerKind
+from hard_bench.records.verdicts import Restored, ReviewerKind
 from hard_bench.records.versioned import Record
 from hard_bench.records.workspace import Workspace
 
@@ -55,6 +55,7 @@ class Check(Record):
     verdict: Word
     label: str | None = None
     time: AwareDatetime
+    restored: Restored = False
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

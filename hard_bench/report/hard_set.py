@@ -12,7 +12,7 @@ from hard_bench.catalog import SCORES
 from hard_bench.errors import HardBenchError
 from hard_bench.experiments.task_data import Json, TaskData
 from hard_bench.kinds import kind_of
-from hard_bench.labels.review_text import review_lines
+from hard_bench.labels.verdicts import review_lines
 from hard_bench.records.scores import ANSWER_TOKENS, Scores
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.tables import labels_of

@@ -12,7 +12,7 @@ from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check, Try, Word, checks_path, tries_path
 from hard_bench.review.reviewers import Reviewer
 from hard_bench.review.watched import Watched
-from hard_bench.rounds.attempts import AttemptOutcome, outcomes
+from hard_bench.rounds.written import AttemptOutcome, outcomes
 
 
 @dataclass(frozen=True, eq=False)

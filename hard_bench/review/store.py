@@ -17,8 +17,8 @@ from hard_bench.labels.whole_dataset import dataset_suspects, whole_dataset
 from hard_bench.records.judgements import Suspects
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import TaskRecord
-from hard_bench.records.verdicts import Verdict, append_verdicts, read_verdicts
-from hard_bench.records.verdicts_copy import save_lost_verdicts
+from hard_bench.records.verdicts import Verdict
+from hard_bench.records.verdicts_copy import add_verdicts, read_verdicts_or_copy, save_lost_verdicts
 from hard_bench.records.workspace import Workspace
 from hard_bench.review.attempt_log import AttemptLog
 from hard_bench.review.reviewers import KnownReviewers, Reviewer
@@ -84,9 +84,9 @@ class ReviewStore:
         self.attempt_log = AttemptLog(workspace, self.task.name)
         self.known_rows = cache(lambda: KnownRows(source))
         self._ranking: tuple[object, Ranking] | None = None
-        self._log_path = workspace.verdicts_path(self.task.name)
+        paths = [workspace.verdicts_path(self.task.name), workspace.record_path(self.task.name)]
         # As the files are now. Another process may have added verdicts, or regenerated.
-        self.snapshot = Watched([self._log_path, workspace.record_path(self.task.name)], self._take)
+        self.snapshot = Watched(paths, self._take)
 
     @classmethod
     def open(cls, workspace: Workspace, config: str, most_suspects: int | None = None) -> Self:
@@ -167,7 +167,7 @@ class ReviewStore:
             added: list[Verdict] = []
             yield added
             if added:
-                append_verdicts(self._log_path, added)
+                add_verdicts(self.workspace, self.task.name, added)
 
     def find_suspects(self, judges: Sequence[str] = ()) -> Suspects:
         """Find or load the likely mislabels, and rebuild the splits that dropped other ones."""
@@ -189,7 +189,7 @@ class ReviewStore:
             reload_reviewed(self.workspace, record)
 
     def _take(self) -> Snapshot:
-        name, log = self.task.name, read_verdicts(self._log_path)
+        name, log = self.task.name, read_verdicts_or_copy(self.workspace, self.task.name)
         record = held_record(self.workspace, name)
         basis = record.task, record.origin, record.scores_fingerprint
         if self._ranking is None or self._ranking[0] != basis:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from hard_bench.kinds import kind_of
-from hard_bench.labels.review_text import review_lines
+from hard_bench.labels.verdicts import review_lines
 from hard_bench.progress import counted
 from hard_bench.records.splits import Review
 from hard_bench.review.agreement import Agreement, agreement, pairwise_agreement

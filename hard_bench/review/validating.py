@@ -10,8 +10,7 @@ from hard_bench.review.history import Description, Entry, Given, HistoryRequest,
 from hard_bench.review.reviewers import PageRequest, Reviewer
 from hard_bench.review.store import ReviewStore
 from hard_bench.review.target_model import model_to_fool
-from hard_bench.rounds.attempts import AttemptOutcome
-from hard_bench.rounds.written import fits
+from hard_bench.rounds.written import AttemptOutcome, fits
 from hard_bench.same_text import name_key
 
 

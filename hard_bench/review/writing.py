@@ -14,7 +14,7 @@ from hard_bench.review.reviewers import PageRequest, Reviewer
 from hard_bench.review.store import ReviewStore
 from hard_bench.review.target_model import TargetModel
 from hard_bench.review.writing_summary import WritingSummary
-from hard_bench.rounds.attempts import AttemptOutcome, text_of
+from hard_bench.rounds.written import AttemptOutcome, text_of
 from hard_bench.same_text import bare_text, name_key
 
 _LONGEST_TEXT = 4000

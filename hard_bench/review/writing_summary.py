@@ -8,8 +8,7 @@ from hard_bench.progress import counted
 from hard_bench.records.rounds import stored_rounds
 from hard_bench.review.store import ReviewStore
 from hard_bench.review.target_model import model_to_fool
-from hard_bench.rounds.attempt_rates import WritingFigures, figures_of, writing_lines
-from hard_bench.rounds.written import validated_among
+from hard_bench.rounds.written import WritingFigures, figures_of, validated_among, writing_lines
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from hard_bench.experiments.results_text import gap_text
 from hard_bench.records.rounds import NoiseFinder, RoundsRecord
 from hard_bench.records.splits import RoundSettings
-from hard_bench.rounds.attempt_rates import WritingFigures
 from hard_bench.rounds.trends import (
     Beside,
     Difference,
@@ -15,6 +14,7 @@ from hard_bench.rounds.trends import (
     round_figures,
     trends,
 )
+from hard_bench.rounds.written import WritingFigures
 
 UNCLEAR = "unclear"
 # "Not clearly" would read as a finding, beside an interval that may lie far from 0.

@@ -15,7 +15,7 @@ from hard_bench.records.files import discard, move, replacing
 from hard_bench.records.judgements import Suspects
 from hard_bench.records.origin import library_versions
 from hard_bench.records.rounds import Choice, Round, RoundsRecord
-from hard_bench.records.verdicts import read_verdicts
+from hard_bench.records.verdicts_copy import read_verdicts_or_copy
 from hard_bench.records.workspace import Workspace
 from hard_bench.rounds.jobs import RoundJobs, plan_jobs
 from hard_bench.rounds.measure import Trained, answers_of, measures, predictions_of
@@ -64,7 +64,7 @@ def rounds_left(workspace: Workspace, source: Source, rounds: RoundsRecord) -> i
 
 def _choose(workspace: Workspace, source: Source, rounds: RoundsRecord) -> Choice | None:
     task, number, k = source.task, len(rounds.rounds), rounds.settings.k
-    dropped = np.flatnonzero(rejected(source, read_verdicts(workspace.verdicts_path(task.name))))
+    dropped = np.flatnonzero(rejected(source, read_verdicts_or_copy(workspace, task.name)))
     probabilities = label_probabilities(workspace, rounds)
     choice = pick(source, rounds.settings, rounds.rounds, probabilities, dropped.tolist())
     if not number and len(choice.rows) == sum(choice.available):

@@ -4,9 +4,9 @@ from dataclasses import asdict
 from typing import Any
 
 from hard_bench.progress import counted
-from hard_bench.rounds.attempt_rates import writing_lines
 from hard_bench.rounds.findings import RoundsSummary, difference_text
 from hard_bench.rounds.trends import Beside, Difference, RoundFigures
+from hard_bench.rounds.written import writing_lines
 from hard_bench.text_table import text_table
 
 

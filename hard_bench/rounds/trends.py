@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import round_name
 from hard_bench.records.rounds import Round, RoundsRecord, Sides, from_marks
-from hard_bench.rounds.attempt_rates import WritingFigures
+from hard_bench.rounds.written import WritingFigures
 from hard_bench.stats.gap import hardness_gap, share_interval
 from hard_bench.stats.intervals import Estimate
 

@@ -1,19 +1,113 @@
-"""The examples that were written against a task's models, and how often they fooled them."""
+"""The examples that were written against a task's models, and how often they fooled them.
 
-from collections.abc import Callable, Iterator, Sequence
+Every rule of validation holds here, whoever wrote the logs.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
 
 from datasets import Dataset
 
 from hard_bench.catalog.task import TaskInfo
+from hard_bench.labels.error_rate import wilson_interval
 from hard_bench.records.rounds import WrittenRow
 from hard_bench.records.tables import column_values
+from hard_bench.records.verdicts import ReviewerKind
 from hard_bench.records.versioned import read_records
 from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check, Try, checks_path, tries_path
-from hard_bench.rounds.attempt_rates import WritingFigures, figures_of
-from hard_bench.rounds.attempts import AttemptOutcome, outcomes
-from hard_bench.same_text import text_key
+from hard_bench.same_text import name_key, text_key
 from hard_bench.sources import Source
+
+Status = Literal["not fooled", "waiting", "validated", "rejected", "withdrawn"]
+# A server goes through the whole log after each try.
+_text_key = lru_cache(maxsize=1 << 17)(text_key)
+
+
+@dataclass(frozen=True)
+class AttemptOutcome:
+    """One try, with the checks that decide whether it counts."""
+
+    tried: Try
+    text: bytes
+    # The `name_key` of all who have tried this text. None of them can validate it.
+    writers: frozenset[str]
+    # Each validator's last word, oldest first.
+    checks: tuple[Check, ...]
+    withdrawn: bool
+
+    @property
+    def judge(self) -> ReviewerKind:
+        """Who decides: a person, or models where no person has spoken."""
+        return "model" if {each.kind for each in self.checks} == {"model"} else "person"
+
+    @property
+    def deciding(self) -> list[Check]:
+        judge = self.judge
+        return [each for each in self.checks if each.kind == judge]
+
+    @property
+    def status(self) -> Status:
+        if self.withdrawn:
+            return "withdrawn"
+        if not self.tried.fooled:
+            return "not fooled"
+        lead = sum(1 if each.label == self.tried.label else -1 for each in self.deciding)
+        if lead == 0:
+            return "waiting"
+        return "validated" if lead > 0 else "rejected"
+
+    def is_repeated_by(self, model: tuple[int, str], label: str) -> bool:
+        """Whether a later try of the same text only repeats this one.
+
+        A withdrawn text may come back with another label.
+        """
+        if self.withdrawn and label != self.tried.label:
+            return False
+        return self.tried.fooled or model == (self.tried.round, self.tried.model)
+
+
+def text_of(tried: Try) -> bytes:
+    # A tool that rewrites JSON may reorder the columns.
+    return _text_key(tuple(tried.inputs[name] for name in sorted(tried.inputs)))
+
+
+def outcomes(tries: Sequence[Try], checks: Iterable[Check]) -> list[AttemptOutcome]:
+    """What became of each try, oldest first and without repeats."""
+    texts = list(map(text_of, tries))
+    writers = defaultdict(set)
+    for tried, text in zip(tries, texts, strict=True):
+        writers[text].add(name_key(tried.writer))
+    standing = _standing(checks)
+    found: list[AttemptOutcome] = []
+    by_text: dict[bytes, list[AttemptOutcome]] = defaultdict(list)
+    for tried, text in zip(tries, texts, strict=True):
+        model = tried.round, tried.model
+        if any(each.is_repeated_by(model, tried.label) for each in by_text[text]):
+            continue
+        said = standing.get(tried.id, {})
+        valid = tuple(
+            check
+            for (name, _), check in said.items()
+            if name not in writers[text] and check.verdict in ("labelled", "ambiguous")
+        )
+        own = said.get((name_key(tried.writer), tried.kind))
+        withdrawn = own is not None and own.verdict == "withdrawn"
+        found.append(AttemptOutcome(tried, text, frozenset(writers[text]), valid, withdrawn))
+        by_text[text].append(found[-1])
+    return found
+
+
+def _standing(checks: Iterable[Check]) -> dict[str, dict[tuple[str, ReviewerKind], Check]]:
+    last: dict[str, dict[tuple[str, ReviewerKind], Check]] = defaultdict(dict)
+    for check in checks:
+        who = name_key(check.reviewer), check.kind
+        last[check.example].pop(who, None)
+        last[check.example][who] = check
+    return last
 
 
 class KnownRows:
@@ -69,10 +163,6 @@ def validated_among(
     return [each for each in found if not known.split_with(each.inputs)]
 
 
-def writing_figures(workspace: Workspace, task: TaskInfo) -> list[WritingFigures]:
-    return figures_of(outcomes(*read_logs(workspace, task.name)))
-
-
 def _validated(outcome: AttemptOutcome, task: TaskInfo) -> WrittenRow:
     tried = outcome.tried
     return WrittenRow(
@@ -81,4 +171,95 @@ def _validated(outcome: AttemptOutcome, task: TaskInfo) -> WrittenRow:
         label=task.labels.index(tried.label),
         writer_kind=tried.kind,
         validated_by=outcome.judge,
+    )
+
+
+@dataclass(frozen=True)
+class WritingFigures:
+    """How often people's tries, or models', fooled one round's model."""
+
+    round: int
+    model: str
+    writer_kind: ReviewerKind
+    tries: int
+    # Each of these is validated, waiting, rejected or withdrawn.
+    fooled: int
+    validated: int
+    validated_by_people: int
+    waiting: int
+    rejected: int
+    withdrawn: int
+    # The validated model error rate (Nie et al., 2020), with Wilson's 95% interval.
+    rate: float
+    low: float
+    high: float
+    tries_per_success: float | None
+
+
+def writing_figures(workspace: Workspace, task: TaskInfo) -> list[WritingFigures]:
+    return figures_of(outcomes(*read_logs(workspace, task.name)))
+
+
+def figures_of(outcomes: Iterable[AttemptOutcome]) -> list[WritingFigures]:
+    groups = defaultdict(list)
+    for each in outcomes:
+        groups[each.tried.round, each.tried.model, each.tried.kind].append(each)
+    order = sorted(groups, key=lambda key: (key[0], key[2] == "model"))
+    return [_figures(groups[key]) for key in order]
+
+
+def _figures(group: list[AttemptOutcome]) -> WritingFigures:
+    # A withdrawn try stays a try, or withdrawing one's failures would raise the rate.
+    first, tries = group[0].tried, len(group)
+    fooled = [(each.status, each.judge) for each in group if each.tried.fooled]
+    counts = Counter(status for status, _ in fooled)
+    validated = counts["validated"]
+    low, high = wilson_interval(validated, tries)
+    return WritingFigures(
+        round=first.round,
+        model=first.model,
+        writer_kind=first.kind,
+        tries=tries,
+        fooled=len(fooled),
+        validated=validated,
+        validated_by_people=fooled.count(("validated", "person")),
+        waiting=counts["waiting"],
+        rejected=counts["rejected"],
+        withdrawn=counts["withdrawn"],
+        rate=validated / tries,
+        low=low,
+        high=high,
+        tries_per_success=tries / validated if validated else None,
+    )
+
+
+def writing_lines(figures: Iterable[WritingFigures]) -> list[str]:
+    figures = list(figures)
+    # Rounds that were started again give a number to a second model.
+    is_ambiguous = len({f.round for f in figures}) < len({(f.round, f.model) for f in figures})
+    return [
+        f"Round {each.round}{f' ({each.model})' * is_ambiguous}, {_counts(each)} {_rate(each)}"
+        for each in figures
+    ]
+
+
+def _counts(each: WritingFigures) -> str:
+    writers = "people" if each.writer_kind == "person" else "models"
+    by_models = each.validated - each.validated_by_people
+    return (
+        f"written by {writers}: {each.fooled:,} of {each.tries:,} "
+        f"{'try' if each.tries == 1 else 'tries'} fooled the model. Validated: {each.validated:,}"
+        + (f" ({by_models:,} by a model alone)" if by_models else "")
+        + f". Waiting: {each.waiting:,}. Rejected: {each.rejected:,}."
+        + (f" Withdrawn: {each.withdrawn:,}." if each.withdrawn else "")
+    )
+
+
+def _rate(each: WritingFigures) -> str:
+    most = (each.validated + each.waiting) / each.tries
+    return (
+        f"Validated model error rate: {each.rate:.1%} (95% interval {each.low:.1%} to "
+        f"{each.high:.1%})"
+        + (f", or {most:.1%} if all that wait are validated." if each.waiting else ".")
+        + (f" Tries per success: {each.tries_per_success:.1f}." if each.tries_per_success else "")
     )

@@ -12,7 +12,7 @@ from hard_bench.kinds import require_classes
 from hard_bench.labels.judges import require_judges
 from hard_bench.labels.learnable import ensure_judgements, stored_judgements, warn_of_few_approved
 from hard_bench.labels.suspects import ensure_suspects, stored_suspects
-from hard_bench.labels.verdicts import rejected_among, review_state, verdicts_by_row
+from hard_bench.labels.verdicts import rejected_among, review_state, verdicts_behind_splits
 from hard_bench.records.judgements import Judgements
 from hard_bench.records.scores import ANSWER_TOKENS, PROMPT_TOKENS, Scores
 from hard_bench.records.splits import (
@@ -24,7 +24,6 @@ from hard_bench.records.splits import (
     TaskRecord,
     TrainSplit,
 )
-from hard_bench.records.verdicts import read_verdicts
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import (
     AUTOFILTERED,
@@ -105,11 +104,13 @@ def gather_evidence(
     selections: Iterable[Selection],
     compute: bool = False,
     k: int | None = None,
+    anew: bool = False,
 ) -> Evidence:
     """Reads what these selections need beside the scores.
 
     With `compute`, evidence that the workspace lacks is made and stored, which can take minutes.
     The judges of a learnable split then go far enough for `k` rows per label, or the task's.
+    `anew` is for making the reviewed splits, as opposed to following the stored ones.
     """
     wanted = list(selections)
     name, filters = source.task.name, {selection.filter for selection in wanted}
@@ -117,7 +118,7 @@ def gather_evidence(
     if compute and (judged := [each for each in wanted if each.filter or each.by == LEARNABLE]):
         require_classes(source.task, f"The split {judged[0]}")
     if REVIEWED in filters:
-        verdicts = verdicts_by_row(source, read_verdicts(workspace.verdicts_path(name)))
+        verdicts = verdicts_behind_splits(workspace, source, anew)
         rejected = rejected_among(len(source.train), verdicts)
     if AUTOFILTERED in filters:
         suspects = (ensure_suspects if compute else stored_suspects)(workspace, source)

@@ -146,7 +146,8 @@ def lags_behind_verdicts(workspace: Workspace, record: TaskRecord) -> bool:
 def refresh_reviewed(workspace: Workspace, source: Source) -> TaskRecord:
     """Brings the reviewed splits and the card up to the verdicts."""
     record = held_record(workspace, source.task.name)
-    if not lags_behind_verdicts(workspace, record):
+    ignores_labels = record.verdicts_file and not record.compares_labels
+    if not (ignores_labels or lags_behind_verdicts(workspace, record)):
         return record
     with workspace.lock():
         record = held_record(workspace, source.task.name)
@@ -242,7 +243,7 @@ def _with_verdicts(
     name, selections = record.task.name, with_filter(record.plain_selections, REVIEWED)
     save_lost_verdicts(workspace, name)
     mark = verdicts_fingerprint(workspace.verdicts_path(name))
-    evidence = gather_evidence(workspace, source, selections)
+    evidence = gather_evidence(workspace, source, selections, anew=True)
     planned = plan_splits(scores, selections, record.k, evidence)
     others = {key: split for key, split in record.splits.items() if not split.review}
     table = verdicts_table(evidence.verdicts or {})
@@ -251,6 +252,7 @@ def _with_verdicts(
             "splits": others | _store_splits(workspace, source, planned),
             "verdicts_fingerprint": mark,
             "verdicts_file": store_table(workspace, name, "verdicts", table) if table else None,
+            "compares_labels": bool(table),
         }
     )
 

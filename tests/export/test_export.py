@@ -146,10 +146,10 @@ def test_cleaning_applies_agreed_corrections_and_drops_rejected_rows(cli, worksp
     assert read("clean.csv") == [
         {"id": key, "text": text, "label": labels.get(key, label)}
         for key, text, label in tickets
-        if key not in ("003", "006", "009", "024", "033")
+        if key not in ("003", "006", "024", "033")
     ]
-    dropped = {"wrong": 3, "ambiguous": 1, "left_out": 1}
-    kept = {"corrected": 3, "confirmed": 1, "tied": 1, "unreviewed": 35}
+    dropped = {"wrong": 2, "ambiguous": 1, "left_out": 1}
+    kept = {"corrected": 3, "confirmed": 1, "tied": 2, "unreviewed": 35}
     assert done["cleaning"] == dropped | kept | {"decided_by_models": 1, "respelled": 1}
 
     cli("export", "tickets", "all.jsonl", "--no-suspects")

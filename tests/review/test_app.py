@@ -262,7 +262,7 @@ def test_autofiltered_splits_follow_new_suspects(workspace, cli):
         other = found.header.model_copy(update={"features": "a network"})
         replace(found, header=other, flagged=~found.flagged).write(path)
         cli("build", "mine", "--drop-suspects")
-        cli("review", "mine_loss", "--features", "pixels", "--status")
+        cli("review", "mine_loss", "--judge", "pixels", "--status")
     assert "linear model on pixels" in workspace.card_path.read_text()
     cli("verify")
 
@@ -296,7 +296,7 @@ def test_the_status_has_the_agreement_and_the_advice(store, cli):
         (["sst2_scores"], "Try: sst2_loss"),
         (["sst2_random_autofiltered"], "Try: sst2_random"),
         (["sst2_el2n"], "no score 'el2n'"),
-        (["sst2_loss", "--features", "pixels"], "takes tfidf"),
+        (["sst2_loss", "--judge", "pixels"], "takes tfidf"),
         (["sst2_loss", "--export", "sheet.txt"], ".csv or .xlsx"),
         (["sst2_loss", "--import", "absent.csv"], "no file absent.csv"),
     ],

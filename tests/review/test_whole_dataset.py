@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -101,3 +102,27 @@ def test_a_task_whose_name_begins_with_anothers_is_no_split_of_it(split, workspa
     for config in ("notes_new", "notes_new_loss", "notes_loss", "notes"):
         store = ReviewStore.open(workspace, config)
         assert (store.config, store.selection) == (config, "loss" if "loss" in config else None)
+
+
+@pytest.mark.parametrize("while_serving", [False, True])
+def test_a_lost_log_comes_back_whole_with_its_verdicts_on_test_rows(
+    split, workspace, cli, while_serving
+):
+    store = ReviewStore.open(workspace, "notes")
+    give(store, "ann", 0, "wrong")
+    store.refresh()
+    # The splits never see these.
+    for row, verdict in [(299, "wrong"), (298, "wrong"), (298, "undone"), (1, "correct")]:
+        give(store, "ann", row, verdict)
+    before = log_of(store)
+    assert store.is_held_out(298)
+    shutil.rmtree(workspace.verdicts_path("notes").parent)
+    if while_serving:
+        with pytest.warns(hard_bench.HardBenchWarning, match="5 verdicts"):
+            give(store, "bob", 2, "correct")
+    else:
+        cleaned = json.loads(cli("export", "notes", "clean.csv", "--clean", "--json").out)
+        assert cleaned["cleaning"]["corrected"] == 2
+    cli("build", "notes")
+    assert log_of(store)[:5] == before and len(log_of(store)) == 5 + while_serving
+    cli("verify")

@@ -12,9 +12,14 @@ from scipy.stats import binomtest
 
 from hard_bench import HardBenchError
 from hard_bench.records.written import tries_path
-from hard_bench.rounds.attempt_rates import figures_of, writing_lines
-from hard_bench.rounds.attempts import outcomes
-from hard_bench.rounds.written import read_logs, validated_examples, writing_figures
+from hard_bench.rounds.written import (
+    figures_of,
+    outcomes,
+    read_logs,
+    validated_examples,
+    writing_figures,
+    writing_lines,
+)
 from hard_bench.same_text import name_key, text_key
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -1,6 +1,6 @@
 import json
 from datetime import UTC, datetime
-from itertools import zip_longest
+from itertools import permutations, zip_longest
 
 import datasets
 import numpy as np
@@ -11,7 +11,7 @@ from tiny_models import text_model
 import hard_bench
 from hard_bench import HardBenchError
 from hard_bench.experiments.grid import active_scores
-from hard_bench.labels.verdicts import content_of, review_state, verdicts_by_row
+from hard_bench.labels.verdicts import Ruling, content_of, review_state, ruling, verdicts_by_row
 from hard_bench.records.scores import Scores
 from hard_bench.records.verdicts import Verdict, append_verdicts, read_verdicts
 from hard_bench.selection import Evidence, Selection, select_rows
@@ -101,6 +101,34 @@ def test_a_majority_of_people_decides_and_a_tie_stays_queued(task, people, model
         task.say(row, model, "a model", "model")
     state = task.state()
     assert (row in state.rows, row in state.queue) == (kept, queued)
+
+
+@pytest.mark.parametrize(
+    ("said", "decision", "right_label"),
+    [
+        ("bb", "wrong", "b"),
+        ("bc", "tied", None),
+        ("bcc", "wrong", "c"),
+        ("bcd", "tied", None),
+        ("bc+", "tied", None),
+        ("bc-", "tied", None),
+        ("bc?", "ambiguous", None),
+        ("b-", "wrong", "b"),
+        ("--", "wrong", None),
+        ("bbc++", "wrong", "b"),
+    ],
+)
+def test_reviewers_agree_only_on_the_same_right_label(said, decision, right_label):
+    """A letter is `wrong` with that label, and `-` with none. `+` is correct, `?` ambiguous."""
+    words = {"+": "correct", "?": "ambiguous"}
+    verdicts = [
+        Verdict.model_construct(
+            kind="person", verdict=words.get(sign, "wrong"), label=sign if sign.isalpha() else None
+        )
+        for sign in said
+    ]
+    for order in permutations(verdicts):
+        assert ruling(order, 0, list("abcd")) == Ruling(decision, right_label, "person")
 
 
 def test_any_verdicts_give_what_a_plain_walk_down_the_ranking_gives(task):

@@ -3,8 +3,7 @@ import warnings
 import numpy as np
 import pytest
 
-from hard_bench.errors import HardBenchError
-from hard_bench.stats.ppi import ppi_mean, ppi_rate
+from hard_bench.labels.error_rate import ppi_mean, ppi_rate
 
 
 def bits(text):
@@ -59,11 +58,3 @@ def test_a_good_model_narrows_the_interval_and_a_constant_one_changes_nothing():
 
 def test_a_sample_without_errors_still_has_an_interval():
     assert ppi_rate([False] * 20, [False] * 20, [False] * 500).high > 0.15
-
-
-@pytest.mark.parametrize(
-    "answers", [([], [], [1]), ([1, 0], [1], [1]), ([1], [np.nan], [1]), ([1], [0.5], [1])]
-)
-def test_answers_that_do_not_fit_are_refused(answers):
-    with pytest.raises(HardBenchError):
-        ppi_rate(*answers)
