@@ -18,6 +18,11 @@ def _table(description: str) -> typer.models.OptionInfo:
     return typer.Option(metavar="TABLE", help=description)
 
 
+def _direction(way: str) -> typer.models.OptionInfo:
+    description = f"A column of --scores in which a {way} score is better."
+    return typer.Option(metavar="COLUMN", help=f"{description} Repeat it, or use commas.")
+
+
 def _checked_page(output: Path | None) -> Path | None:
     output = output and output.expanduser()
     if output and (output.is_dir() or output.suffix.lower() not in (".html", ".htm")):
@@ -31,7 +36,6 @@ def leaderboard(
         list[str] | None,
         typer.Option(
             "--task",
-            "--tasks",
             metavar="TASK",
             help="Rank on these tasks only. Give task names, `glue`, or columns of --scores. "
             "Repeat it, or use commas.",
@@ -41,6 +45,8 @@ def leaderboard(
         Path | None,
         _table("Rank this table, not your runs. It has a row per model and a column per task."),
     ] = None,
+    lower_is_better: Annotated[list[str] | None, _direction("lower")] = None,
+    higher_is_better: Annotated[list[str] | None, _direction("higher")] = None,
     random: Annotated[Path | None, _table("Like --scores, but on random splits.")] = None,
     before: Annotated[Path | None, _table("Like --scores, but before fine-tuning.")] = None,
     models: Annotated[
@@ -52,12 +58,16 @@ def leaderboard(
     as_json: Json = False,
 ) -> None:
     """Rank models, say how far the ranking can be trusted, and write a static page."""
+    of_a_table = random or before or lower_is_better or higher_is_better
     if context.invoked_subcommand:
-        if any((task, scores, random, before, models, output, home, as_json)):
+        if any((task, scores, of_a_table, models, output, home, as_json)):
             raise HardBenchError("Put `submit` straight after `leaderboard`, and its options last.")
         return
-    if (random or before) and not scores:
-        raise HardBenchError("--random and --before go with --scores. Runs bring their own.")
+    if of_a_table and not scores:
+        raise HardBenchError(
+            "--random, --before, --lower-is-better and --higher-is-better go with --scores. "
+            "Runs bring their own."
+        )
     output = _checked_page(output)
 
     from hard_bench.leaderboard.cells import read_cells
@@ -72,7 +82,8 @@ def leaderboard(
 
     workspace = Workspace.for_command(home) if scores else Workspace.for_runs(home)
     if scores:
-        boards, submitted = [read_board(scores, task or (), random, before)], []
+        ways = lower_is_better or (), higher_is_better or ()
+        boards, submitted = [read_board(scores, task or (), random, before, *ways)], []
     else:
         workspace.require_ours()
         boards, submitted = boards_of(read_cells(workspace, items(task))), ladders(workspace)

@@ -1,25 +1,23 @@
 """A plain table of scores as a board: a row for each model, and a column for each task."""
 
+import re
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.leaderboard import table_numbers as numbers
+from hard_bench.leaderboard import table_layout as layout
 from hard_bench.leaderboard.board import COMPUTE, METRICS, NEWER, Board, Entry, in_shares, means
-from hard_bench.leaderboard.table_layout import (
-    NAME_COLUMNS,
-    find_name_column,
-    find_with_unit,
-    model_rows,
-    shown_name,
-    task_columns,
-)
 from hard_bench.progress import say
 from hard_bench.sources.files import FileTable, column_key, read_table
 from hard_bench.sources.files.table import listed
 
+_MOST_MODELS, _MOST_TASKS = 500, 200
+_NAME_COLUMNS = ("model", "models", "model name", "name", "system", "method")
+# They would steer a terminal, or reverse the text that follows.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FACTS = (*METRICS, COMPUTE, NEWER)
 _CHANCE = "chance"
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "1", "1.0"), 1.0)
@@ -27,21 +25,55 @@ _ANSWERS |= dict.fromkeys(("no", "n", "false", "0", "0.0"), 0.0)
 
 
 def read_board(
-    path: Path, only: Sequence[str] = (), random: Path | None = None, before: Path | None = None
+    path: Path,
+    only: Sequence[str] = (),
+    random: Path | None = None,
+    before: Path | None = None,
+    lower: Sequence[str] = (),
+    higher: Sequence[str] = (),
 ) -> Board:
-    """Reads a table of scores as a board.
+    """Reads a table of scores as a board, on which a higher score is always better.
 
-    `only` chooses among the tasks. `random` and `before` are tables of the same form.
+    `only` chooses among the tasks. `random` and `before` are tables of the same form. `lower` and
+    `higher` name columns in which that way is better, and the scores of the former are negated.
     """
-    board = _read(path, only)
+    table = _table(path)
+    board = _board(table, only)
     if not board.tasks:
-        raise HardBenchError(f"{path} has no scores. Give it a column of numbers for each task.")
-    return replace(board, random=_beside(board, random), before=_beside(board, before))
+        raise HardBenchError(
+            f"{path} has no scores. Give it a column of numbers for each task, or name such "
+            f"columns with --task. {table.column_list}"
+        )
+    lower, higher = (
+        [_shown(table.header[at]) for at in table.require_each(names)] for names in (lower, higher)
+    )
+    if both := [name for name in lower if name in higher]:
+        raise HardBenchError(f"Give {both[0]} --lower-is-better or --higher-is-better, not both.")
+    stated = {name: name in lower for name in (*lower, *higher)}
+    negated = layout.lower_is_better(path, board.tasks, stated)
+
+    def signed(scores: Mapping[str, float]) -> dict[str, float]:
+        return {task: 0 - score if task in negated else score for task, score in scores.items()}
+
+    def all_signed(entries: Sequence[Entry]) -> tuple[Entry, ...]:
+        return tuple(replace(entry, scores=signed(entry.scores)) for entry in entries)
+
+    notes = board.notes
+    if negated:
+        notes += (f"Lower is better in {listed(negated, 10)}, so those scores have a minus sign.",)
+    return replace(
+        board,
+        entries=all_signed(board.entries),
+        chance=signed(board.chance),
+        random=all_signed(_beside(board, random)),
+        before=all_signed(_beside(board, before)),
+        notes=notes,
+    )
 
 
 def with_facts(boards: Sequence[Board], path: Path) -> list[Board]:
     """Adds what a table says of each model, such as its training compute."""
-    facts = {entry.name: entry.facts for entry in _read(path, None).entries}
+    facts = {entry.name: entry.facts for entry in _board(_table(path), None).entries}
     if not any(facts.values()):
         raise HardBenchError(f"{path} has none of the columns {', '.join(_FACTS)}. Add one.")
     names = dict.fromkeys(e.name for board in boards for e in board.entries)
@@ -67,7 +99,7 @@ def _beside(board: Board, path: Path | None) -> tuple[Entry, ...]:
     """Another table's scores, under this board's names for the tasks and on its scale."""
     if path is None:
         return ()
-    other = _read(path, board.tasks)
+    other = _board(_table(path), board.tasks)
     names = dict(zip(other.tasks, board.tasks, strict=True))
     if len(means(board.entries, board.tasks).keys() & means(other.entries, other.tasks)) < 2:
         raise HardBenchError(
@@ -82,21 +114,25 @@ def _beside(board: Board, path: Path | None) -> tuple[Entry, ...]:
     )
 
 
-def _read(path: Path, only: Sequence[str] | None) -> Board:
-    """Reads one table. With None for `only`, no column is a task."""
-    table = read_table(path, expect=NAME_COLUMNS)
+def _table(path: Path) -> FileTable:
+    table = read_table(path, expect=_NAME_COLUMNS)
     for note in table.notes:
         say(f"{path.name}: {note}.")
-    name_column = find_name_column(table)
-    models, skipped = model_rows(table, name_column)
-    fact_columns = {fact: at for fact in _FACTS if (at := find_with_unit(table, fact)) is not None}
+    return table
+
+
+def _board(table: FileTable, only: Sequence[str] | None) -> Board:
+    """One table's scores as they are written. With None for `only`, no column is a task."""
+    path, name_column = table.path, _name_column(table)
+    models, skipped = _model_rows(table, name_column)
+    fact_columns = {fact: at for fact in _FACTS if (at := _fact_column(table, fact)) is not None}
     rest = sorted(set(range(len(table.header))) - {name_column, *fact_columns.values()})
-    tasks = {} if only is None else task_columns(table, rest, list(models), only)
+    tasks = {} if only is None else _task_columns(table, rest, list(models), only)
     if not only:
-        skipped += [shown_name(table.header[at]) for at in rest if at not in tasks.values()]
+        skipped += [_shown(table.header[at]) for at in rest if at not in tasks.values()]
 
     used = [*tasks.values(), *fact_columns.values()]
-    marks = numbers.decimal_marks(table.rows[row][at] for row in models for at in used)
+    marks = layout.decimal_marks(table.rows[row][at] for row in models for at in used)
     scores = _scores(table, list(models), tasks, marks)
     entries = [
         Entry(name, scores[row], facts=_facts(table, row, fact_columns, marks))
@@ -112,7 +148,7 @@ def _read(path: Path, only: Sequence[str] | None) -> Board:
     if skipped := list(filter(None, skipped)):
         notes.append(f"Taken for no task or model, and left out: {listed(skipped, 10)}.")
     return Board(
-        shown_name(path.name),
+        _shown(path.name),
         tuple(tasks),
         tuple(entries),
         chance=chance.scores if chance else {},
@@ -120,15 +156,83 @@ def _read(path: Path, only: Sequence[str] | None) -> Board:
     )
 
 
+def _shown(cell: str) -> str:
+    return " ".join(_CONTROLS.sub(" ", cell).split())
+
+
+def _name_column(table: FileTable) -> int:
+    """The column of model names: the one that is called so, or else the first that holds text."""
+    columns = range(len(table.header))
+    texts = (at for at in columns if not all(map(layout.is_number, table.values(at))))
+    found = table.find(*_NAME_COLUMNS)
+    return next(texts, 0) if found is None else found
+
+
+def _fact_column(table: FileTable, name: str) -> int | None:
+    """The column of this name, which may be followed by a unit, as in `Memory (GB)`."""
+    bare = [column_key(layout.without_unit(heading)) for heading in table.header]
+    found = table.find(name)
+    return bare.index(name) if found is None and name in bare else found
+
+
+def _model_rows(table: FileTable, column: int) -> tuple[dict[int, str], list[str]]:
+    """Each model's name by its row, and the names of the rows that sum up the others."""
+    if len(table.rows) > _MOST_MODELS + 1:
+        raise HardBenchError(
+            f"{table.path} has {len(table.rows):,} rows, and a board holds {_MOST_MODELS} models. "
+            "Keep the best of them."
+        )
+    names = [_shown(cell) for cell in table.values(column)]
+    if "" in names:
+        raise HardBenchError(f"{table.where(names.index(''))} names no model. Add its name.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise HardBenchError(
+            f"{table.path} has more than one row for {listed(repeated)}. Keep one, or if they are "
+            "different settings, say so in their names."
+        )
+    summaries = [name for name in names if layout.SUMMARIES.fullmatch(column_key(name))]
+    return {row: name for row, name in enumerate(names) if name not in summaries}, summaries
+
+
+def _task_columns(
+    table: FileTable, columns: Sequence[int], rows: Sequence[int], only: Sequence[str]
+) -> dict[str, int]:
+    """Each task's column by its name: those in `only`, or else those that hold scores."""
+    numeric = [
+        table.header[at]
+        for at in columns
+        if any(layout.may_be_a_score(table.rows[row][at]) for row in rows)
+        and not _is_index(table, at)
+    ]
+    chosen = table.require_each(only or layout.task_headings(table.path, numeric))
+    if len(chosen) > _MOST_TASKS:
+        raise HardBenchError(
+            f"{table.path} has {len(chosen):,} tasks, and a board holds {_MOST_TASKS}. "
+            "Choose some with --task."
+        )
+    found = {at: _shown(table.header[at]) for at in chosen}
+    keys = Counter(map(column_key, found.values()))
+    if alike := [name for name in found.values() if keys[column_key(name)] > 1]:
+        raise HardBenchError(
+            f"{table.path} has columns of one name: {listed(alike)}. Rename or remove one."
+        )
+    return {name: at for at, name in found.items()}
+
+
+def _is_index(table: FileTable, column: int) -> bool:
+    """Whether a column is a data frame's index: the first, with no name."""
+    return column == 0 and table.header[0] == "column_1"
+
+
 def _scores(
     table: FileTable, rows: Sequence[int], tasks: Mapping[str, int], marks: set[str]
 ) -> dict[int, dict[str, float]]:
     """Each row's scores by task. 85% is 85 where other cells are written so, and else 0.85."""
     read = {
-        (row, task): (_number(table, row, at, marks), numbers.is_percentage(table.rows[row][at]))
+        (row, task): (_number(table, row, at, marks), layout.is_percentage(table.rows[row][at]))
         for row in rows
         for task, at in tasks.items()
-        if not numbers.is_blank(table.rows[row][at])
+        if not layout.is_blank(table.rows[row][at])
     }
     hundred = 100 if in_shares([value for value, marked in read.values() if not marked]) else 1
     scores: dict[int, dict[str, float]] = {row: {} for row in rows}
@@ -142,7 +246,7 @@ def _facts(
 ) -> dict[str, float]:
     facts = {}
     for fact, at in columns.items():
-        if numbers.is_blank(cell := table.rows[row][at]):
+        if layout.is_blank(cell := table.rows[row][at]):
             continue
         if fact == NEWER:
             if (answer := _ANSWERS.get(cell.strip().lower())) is None:
@@ -157,15 +261,16 @@ def _facts(
 
 def _number(table: FileTable, row: int, column: int, marks: set[str]) -> float:
     try:
-        return numbers.read_number(table.rows[row][column], marks)
+        return layout.read_number(table.rows[row][column], marks)
     except ValueError as error:
         raise _fault(table, row, column, str(error)) from None
 
 
 def _fault(table: FileTable, row: int, column: int, what: str) -> HardBenchError:
-    cell, header = listed([table.rows[row][column]]), shown_name(table.header[column])
+    cell, header = listed([table.rows[row][column]]), _shown(table.header[column])
     return HardBenchError(
-        f"{table.where(row)}: {cell!r} under {header} {what}. Correct it, or leave the cell empty."
+        f"{table.where(row)}: {cell!r} under {header} {what}. Correct it, leave the cell empty, "
+        "or choose other columns with --task."
     )
 
 

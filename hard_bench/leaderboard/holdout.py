@@ -9,6 +9,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product, starmap
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,8 @@ _IDS = ("id", "row", "index")
 _PREDICTIONS = ("prediction", "predictions", "predicted", "predicted label", "pred")
 # A class that the holdout happens to lack is predicted for at most this share, or this many rows.
 _RARE_SHARE, _RARE_ROWS = 0.01, 3
+# Words with this share of their letters in common count as two spellings of one.
+_ALIKE = 0.7
 _WHOLE = re.compile(r"([+-]?\d+)[.,]0+")
 
 
@@ -156,7 +159,7 @@ def _meanings(holdout: Holdout, answers: Sequence[str], path: Path) -> dict[str,
         uses = Counter(answer for answer in answers if found[answer] is None)
         is_common = max(uses.values()) > max(_RARE_ROWS, _RARE_SHARE * len(answers))
         is_most = 2 * uses.total() >= len(answers)
-        if is_common or is_most or any(_resembles(answer, names) for answer in unknown):
+        if is_common or is_most or any(starmap(_resembles, product(unknown, names))):
             raise HardBenchError(
                 f"{fault} Write them as the holdout does, or replace them with a label that it has."
             )
@@ -165,10 +168,22 @@ def _meanings(holdout: Holdout, answers: Sequence[str], path: Path) -> dict[str,
     return {answer: name for answer, name in found.items() if name is not None}
 
 
-def _resembles(answer: str, labels: Sequence[str]) -> bool:
-    """Whether an answer looks like a label cut short or misspelt. Numbers never do."""
-    word, known = answer.casefold(), [label.casefold() for label in labels]
-    if re.search(r"\d", word):
-        return False
-    is_cut = any(label.startswith(word) for label in known)
-    return is_cut or bool(difflib.get_close_matches(word, known, cutoff=0.85))
+def _resembles(answer: str, label: str) -> bool:
+    """Whether an answer looks like a label that is misspelt, cut short or lengthened."""
+    word, known = (
+        re.sub(r"[\W_]|(?<!\d)0+(?=\d)", "", unicodedata.normalize("NFKD", each).casefold())
+        for each in (answer, label)
+    )
+    if re.sub(r"\d", "", word) == re.sub(r"\d", "", known):
+        return word == known  # Another number is another class.
+    return (
+        word in known
+        or (len(known) > 2 and known in word)
+        or bool(_slips(word) & _slips(known))
+        or difflib.SequenceMatcher(None, word, known).ratio() >= _ALIKE
+    )
+
+
+def _slips(word: str) -> set[str]:
+    """A word, whole and without each letter. Two that differ by one slip share one of these."""
+    return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}

@@ -1,4 +1,5 @@
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -70,12 +71,91 @@ def test_a_faulty_table_is_refused_with_its_cause(text, message):
     [
         *("sst2_std", "SST2 (SD)", "sst2 ±", "sst2Stderr", "se_sst2", "sst2 95% CI", "sst2_max"),
         *("seed", "n", "Train time", "latency_ms", "Inference (ms)", "Energy [kWh]", "epochs"),
+        *("Std. dev.", "sst2_std_dev", "#Params (B)", "Average ⬆️", "Mean win rate", "Rank"),
     ],
 )
 def test_spreads_seeds_times_and_units_are_no_tasks(heading):
     board = read_board(table(f"model,sst2,{heading},se_news,rte (%)\nx,90,1,5,70\ny,88,9,5,69\n"))
     assert board.tasks == ("sst2", "se_news", "rte (%)") and heading in board.notes[-1]
-    assert read_board(Path("scores.csv"), [heading]).tasks == (heading,)
+    assert read_board(Path("scores.csv"), [heading], higher=[heading]).tasks == (heading,)
+
+
+def leader(cli, text, *options):
+    return ranked(cli, text, *options)["rows"][0]["model"]
+
+
+def suggested(cli, text, *options):
+    """The flags that each line of a refusal offers."""
+    said = cli("leaderboard", "--scores", table(text), *options, status=2).err
+    return [
+        shlex.split(line.partition("add: ")[2]) for line in said.splitlines() if "add: " in line
+    ]
+
+
+def two_models(heading, x="10", y="90"):
+    """x leads without the second column, and y with it."""
+    return f'model,a,"{heading}"\nx,61,"{x}"\ny,60,"{y}"\n'
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        *("MMLU (5 shots)", "GSM8K 8-shot", "ARC zero-shot", "Time Series QA", "Rank-1 accuracy"),
+        *("Win rate", "Score", "Arena score", "Model editing", "ARC (H)", "se_news", "95", "数学"),
+        *("mmlu_high_school_physics", "Standard English", "Test", "5-shot", "MMLU avg", ""),
+    ],
+)
+def test_a_task_is_read_whatever_words_its_name_has(heading):
+    assert [*content(two_models(heading))["y"][0].values()] == [60, 90]
+
+
+@pytest.mark.parametrize(
+    "heading", ["Size Estimation", "Mean IoU", "a_hi", "rte_std", "Ann's batch"]
+)
+def test_a_column_that_may_be_no_task_is_refused_with_a_flag_for_each_reading(cli, heading):
+    text = two_models(heading)
+    assert [leader(cli, text, *flags) for flags in suggested(cli, text)] == ["y", "x"]
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["{} (0.4)", "{}(±0.4)", "{} +/- 0.4", "{} [8.2, 91.0]", "**{}**", "{}†", "{}% (0.4%)"],
+)
+def test_a_score_is_read_without_its_spread_or_its_marks(form):
+    text = two_models("b", form.format(10.5), form.format(90.5))
+    assert content(text) == content(two_models("b", 10.5, 90.5))
+
+
+@pytest.mark.parametrize("form", ["{}/88.2", "{} pts", "F1: {}", "~{}", "\\textbf{{{}}}", "({})"])
+def test_a_column_of_scores_that_cannot_be_read_is_refused(form):
+    with pytest.raises(HardBenchError, match=r"line 2.*under b.*--task"):
+        content(two_models("b", form.format(10.5), form.format(90.5)))
+
+
+def test_the_user_says_which_way_is_better(cli):
+    text = "model,Perplexity\nx,12.5\ny,30\n"
+    lower, higher = suggested(cli, text)
+    assert (leader(cli, text, *lower), leader(cli, text, *higher)) == ("x", "y")
+    assert "not both" in cli("leaderboard", "--scores", table(text), *lower, *higher, status=2).err
+    assert leader(cli, text.replace("Perplexity", "WikiText ↓")) == "x"
+    assert leader(cli, two_models("WER ↑")) == "y"
+    assert leader(cli, two_models("b", 90, 10), "--lower-is-better", "B") == "y"
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["WER", "test_loss", "WikiPPL", "Top-1 error (%)", "RMSE", "FID50k", "word_perplexity"],
+)
+def test_a_score_that_may_be_a_cost_is_not_ranked_unasked(heading):
+    with pytest.raises(HardBenchError, match="--lower-is-better"):
+        content(two_models(heading))
+
+
+def test_chance_and_the_other_tables_go_the_same_way():
+    other = table("model,wer\nx,0.2\ny,0.3\n", "random.csv")
+    board = read_board(table("model,WER\nchance,90\nx,10\ny,40\n"), random=other, lower=["wer"])
+    assert board.chance == {"WER": -90}
+    assert [entry.scores["WER"] for entry in board.random] == pytest.approx([-20, -30])
 
 
 def test_a_model_does_not_win_on_its_deviations(cli):

@@ -127,6 +127,17 @@ def test_a_spreadsheets_spelling_and_a_class_without_rows_are_scored(submit):
     assert submit(rows, header="ID,Label,Prediction")["accuracy"] == 0.99
 
 
+@pytest.mark.parametrize(
+    "typo",
+    ["brid", "ibrd", "bord", "brd", "birrd", "birds", "b1rd", "bírd", "bird.", "a bird", "cta"],
+)
+def test_a_misspelt_label_is_refused_and_costs_no_try(submit, typo):
+    rows = [(at, ("bird", "cat")[at % 2]) for at in range(400)]
+    holdout = write("animals.csv", "id,label", rows)
+    assert typo in submit([(0, typo), *rows[1:]], holdout=holdout, status=2)
+    assert submit(rows, holdout=holdout)["tries"] == 1
+
+
 def test_many_rare_classes_without_rows_are_scored(submit):
     rows = [(name, f"class{at}") for at, (name, _) in enumerate(guesses()[:10])]
     assert submit(rows + guesses()[10:])["accuracy"] == 0.9
