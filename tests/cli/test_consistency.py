@@ -94,7 +94,7 @@ def test_a_name_that_is_no_task_is_explained(command, with_runs, cli):
 
 def test_the_leaderboard_takes_tasks_as_the_other_commands_do(with_runs, cli):
     everything = cli("leaderboard", "--json").out
-    for words in (("--task", "glue"), ("--tasks", "SST-2,sst2")):
+    for words in (("--task", "glue"), ("--task", "SST-2,sst2")):
         assert cli("leaderboard", *words, "--json").out == everything
 
 
