@@ -24,7 +24,8 @@ _OUTCOMES = {
 def export(
     task: Annotated[str, typer.Argument(metavar="TASK", help="A task, such as sst2.")],
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A .csv, .jsonl, .parquet or .xlsx to write.")
+        Path,
+        typer.Argument(metavar="FILE", help="A .csv, .tsv, .jsonl, .parquet or .xlsx file."),
     ],
     clean: Annotated[
         bool,

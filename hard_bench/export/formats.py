@@ -1,11 +1,13 @@
-"""Writing an export's table as CSV, JSON Lines, Parquet or a workbook."""
+"""Writing an export's table as CSV, TSV, JSON Lines, Parquet or a workbook."""
 
-import csv
 import json
 import math
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,14 @@ import pyarrow.parquet as pq
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.progress import counted, progress, say
 from hard_bench.records.files import replacing
+from hard_bench.records.own_source import Dialect
 from hard_bench.review import sheet_files
 from hard_bench.sources.files.table import cell_text, listed
 
-SUFFIXES = (".csv", ".jsonl", ".parquet", ".xlsx")
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _ROWS_AT_ONCE = 1000
+# Without the byte order mark, Excel reads a file in the system's old encoding.
+_FOR_SPREADSHEETS = Dialect(quoting="all", has_bom=True)
 
 
 def require_room(path: Path, rows: int) -> None:
@@ -41,13 +46,21 @@ def holds_bytes(column: pa.ChunkedArray) -> bool:
     return column.type in (pa.binary(), pa.large_binary())
 
 
+def name_is_taken(path: Path) -> HardBenchError:
+    return HardBenchError(f"{path} exists. Choose another name, or add --replace.")
+
+
 def write_table(
-    path: Path, table: pa.Table, class_names: Mapping[str, Sequence[str]], for_training: bool
+    path: Path,
+    table: pa.Table,
+    class_names: Mapping[str, Sequence[str]],
+    dialect: Dialect | None,
+    replace: bool,
 ) -> list[str]:
     """Writes the format that the path's ending names, and returns the columns that it has.
 
-    `class_names` has the columns that Parquet stores as class ids. A CSV that is `for_training`
-    has every text as it is, and any other is safe to open in a spreadsheet.
+    `class_names` has the columns that Parquet stores as class ids. A CSV in a `dialect` has every
+    text as it is, and any other is safe to open in a spreadsheet.
     """
     suffix = path.suffix.lower()
     if suffix != ".parquet":
@@ -60,13 +73,39 @@ def write_table(
         elif suffix == ".xlsx":
             widths = {name: _width(name, table[name]) for name in table.column_names}
             sheet_files.write_workbook(draft, widths, list(_lines(table)), {}, title="rows")
-        elif for_training:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file).writerows([table.column_names, *_lines(table)])
         else:
-            sheet_files.write_csv(draft, table.column_names, _lines(table), cut=False)
-    _tell_of_odd_cells(path, table, for_training)
+            _write_delimited(draft, table, dialect, is_tsv=suffix == ".tsv")
+        if not replace:
+            # A link takes the name in one step, and only if it is free. Some disks have no links.
+            with suppress(OSError):
+                path.hardlink_to(draft)
+            if os.path.lexists(path) and not path.samefile(draft):
+                raise name_is_taken(path)
+    _tell_of_odd_cells(path, table, is_exact=dialect is not None)
     return table.column_names
+
+
+def _write_delimited(path: Path, table: pa.Table, own: Dialect | None, is_tsv: bool) -> None:
+    dialect = own or _FOR_SPREADSHEETS
+    separator = "\t" if is_tsv else dialect.separator
+    # Python 3.11's `csv.writer` leaves a text's CR unquoted where lines end in LF.
+    special = {separator, "\r", "\n"} if dialect.quoting == "none" else {separator, *'\r\n"'}
+
+    def written(cell: object) -> str:
+        text = sheet_files.escaped(cell) if not own and isinstance(cell, str) else str(cell)
+        is_quoted = dialect.quoting == "all" or any(each in text for each in special)
+        return '"' + text.replace('"', '""') + '"' if is_quoted else text
+
+    try:
+        with path.open("w", encoding=dialect.encoding, newline="") as file:
+            file.write("\ufeff" if dialect.has_bom else "")
+            for cells in chain([table.column_names], _lines(table)):
+                file.write(separator.join(map(written, cells)) + dialect.line_end)
+    except UnicodeEncodeError as error:
+        raise HardBenchError(
+            f"Your file's encoding, {dialect.encoding}, has no {error.object[error.start]!r}. "
+            "Export to .jsonl, .parquet or .xlsx."
+        ) from error
 
 
 def _for_datasets(table: pa.Table, class_names: Mapping[str, Sequence[str]]) -> pa.Table:
@@ -148,7 +187,7 @@ def _width(name: str, column: pa.ChunkedArray) -> int:
     return min(max(len(str(cell)) for cell in (name, *column[:20].to_pylist())) + 2, 80)
 
 
-def _tell_of_odd_cells(path: Path, table: pa.Table, for_training: bool) -> None:
+def _tell_of_odd_cells(path: Path, table: pa.Table, is_exact: bool) -> None:
     """Says where a spreadsheet's rules have changed a text, or would misread one."""
     suffix, exact = path.suffix.lower(), ".jsonl or .parquet"
     is_odd: Callable[[str], bool]
@@ -158,13 +197,13 @@ def _tell_of_odd_cells(path: Path, table: pa.Table, for_training: bool) -> None:
             "{} had control characters, or more than the 32,767 characters that a workbook's cell "
             f"takes, and had to be changed. For the exact texts, export to {exact}."
         )
-    elif suffix == ".csv" and for_training:
+    elif suffix in (".csv", ".tsv") and is_exact:
         is_odd = sheet_files.looks_like_a_formula
         message = (
             "A spreadsheet would take {} for a formula, since a cleaned CSV has every text as it "
             "is. To open the rows in one, export to .xlsx."
         )
-    elif suffix == ".csv":
+    elif suffix in (".csv", ".tsv"):
         is_odd = sheet_files.needs_escaping
         message = (
             "{} got a leading ', so that a spreadsheet keeps it as text. "

@@ -16,10 +16,18 @@ from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.export.annotations import annotations, free_prefix
 from hard_bench.export.cleaning import CleaningCounts, clean
-from hard_bench.export.formats import SUFFIXES, holds_bytes, holds_images, require_room, write_table
+from hard_bench.export.formats import (
+    SUFFIXES,
+    holds_bytes,
+    holds_images,
+    name_is_taken,
+    require_room,
+    write_table,
+)
 from hard_bench.export.rows import ExportRows
 from hard_bench.kinds import kind_of, require_classes
 from hard_bench.progress import say
+from hard_bench.records.own_source import Dialect
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import open_source
 from hard_bench.sources.own.store import latest_revision
@@ -76,7 +84,8 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
         columns |= annotations(workspace, record, rows, options.suspects)
     table = pa.table(columns).filter(wanted)
     class_names = {names[position]: each for position, each in header.class_names.items()}
-    written = write_table(path, table, class_names, for_training=options.clean)
+    dialect = _own_dialect(rows, path) if options.clean else None
+    written = write_table(path, table, class_names, dialect, options.replace)
     return Exported(task.name, str(path), len(table), written, counts)
 
 
@@ -88,7 +97,15 @@ def _require_target(path: Path, replace: bool) -> None:
     if os.path.isdir(path):  # noqa: PTH112 (it never raises)
         raise HardBenchError(f"{path} is a folder. Choose another name.")
     if os.path.lexists(path) and not replace:
-        raise HardBenchError(f"{path} exists. Choose another name, or add --replace.")
+        raise name_is_taken(path)
+
+
+def _own_dialect(rows: ExportRows, path: Path) -> Dialect:
+    """How the user saved their file. Its tabs go into a .csv only if it was one."""
+    dialect, file = rows.original.header.dialect, rows.original.places["file"][0].as_py()
+    if dialect.separator == "\t" and path.suffix.lower() == ".csv" and ".csv" not in file.lower():
+        return dialect.model_copy(update={"separator": ",", "quoting": "minimal"})
+    return dialect
 
 
 def _warn_of_newer_import(workspace: Workspace, task: Task) -> None:

@@ -264,6 +264,55 @@ def test_text_stays_text_in_a_spreadsheet_and_exact_in_a_cleaned_csv(cli, worksp
     assert [list(row.values()) for row in read("clean.csv")] == rows
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding", "options"),
+    [
+        ("a.csv", "utf-8-sig", {"delimiter": ";"}),
+        ("a.csv", "cp1252", {"quoting": csv.QUOTE_ALL, "lineterminator": "\n"}),
+        ("a.csv", "utf-16", {"delimiter": "\t"}),
+        ("a.tsv", "utf-8", {"delimiter": "\t", "lineterminator": "\n"}),
+    ],
+)
+def test_a_cleaned_file_with_no_verdicts_has_the_bytes_that_the_user_saved(
+    cli, workspace, name, encoding, options
+):
+    rows = [[text, label, ""] for text, label in text_rows()]
+    rows[0][0], rows[1][0], rows[2][2] = "    a café; or two", 'one\r\n"two"', " a,\tb\r\n"
+    with Path(name).open("w", encoding=encoding, newline="") as file:
+        csv.writer(file, **options).writerows([("text", "label", "note"), *rows])
+    built(workspace, name)
+    cli("export", "a", f"clean-{name}", "--clean")
+    assert Path(f"clean-{name}").read_bytes() == Path(name).read_bytes()
+
+
+def test_a_tsv_without_quoting_stays_one_and_becomes_a_csv_with_commas(cli, workspace):
+    rows = [["text", "label"], ['"Yes," she said', "no"], *text_rows()]
+    path = write("a.tsv", "".join("\t".join(row) + "\n" for row in rows))
+    built(workspace, path)
+    cli("export", "a", "clean.tsv", "--clean")
+    assert Path("clean.tsv").read_bytes() == path.read_bytes()
+    cli("export", "a", "clean.csv", "--clean")
+    assert [list(row.values()) for row in read("clean.csv")] == rows[1:]
+    cli("export", "a", "all.tsv", "--no-suspects")
+    assert pd.read_csv("all.tsv", sep="\t").text.tolist() == [text for text, _ in rows[1:]]
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_of_two_exports_to_one_new_name_one_is_refused(cli, workspace, monkeypatch, has_links):
+    built(workspace, write_csv("notes.csv", text_rows()))
+    link = Path.hardlink_to
+
+    def after_the_other_export(path, draft):
+        path.write_text("the other export")
+        if not has_links:
+            raise PermissionError
+        link(path, draft)
+
+    monkeypatch.setattr(Path, "hardlink_to", after_the_other_export)
+    assert "--replace" in cli("export", "notes", "out.csv", "--clean", status=2).err
+    assert [path.read_text() for path in Path().glob("*out*")] == ["the other export"]
+
+
 def test_a_test_set_of_the_users_own_stays_out_of_the_cleaned_training_file(cli, workspace):
     train, test = text_rows(), [[label, text, "x"] for text, label in text_rows(10, seed=1)]
     train[-1][1] = test[0][0] = ""

@@ -2,6 +2,7 @@ import hashlib
 import io
 import pickle
 import tarfile
+import time
 
 import numpy as np
 import pyarrow as pa
@@ -82,7 +83,10 @@ def test_with_no_network_and_no_mirror_one_line_names_the_fix(cli, hub, monkeypa
 
     dead = f"http://127.0.0.1:{free_port()}"
     monkeypatch.setattr(constants, "ENDPOINT", dead)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", dead + "/{repo_id}/{filename}")
     monkeypatch.setattr(CIFAR10, "url", dead)
+    # The Hub's client waits between its tries.
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
     error = cli("build", name, status=2).err
     assert error.count("\n") == 1
     assert f"Cannot download {name}" in error and "set HARD_BENCH_" in error

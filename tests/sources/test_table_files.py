@@ -50,6 +50,11 @@ def workbook(name, **sheets):
     return Path(name)
 
 
+def ending_in(end):
+    return CLEAN.replace("\n", end).replace(f"two{end}", "two\n")
+
+
+DOUBLED = [(text.replace('"', '""'), label) for text, label in ROWS]
 SAVED = {
     "semicolons with a BOM.csv": "\ufeff" + delimited([HEADER, *ROWS], ";"),
     "tabs.csv": delimited([HEADER, *ROWS], "\t"),
@@ -59,8 +64,11 @@ SAVED = {
     "utf-16.csv": CLEAN.encode("utf-16"),
     "utf-16 unmarked.csv": CLEAN.encode("utf-16-be"),
     "utf-32.csv": CLEAN.encode("utf-32"),
-    "windows.csv": CLEAN.replace("\n", "\r\n").encode("cp1252"),
-    "old mac.csv": CLEAN.replace("\n", "\r"),
+    "windows.csv": ending_in("\r\n").encode("cp1252"),
+    "windows twice.csv": ending_in("\r\r\n"),
+    "old mac.csv": ending_in("\r"),
+    "spaced.csv": "".join(f'"{a}" , "{b}"\n' for a, b in [HEADER, *DOUBLED]),
+    "spaced after.csv": "text, label\n" + "".join(f'"{a}", "{b}"\n' for a, b in DOUBLED),
     "blank rows.csv": "\n" + CLEAN.replace("no\n", "no\n\n,\n  \n"),
     "title.csv": "Reviews, all of them\n# Exported: today\n,\n" + CLEAN,
     "padded header.csv": CLEAN.replace("text,label", " text , label ,,"),
@@ -73,6 +81,7 @@ SAVED = {
     "lines.txt": "\n".join(map(json.dumps, OBJECTS)),
     "wrapped.json": json.dumps({"version": 2, "data": OBJECTS}),
     "columns.json": json.dumps(FRAME.to_dict("list")),
+    "batches.jsonl": f"{json.dumps(OBJECTS[:2])}\n{json.dumps(OBJECTS[2:])}",
     "grid.json": json.dumps([HEADER, *ROWS]),
     **{f"pandas {o}.json": FRAME.to_json(orient=o) for o in ("columns", "index", "split")},
     "table.parquet": FRAME.to_parquet(),
@@ -86,23 +95,27 @@ def test_a_file_as_people_save_it_gives_the_clean_table(name):
     assert (table.header, table.rows) == (HEADER, ROWS)
 
 
-@PROPERTY
-@given(
-    texts=st.lists(
-        st.text('ab ,;|\t"\n#é', min_size=1).map(lambda text: f"{text.strip()}x"), min_size=4
-    ),
-    separator=st.sampled_from(",;\t|"),
-    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    label_first=st.booleans(),
-)
-def test_whatever_the_csv_module_writes_is_read_back(texts, separator, quoting, label_first):
-    if separator == "\t":
-        # A tab in every line of a cell looks just like rows between two stray quotes.
-        texts = [text.replace("\t", "") if "\n" in text else text for text in texts]
-    order = slice(None, None, -1 if label_first else 1)
-    rows = [HEADER[order], *((text, "pq"[i % 2])[order] for i, text in enumerate(texts))]
-    table = read_table(write("a.csv", delimited(rows, separator, quoting=quoting)), expect=HEADER)
-    assert [table.header, *table.rows] == rows
+def saved_by_csv(name, rows, **options):
+    with Path(name).open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, **options).writerows(rows)
+    return Path(name)
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("header", [HEADER, ("Story", "Team")])
+def test_whatever_the_csv_module_writes_is_read_as_it_reads_it(separator, header):
+    rng = random.Random(0)
+    pieces = [*'ab ,;|\t"\n\r#é\\\u2028', "\r\n", "    ", '\\"', ', "', f"{separator}p\n", '""']
+    for _ in range(150):
+        order = rng.choice([1, -1])
+        texts = [rng.choices(pieces, k=rng.randrange(8)) for _ in range(rng.randrange(4, 12))]
+        rows = [["".join(text), "pq"[i % 2]][::order] for i, text in enumerate(texts)]
+        quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+        path = saved_by_csv("a.csv", [header[::order], *rows], delimiter=separator, quoting=quoting)
+        with path.open(encoding="utf-8", newline="") as file:
+            expected = list(map(tuple, csv.reader(file, delimiter=separator, strict=True)))
+        table = read_table(path, expect=HEADER)
+        assert [table.header, *table.rows] == expected
 
 
 @PROPERTY
@@ -116,7 +129,7 @@ def test_any_bytes_give_a_table_or_one_error(content, json):
         assert all(len(row) == len(table.header) for row in table.rows)
 
 
-@pytest.mark.parametrize("later", ["the end", 'five inches, or 5"', '"Yes," she said', '"again'])
+@pytest.mark.parametrize("later", ["the end", '"Yes," she said', '"again'])
 @pytest.mark.parametrize("label_first", [False, True])
 def test_a_quote_that_never_closes_swallows_no_row(later, label_first):
     order = slice(None, None, -1 if label_first else 1)
@@ -129,15 +142,47 @@ PLAIN = [(f"a text of some length {i}", "ab"[i % 2]) for i in range(12)]
 
 
 @pytest.mark.parametrize("separator", ",;\t")
-@pytest.mark.parametrize("swallowed", [0, 4, 12])
-@pytest.mark.parametrize("order", [1, -1])
-def test_two_quotes_that_meet_by_chance_swallow_no_row(separator, swallowed, order):
-    rows = [('"opens', "a"), *PLAIN[:swallowed], ('5"', "b"), *PLAIN[swallowed:]]
-    rows = [row[::order] for row in rows]
-    text = "".join(separator.join(row) + "\n" for row in [HEADER[::order], *rows])
-    table = read_table(write("a.csv", text))
-    assert (table.rows, table.lines) == (rows, list(range(2, 16)))
-    assert table.notes == ('took a " that pairs with no other as text, on line 2',)
+@pytest.mark.parametrize("inside", [0, 4, 12])
+def test_a_quoted_cell_whose_lines_look_like_rows_is_one_cell(separator, inside):
+    lines = [("opens", "a"), *PLAIN[:inside], ("5",)]
+    rows = [("\n".join(map(separator.join, lines)), "b"), *PLAIN[inside:], ("last", "b")]
+    path = write("a.csv", delimited([HEADER, *rows], separator))
+    assert read_table(path, expect=HEADER).rows == rows
+    assert len(read_table(path, expect=HEADER, quoting="none").rows) == 15
+
+
+def test_cells_keep_their_spaces_and_line_ends():
+    rows = [("    return x", " a"), ("one\r\ntwo\rthree\n", "b"), ("\tend  ", "b"), *PLAIN]
+    paths = saved_by_csv("a.csv", [HEADER, *rows]), workbook("a.xlsx", Data=[HEADER, *rows])
+    for path in paths:
+        assert read_table(path, expect=HEADER).rows == rows
+    path = write("a.txt", "  one @a \r\n")
+    assert read_table(path, line_format="{text}@{label}").rows == [("  one ", "a")]
+
+
+@pytest.mark.parametrize(
+    ("lines", "as_csv"),
+    [
+        (['"Yes"\ta', 'he said "no"\tb'], [("Yes", "a"), ('he said "no"', "b")]),
+        (['a "b"\ta', '"one\ta', '5"\tb'], [('a "b"', "a"), ("one\ta\n5", "b")]),
+        (["one\ta", '"two\tb"'], [("one", "a"), ("two\tb", "")]),
+    ],
+)
+def test_quotes_that_can_be_read_in_two_ways_are_a_question(lines, as_csv):
+    path = write("a.tsv", "\n".join(["text\tlabel", *lines]))
+    with pytest.raises(HardBenchError, match=r"line \d .*--quoting csv.*--quoting none"):
+        read_table(path, expect=HEADER)
+    assert read_table(path, expect=HEADER, quoting="csv").rows == as_csv
+    as_text = [tuple(line.split("\t")) for line in lines]
+    assert read_table(path, expect=HEADER, quoting="none").rows == as_text
+
+
+def test_two_separators_that_both_fit_are_a_question():
+    text = "".join(f"{text}, sadly;{label}\n" for text, label in PLAIN)
+    with pytest.raises(HardBenchError, match="--separator ';' or --separator ,"):
+        read_table(write("a.csv", text))
+    assert read_table(Path("a.csv"), separator=";").values(1) == list("ab" * 6)
+    assert read_table(write("a.tsv", text.replace(";", "\t"))).values(1) == list("ab" * 6)
 
 
 @pytest.mark.parametrize(
@@ -205,7 +250,7 @@ def test_a_row_that_the_first_json_column_lacks_is_not_lost():
 
 
 def test_a_tsv_without_quoting_keeps_its_quotes():
-    rows = [('"Yes"', "a"), ('he said "no"', "b"), ('a "b" c', "a")]
+    rows = [('"Yes"', "a"), ('he said "no"', "b"), ('"a" b c', "a")]
     text = "".join("\t".join(row) + "\n" for row in [HEADER, *rows])
     assert read_table(write("a.tsv", text)).rows == rows
 
@@ -249,7 +294,7 @@ def test_another_script_is_not_taken_for_windows_1252(encoding):
     rows = [(text, "a") for text in SCRIPTS[encoding]]
     table = read_table(write("a.csv", delimited([HEADER, *rows]).encode(encoding)))
     assert table.rows == rows
-    assert "read as" in table.notes[0] and SCRIPTS[encoding][0][:4] in table.notes[0]
+    assert "Read as" in table.notes[0] and SCRIPTS[encoding][0][:4] in table.notes[0]
 
 
 @pytest.mark.parametrize("signs", ["１～３日", "Ａ－１", "①番"])
@@ -264,14 +309,15 @@ def test_windows_1252_with_a_single_accent_is_read(word):
     assert read_table(write("a.csv", delimited([HEADER, *rows]).encode("cp1252"))).rows == rows
 
 
-@pytest.mark.parametrize("texts", [["un café très réussi"] * 3, SCRIPTS["cp932"]])
-def test_the_one_line_that_spoils_a_utf_8_file_is_named(texts):
-    content = delimited([HEADER, *((text, "a") for text in texts)]).encode() + b"caf\xe9,a\n"
-    try:
-        (told,) = read_table(write("a.csv", content)).notes
-    except HardBenchError as error:
-        told = str(error)
-    assert "line 5 " in told and "--encoding" in told
+@pytest.mark.parametrize("texts", [["un café"], ["très réussi"] * 9, *SCRIPTS.values()])
+@pytest.mark.parametrize("stray", [b"caf\xe9", b"\xe2\x80", b"d\xe9j\xe0 \x92"])
+def test_the_one_line_that_spoils_a_utf_8_file_is_named(texts, stray):
+    table = delimited([HEADER, *((text, "a") for text in texts)]).encode() + stray + b",a\n"
+    with pytest.raises(HardBenchError, match=f"line {len(texts) + 2} "):
+        read_table(write("a.csv", table))
+    one_line = json.dumps(texts, ensure_ascii=False).encode()[:-2] + b" " + stray + b'"]'
+    with pytest.raises(HardBenchError, match="line 1 "):
+        read_table(write("a.json", one_line))
 
 
 @pytest.mark.parametrize("word", ["café", "don’t", "£5", "😀"])
@@ -317,6 +363,13 @@ def test_json_values_become_the_cells_of_a_csv():
     assert table.rows == [("3", "true", ""), ("", "\ufffd", "[1]")]
 
 
+@pytest.mark.parametrize("joint", ["{}\n{}\n{}\n", "[{},\n{},\n{}]"])
+def test_a_list_of_messages_is_one_row(joint):
+    chat = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "hello"}]
+    table = read_table(write("a.json", joint.format(*map(json.dumps, [chat, [], chat]))))
+    assert (table.header, table.typed[0]) == (("messages",), [chat, [], chat])
+
+
 def test_a_workbook_is_read_from_the_sheet_that_has_the_table():
     rows = [["Title"], [], HEADER, *ROWS, [7.0, "#N/A"]]
     path = workbook("a.xlsx", Notes=[["by", "me"], ["on", "Monday"]], Data=rows)
@@ -339,6 +392,8 @@ FAULTS = {
     "more on line 3": ("a.csv", "text,label\na,x\nb, and c,x\nd,x\ne,x\n"),
     "line 4, repeats the header in another order": ("a.csv", "p,q\na,x\nb,x\nq,p\nx,c\n"),
     "line 3 has bytes": ("a.csv", "\ufefftext,label\né é é,x\n".encode() + b"\xff,x\n"),
+    "line 3, has a cell that starts with a": ("a.csv", '"text","label"\n"a","x"\n"b","cut sho'),
+    "line 2, has a cell that starts": ("a.csv", 'text,label\n"open,x\n"a, b",x\n'),
     "from line 2 on": ("a.jsonl", '{"a": 1}\n{"a": \n'),
     "ends before its list": ("a.json", '[{"a": 1},'),
     "line 2, is not an object": ("a.jsonl", '{"a": 1}\n7'),

@@ -17,7 +17,7 @@ MOST_BYTES = 20_000_000
 _SUFFIXES = (".json", ".jsonl")
 _BLANK = re.compile(r"\s*")
 # As a set is copied out of a chat.
-_FENCED = re.compile(r"\s*```\w*(\n.*\n)```\s*", re.DOTALL)
+_FENCED = re.compile(r"\s*```\w*(\r?\n.*\n)```\s*", re.DOTALL)
 
 
 def export_sets(sets: Iterable[DiagnosticSet], folder: Path) -> list[Path]:
@@ -120,7 +120,7 @@ def _text(path: Path) -> str:
             "Keep a few thousand of its items."
         )
     try:
-        text, notes = decode_text(data, path)
+        text, _, notes = decode_text(data, path)
     except HardBenchError as error:
         raise HardBenchError(
             f"{path} is not text, or mixes encodings. Save it as JSON, in UTF-8."

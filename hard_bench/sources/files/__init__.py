@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files.arrow import ARROW_STARTS, read_arrow_table, read_parquet_table
+from hard_bench.sources.files.arrow import ARROW_STARTS, read_arrow
 from hard_bench.sources.files.delimited import read_delimited, read_lines
 from hard_bench.sources.files.excel import read_workbook
 from hard_bench.sources.files.json_rows import is_json, read_json
@@ -14,9 +14,9 @@ from hard_bench.sources.files.text import compression_of, decode_text, decompres
 
 __all__ = ["FileTable", "column_key", "read_table"]
 
-_ZIP, _PARQUET = b"PK\x03\x04", b"PAR1"
+_ZIP = b"PK\x03\x04"
 # As a table is copied out of a chat or a README.
-_FENCED = re.compile(r"```\w*\n(.*\n)```\s*", re.DOTALL)
+_FENCED = re.compile(r"```\w*(\r?\n.*\n)```\s*", re.DOTALL)
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected workbook. Save it as plain .xlsx or as CSV",
     b"%PDF": "a PDF. Save its table as CSV",
@@ -37,7 +37,7 @@ def read_table(
     """Reads a CSV, JSON, Excel, Parquet or Arrow file, whose content decides its format.
 
     `expect` names columns that help to find the header. A text file may be compressed, and its
-    `encoding` and its `separator` or `line_format` may be stated.
+    `encoding` may be stated, with its `separator` and `quoting` or else its `line_format`.
     """
     wanted = frozenset(map(column_key, expect))
     try:
@@ -48,25 +48,23 @@ def read_table(
                 return read_workbook(path, sheet, wanted)
             if sheet is not None:
                 raise HardBenchError(f"{path} is not an Excel workbook. Leave out --sheet.")
-            if start.startswith(_PARQUET):
-                return read_parquet_table(path)
             if start.startswith(ARROW_STARTS):
-                return read_arrow_table(path, start)
+                return read_arrow(path, start)
             compression = compression_of(start)
             data = decompress(path, compression) if compression else start + file.read()
     except OSError as error:
         raise HardBenchError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     is_tar = data.startswith((b"ustar\0", b"ustar  \0"), 257)
-    if is_tar or data.startswith((_ZIP, _PARQUET, *ARROW_STARTS)) or compression_of(data[:10]):
+    if is_tar or data.startswith((_ZIP, *ARROW_STARTS)) or compression_of(data[:10]):
         raise HardBenchError(f"{path} is an archive. Unpack it first.")
     for magic, fault in _UNREAD.items():
         if data.startswith(magic):
             raise HardBenchError(f"{path} is {fault}.")
-    text, notes = decode_text(data, path, encoding)
+    text, dialect, notes = decode_text(data, path, encoding)
     if fenced := _FENCED.fullmatch(text):
-        text = "\n" + fenced[1]
+        text = fenced[1]
     if is_json(text, unpacked_name(path)):
         return read_json(text, path, wanted).noting(*notes)
     if line_format is not None:
         return read_lines(text, path, line_format).noting(*notes)
-    return read_delimited(text, path, wanted, separator).noting(*notes)
+    return read_delimited(text, path, wanted, separator, quoting, dialect).noting(*notes)

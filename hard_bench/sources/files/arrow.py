@@ -10,40 +10,40 @@ import pyarrow.parquet as pq
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.sources.files.table import FileTable, cell_text, require_size, require_width
 
-# A stream, as `datasets` saves it, and a Feather file.
-ARROW_STARTS = (b"\xff\xff\xff\xff", b"ARROW1\0\0")
+# Parquet; a stream, as `datasets` saves it; and a Feather file.
+ARROW_STARTS = _PARQUET, _STREAM, _FEATHER = b"PAR1", b"\xff\xff\xff\xff", b"ARROW1\0\0"
 _IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\x00", b"MM\x00*")
 
 
-def read_parquet_table(path: Path) -> FileTable:
-    """Reads a Parquet file, unless it would unpack to more than the size limit."""
+def read_arrow(path: Path, start: bytes) -> FileTable:
+    """Reads a Parquet or Arrow file that begins with `start`, unless it unpacks past the limit."""
+    name = "Parquet" if start.startswith(_PARQUET) else "Arrow"
     try:
-        with pq.ParquetFile(path) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            require_size(sum(group.total_byte_size for group in groups), f"Unpacked, {path}")
-            return table_from_arrow(file.read(), path, path.parent)
+        table = _read_parquet(path) if name == "Parquet" else _read_stream(path, start)
+        return table_from_arrow(table, path, path.parent)
     except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
         raise HardBenchError(
-            f"{path} cannot be read as Parquet ({first_line(error)}). Replace it with a whole copy."
+            f"{path} cannot be read as {name} ({first_line(error)}). Replace it with a whole copy."
         ) from error
 
 
-def read_arrow_table(path: Path, start: bytes) -> FileTable:
-    """Reads an Arrow file that begins with `start`, and stops once it is past the size limit."""
-    try:
-        with pa.OSFile(str(path)) as file:
-            # A Feather file is a stream between a mark and an index.
-            file.seek(0 if start.startswith(ARROW_STARTS[0]) else len(ARROW_STARTS[1]))
-            reader, batches, size = pa.ipc.open_stream(file), [], 0
-            for batch in reader:
-                require_size(size := size + batch.get_total_buffer_size(), f"Unpacked, {path}")
-                batch.validate(full=True)
-                batches.append(batch)
-        return table_from_arrow(pa.Table.from_batches(batches, reader.schema), path, path.parent)
-    except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
-        raise HardBenchError(
-            f"{path} cannot be read as Arrow ({first_line(error)}). Replace it with a whole copy."
-        ) from error
+def _read_parquet(path: Path) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        require_size(sum(group.total_byte_size for group in groups), f"Unpacked, {path}")
+        return file.read()
+
+
+def _read_stream(path: Path, start: bytes) -> pa.Table:
+    with pa.OSFile(str(path)) as file:
+        # A Feather file is a stream between a mark and an index.
+        file.seek(0 if start.startswith(_STREAM) else len(_FEATHER))
+        reader, batches, size = pa.ipc.open_stream(file), [], 0
+        for batch in reader:
+            require_size(size := size + batch.get_total_buffer_size(), f"Unpacked, {path}")
+            batch.validate(full=True)
+            batches.append(batch)
+    return pa.Table.from_batches(batches, reader.schema)
 
 
 def table_from_arrow(table: pa.Table, path: Path, image_root: Path | None) -> FileTable:

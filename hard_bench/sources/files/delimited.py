@@ -1,199 +1,216 @@
-"""CSV and its kin."""
+"""CSV and its kin, and lines in a layout that the user states, such as `{text}@{label}`.
+
+A valid CSV file is read as Python's `csv` reads it. Another reading is tried only for a file that
+is not valid, and where two readings fit and differ, the user chooses.
+"""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import chain, islice, pairwise
+from itertools import dropwhile, islice
 from pathlib import Path
+from typing import Any
 
 from hard_bench.errors import HardBenchError
+from hard_bench.records.own_source import Dialect
 from hard_bench.sources.files.header import HEADER_WITHIN, table_from_grid
-from hard_bench.sources.files.table import MOST_BYTES, FileTable, column_key, listed, require_width
+from hard_bench.sources.files.table import MOST_BYTES, FileTable, column_key, listed
 
+# A row's first line, and its cells.
 Record = tuple[int, list[str]]
-_SEPARATORS = "\t;,|"
+_SEPARATORS = {"\t": "tab", ";": "';'", ",": ",", "|": "'|'"}
 _SAMPLE_RECORDS = 200
-_QUOTED = r' *"((?:[^"]++|"")*+)" *'
-_ESCAPED = re.compile(r'\\[\\"]')
+# `splitlines` would also break at characters that a text may hold.
+_LINE = re.compile(r"[^\r\n]*+(\r?\r?\n|\r)|[^\r\n]+")
+_LONE_RETURN = re.compile(r"\r(?!\r?\n)")
+# No decoded text holds this.
+_STAND_IN = "\ud800"
 # Excel writes this line, and obeys it.
-_STATED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_STATED = re.compile(r'"?sep=(.)"? *(?=[\r\n])', re.IGNORECASE)
 
 
-def read_delimited(text: str, path: Path, expect: frozenset[str], given: str | None) -> FileTable:
+def read_delimited(
+    text: str,
+    path: Path,
+    expect: frozenset[str],
+    separator: str | None,
+    quoting: str | None,
+    encoded: Dialect,
+) -> FileTable:
     """Reads CSV text with the given separator, or finds one. `expect` holds likely column keys."""
-    given = "\t" if given in ("\\t", "tab") else given
-    if given is not None and (len(given) != 1 or given in '"\r\n'):
+    separator = "\t" if separator in ("\\t", "tab") else separator
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
         raise HardBenchError(
             "--separator is one character other than a quote. For any other layout, describe a "
             "line, as in --line-format '{text} ::: {label}'."
         )
-    # `splitlines` would also break at characters that a text may hold.
-    lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
-    stated = _STATED.fullmatch(lines[0])
-    if stated:
-        lines[0] = "\n"
+    if stated := _STATED.match(text):
+        text, separator = text[stated.end() :], separator or stated[1]
+    tried = repr(separator) if separator else "commas, semicolons, tabs or |"
     # The limit belongs to the whole process, and `FileTable` has one that names the line.
     limit = csv.field_size_limit(MOST_BYTES)
     try:
-        separator = given or (stated[1] if stated else _find_separator(lines))
-        for _, cells in islice(_records(lines[:_SAMPLE_RECORDS], separator, []), 5):
-            require_width(sum(map(bool, cells)), str(path))
-        records, stray = _read(lines, separator)
-        if stray and '\\"' in text:
-            # Spark and MySQL write a quote inside a cell as \".
-            again = _read([_ESCAPED.sub(_doubled, line) for line in lines], separator)
-            records, stray = (records, stray) if again[1] else again
+        separator = separator or _find_separator(text, path, expect)
+        records, quotes = _read(text, path, separator, quoting)
     finally:
         csv.field_size_limit(limit)
-    fault = _layout_error(records, lines, path, expect, separator if given or stated else None)
+    fault = None
+    if line := _unsplit_line(records, expect):
+        fault = (
+            f"{path} does not split into the same columns on each line at {tried}. Line {line[0]} "
+            f"is: {listed([separator.join(line[1])])}. Save it as CSV, or tell `regenerate` its "
+            "separator, as in --separator @, or its layout, as in --line-format "
+            "'__label__{label} {text}'."
+        )
     try:
-        table = replace(table_from_grid(records, path, expect), layout_error=fault)
+        table = table_from_grid(records, path, expect)
     except HardBenchError as error:
         if fault:
             raise HardBenchError(fault) from error
         raise
-    if stray:
-        return table.noting(f'took a " that pairs with no other as text, on line {listed(stray)}')
-    return table
+    first = _LINE.match(text)
+    line_end = first[1][-2:] if first and first[1] else "\n"
+    found = {"separator": separator, "quoting": quotes, "line_end": line_end}
+    return replace(table, layout_error=fault, dialect=encoded.model_copy(update=found))
 
 
-def _layout_error(
-    records: Sequence[Record],
-    lines: Sequence[str],
-    path: Path,
-    expect: frozenset[str],
-    stated: str | None,
-) -> str | None:
-    """What to tell the user if there is no known header, and the lines do not split alike."""
-    filled = list(islice((each for each in records if "".join(each[1]).strip()), _SAMPLE_RECORDS))
-    top = (cells for _, cells in filled[:HEADER_WITHIN] if len(cells) > 1)
-    if not filled or any(column_key(cell) in expect for cells in top for cell in cells):
-        return None
-    widths = Counter(len(cells) for _, cells in filled)
-    if widths[1] <= len(filled) / 5 and max(widths.values()) > len(filled) / 2:
-        return None
-    tried = repr(stated) if stated else "commas, semicolons, tabs or |"
-    number = filled[len(filled) // 2][0]
-    return (
-        f"{path} does not split into the same columns on each line at {tried}. Line {number} is: "
-        f"{listed([lines[number - 1]])}. Save it as CSV, or tell `regenerate` its separator, as in "
-        "--separator @, or its layout, as in --line-format '__label__{label} {text}'."
+def _find_separator(text: str, path: Path, expect: frozenset[str]) -> str:
+    """The separator that gives the most rows of one width, and then the most expected names."""
+
+    def fit(separator: str) -> tuple[bool, float, int]:
+        sample = _sample(_records(text, separator, skipinitialspace=True))
+        widths = Counter(len(cells) for _, cells in sample if len(cells) > 1)
+        even = max(widths.values(), default=0)
+        # Rows that lack their last cells still speak for a separator, if less.
+        share = (even + widths.total()) / max(2 * len(sample), 1)
+        return even == len(sample), share, _expected_names(sample, expect)
+
+    fits = {each: fit(each) for each in _SEPARATORS if each in text}
+    best = [each for each in fits if fits[each] == max(fits.values())] or [","]
+    # Texts have a comma in each line often enough, but hardly ever a tab.
+    is_tsv = best[0] == "\t" and ".csv" not in path.name.lower()
+    if len(best) > 1 and fits[best[0]][1] > 0.9 and not is_tsv:
+        flags = " or ".join(f"--separator {_SEPARATORS[each]}" for each in best)
+        raise HardBenchError(
+            f"{path} splits into columns at {' and at '.join(map(repr, best))} alike. "
+            f"Give `regenerate` {flags}, or add a header to the file."
+        )
+    return best[0]
+
+
+def _read(text: str, path: Path, separator: str, quoting: str | None) -> tuple[list[Record], str]:
+    """The records, and which cells have quotes around them, as `Dialect.quoting` has it."""
+    if quoting == "none" or '"' not in text:
+        quotes = "none" if quoting == "none" else "minimal"
+        return _parse(text, separator, quoting=csv.QUOTE_NONE), quotes
+    try:
+        strict = _parse(text, separator, strict=True)
+    except csv.Error as error:
+        return _read_invalid(text, path, separator, quoting, line=error.args[0])
+    outside, is_even = _quoted_cell(separator).sub("", text), _is_even(strict)
+    quotes = "minimal" if outside.strip(f"{separator}\r\n") else "all"
+    if '"' not in outside and is_even:
+        return strict, quotes
+    # In `id, "text", label` a space is part of each separator, as the first row shows.
+    first = next((cells for _, cells in strict if len(cells) > 1), [])
+    is_spaced = not is_even or all(cell.startswith(" ") for cell in first[1:])
+    if '"' in outside and is_spaced and (spaced := _parse_spaced(text, separator)):
+        return spaced, "minimal"
+    plain = _parse(text, separator, quoting=csv.QUOTE_NONE)
+    if plain == strict:
+        return strict, "none"
+    if not quoting and _is_even(plain):
+        line = next(one[0] for one, other in zip(strict, plain, strict=False) if one != other)
+        raise HardBenchError(
+            f'{path} can be read in two ways from line {line} on. If a " at the start of a cell '
+            "encloses it, give `regenerate` --quoting csv. If it is part of the text, give "
+            "--quoting none. A spreadsheet's CSV leaves no such doubt."
+        )
+    return strict, quotes
+
+
+def _read_invalid(
+    text: str, path: Path, separator: str, quoting: str | None, line: int
+) -> tuple[list[Record], str]:
+    """Reads a file that `csv` refuses at `line`, if one other way of quoting fits all of it."""
+    # Spark and MySQL write a quote inside a cell as \".
+    doubled = re.sub(r'\\[\\"]', lambda found: found[0].replace('\\"', '""'), text)
+    if records := _parse_spaced(text, separator) or _parse_spaced(doubled, separator):
+        return records, "minimal"
+    plain = _parse(text, separator, quoting=csv.QUOTE_NONE)
+    enclosed = [cell[0] == cell[-1] == '"' for _, cells in plain for cell in cells if '"' in cell]
+    if not quoting and _is_even(plain) and sum(enclosed) < len(enclosed) / 2:
+        return plain, "none"
+    raise HardBenchError(
+        f'{path}, line {line}, has a cell that starts with a " and does not end with one. Put " '
+        'around the cell, and write a " inside it as "". If the file never encloses a cell in '
+        "quotes, give `regenerate` --quoting none."
     )
 
 
-def _doubled(escaped: re.Match[str]) -> str:
-    return escaped[0].replace('\\"', '""')
+def _parse_spaced(text: str, separator: str) -> list[Record]:
+    """The records without the spaces around quoted cells. Empty, if a quote is left over."""
+    cell = _quoted_cell(separator, spaces=" *")
+    return [] if '"' in cell.sub("", text) else _parse(cell.sub(r"\1", text), separator)
 
 
-def _find_separator(lines: Sequence[str]) -> str:
-    """The separator that gives the most rows of one width."""
-
-    def evenness(separator: str) -> tuple[float, int]:
-        stray: list[int] = []
-        records = islice(_records(lines[: 20 * _SAMPLE_RECORDS], separator, stray), _SAMPLE_RECORDS)
-        widths = [len(cells) for _, cells in records if "".join(cells).strip()]
-        width, rows = max(Counter(w for w in widths if w > 1).items(), key=_by_rows, default=(0, 0))
-        # Rows that lack their last cells still speak for a separator, if less.
-        split = sum(w > 1 for w in widths)
-        return (rows + split - len(stray) / 2) / max(len(widths), 1), width
-
-    present = [each for each in _SEPARATORS if any(each in line for line in lines[:100])]
-    return max(present, key=evenness, default=",")
+def _quoted_cell(separator: str, spaces: str = "") -> re.Pattern[str]:
+    other = rf"[^{re.escape(separator)}\r\n\ufeff]"
+    return re.compile(rf'(?<!{other}){spaces}("(?:[^"]++|"")*+"){spaces}(?!{other})')
 
 
-def _by_rows(width_and_rows: tuple[int, int]) -> tuple[int, int]:
-    return width_and_rows[::-1]
+def _parse(text: str, separator: str, **options: Any) -> list[Record]:
+    """All the records. Many writers leave a text's lone CR unquoted, where it must end no row."""
+    records = list(_records(text, separator, **options))
+    if "\n" in text and _LONE_RETURN.search(text) and not _is_even(records):
+        joined = list(_records(_LONE_RETURN.sub(_STAND_IN, text), separator, **options))
+        if _is_even(joined):
+            return [(n, [cell.replace(_STAND_IN, "\r") for cell in cells]) for n, cells in joined]
+    return records
 
 
-def _read(lines: Sequence[str], separator: str) -> tuple[list[Record], list[int]]:
-    """The records, and the lines that have a stray quote. Two that met by chance are parted."""
-    stray: list[int] = []
-    parsed = list(_records(lines, separator, stray))
-    starts = chain((start for start, _ in parsed), [len(lines) + 1])
-    blocks = {a: lines[a - 1 : b - 1] for a, b in pairwise(starts) if b > a + 1}
-    merged = _merged_rows(blocks, parsed, separator) if blocks else set()
-    records: list[Record] = []
-    for start, cells in parsed:
-        if start in merged:
-            rows = (_split_line(line[:-1], separator)[0] for line in blocks[start])
-            records += enumerate(rows, start)
-        else:
-            records.append((start, cells))
-    return records, sorted([*stray, *merged])
-
-
-def _merged_rows(
-    blocks: Mapping[int, Sequence[str]], parsed: Sequence[Record], separator: str
-) -> set[int]:
-    """Which records of several lines are really several rows."""
-    widths = Counter(len(cells) for _, cells in parsed if len(cells) > 1)
-    width = max(widths, key=widths.__getitem__, default=0)
-
-    @cache
-    def labels(column: int) -> set[str]:
-        values = {cells[column].strip() for _, cells in parsed if len(cells) == width} - {""}
-        return values if len(values) <= len(parsed) / 2 else set()
-
-    def are_rows(block: Sequence[str]) -> bool:
-        rows = [line.split(separator) for line in block if line.strip()]
-        whole = [[cell.strip() for cell in cells] for cells in rows if len(cells) == width]
-        if len(whole) < 2:
-            return False
-        # Prose has a comma in each line often enough, but a tab only as an indent.
-        is_telling = separator == "\t" or len(rows) > len(parsed)
-        if is_telling and sum(map(all, whole)) == len(rows):
-            return True
-        labelled = (sum(cells[i] in labels(i) for cells in whole) for i in range(width))
-        return any(count > len(rows) / 2 for count in labelled)
-
-    found = {start for start, block in blocks.items() if are_rows(block)}
-    # A program that quotes most such cells properly has quoted them all.
-    return found if 2 * len(found) >= len(blocks) else set()
-
-
-def _records(lines: Sequence[str], separator: str, stray: list[int]) -> Iterator[Record]:
-    """Each record with its line. Lines whose quotes do not pair up are added to `stray`."""
-    if separator == "\t" and _quotes_are_text(lines):
-        yield from ((n, line[:-1].split("\t")) for n, line in enumerate(lines, 1))
-        return
-    start = 0
-    while start < len(lines):
-        offset, rest = start, map(lines.__getitem__, range(start, len(lines)))
-        reader = csv.reader(rest, delimiter=separator, strict=True, skipinitialspace=True)
-        try:
-            for cells in reader:
-                yield start + 1, cells
-                start = offset + reader.line_num
-        except csv.Error:
-            cells, paired = _split_line(lines[start][:-1], separator)
-            start += 1
-            if not paired:
-                stray.append(start)
+def _records(text: str, separator: str, **options: Any) -> Iterator[Record]:
+    """What `csv` reads with these options. Its error holds the line where the bad record starts."""
+    start = 1
+    # Files that were joined end to end keep their byte order marks.
+    lines = (
+        line[0].lstrip("\ufeff") if number == start else line[0]
+        for number, line in enumerate(_LINE.finditer(text), 1)
+    )
+    reader = csv.reader(lines, delimiter=separator, **options)
+    try:
+        for cells in reader:
             yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(start) from error
 
 
-def _quotes_are_text(lines: Sequence[str]) -> bool:
-    """Whether this TSV was written with no quoting at all, so that `"Yes"` means just that."""
-    filled = [line[:-1] for line in lines if "\t" in line]
-    if len({line.count("\t") for line in filled}) > 1 or any(
-        '"' in line and "\t" not in line for line in lines
-    ):
-        return False
-    # A quoted cell that spans lines leaves an odd quote in each, so only even ones are evidence.
-    cells = [cell for line in filled if '"' in line for cell in line.split("\t") if '"' in cell]
-    quoted = sum(bool(re.fullmatch(_QUOTED, cell)) for cell in cells)
-    return sum(cell.count('"') % 2 == 0 for cell in cells) > 2 * quoted
+def _is_even(records: Sequence[Record]) -> bool:
+    """Whether all the rows below any title have the same number of cells."""
+    widths = (len(cells) for _, cells in records if any(map(str.strip, cells)))
+    return len(set(dropwhile(lambda width: width == 1, widths))) <= 1
 
 
-def _split_line(line: str, separator: str) -> tuple[list[str], bool]:
-    """One line as one row, and whether every quote that opens a cell also closes it."""
-    mark = re.escape(separator)
-    found = list(re.finditer(f"(?:{_QUOTED}|([^{mark}]*)){mark}", line + separator))
-    cells = [each[2] if each[1] is None else each[1].replace('""', '"') for each in found]
-    return cells, not any((each[2] or "").lstrip().startswith('"') for each in found)
+def _sample(records: Iterable[Record]) -> list[Record]:
+    return list(islice((each for each in records if "".join(each[1]).strip()), _SAMPLE_RECORDS))
+
+
+def _expected_names(sample: Sequence[Record], expect: frozenset[str]) -> int:
+    top = (cells for _, cells in sample[:HEADER_WITHIN] if len(cells) > 1)
+    return max((sum(column_key(cell) in expect for cell in cells) for cells in top), default=0)
+
+
+def _unsplit_line(records: Sequence[Record], expect: frozenset[str]) -> Record | None:
+    """A line to show the user if there is no known header, and the lines do not split alike."""
+    sample = _sample(records)
+    if not sample or _expected_names(sample, expect):
+        return None
+    widths = Counter(len(cells) for _, cells in sample)
+    is_table = widths[1] <= len(sample) / 5 and max(widths.values()) > len(sample) / 2
+    return None if is_table else sample[len(sample) // 2]
 
 
 def read_lines(text: str, path: Path, line_format: str) -> FileTable:
@@ -210,10 +227,10 @@ def read_lines(text: str, path: Path, line_format: str) -> FileTable:
         )
     free = names.index("text") if "text" in names else int(names[0] == "label")
     rows, numbers = [], []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r*\n\ufeff?" if "\n" in text else "\r", text), 1):
         if not line.strip():
             continue
-        cells = _cells(line.strip(" "), literals, free)
+        cells = _cells(line, literals, free)
         if cells is None:
             raise HardBenchError(
                 f"{path}, line {number}, does not fit the --line-format {line_format}: "
@@ -234,6 +251,9 @@ def read_lines(text: str, path: Path, line_format: str) -> FileTable:
 
 def _cells(line: str, literals: Sequence[str], free: int) -> tuple[str, ...] | None:
     """Cuts cells off both ends of a line, and leaves the rest to the cell at position `free`."""
+    # Spaces at an end of the line are kept only as part of that cell.
+    line = line.lstrip(" ") if literals[0] or free > 0 else line
+    line = line.rstrip(" ") if literals[-1] or free < len(literals) - 2 else line
     if not (line.startswith(literals[0]) and line.endswith(literals[-1])):
         return None
     rest = line.removeprefix(literals[0]).removesuffix(literals[-1])

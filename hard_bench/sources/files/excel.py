@@ -104,7 +104,4 @@ def _rows(sheet: Any, errors: list[int]) -> Iterator[tuple[int, list[Any]]]:
         if any(cell.data_type == "e" for cell in row):
             errors.append(number)
         values = [None if cell.data_type == "e" else cell.value for cell in row]
-        yield (
-            number,
-            [unescape(v).replace("\r\n", "\n") if isinstance(v, str) else v for v in values],
-        )
+        yield number, [unescape(v) if isinstance(v, str) else v for v in values]

@@ -32,7 +32,7 @@ def table_from_grid(
             blank.append(line)
     if not filled:
         raise HardBenchError(f"{path} is empty. Give a table with a header and rows.")
-    start, has_header = find_start([cells for _, cells in filled[:_SAMPLE_ROWS]], expect)
+    start, has_header = _find_start([cells for _, cells in filled[:_SAMPLE_ROWS]], expect)
     first_line, first = filled[start]
     names = [" ".join(cell.split()) if has_header else "" for cell in first]
     body = filled[start + has_header :]
@@ -68,10 +68,10 @@ def _without_repeats(
     header: Cells, body: Sequence[tuple[int, Cells]], place: str
 ) -> Iterator[tuple[int, Cells]]:
     """The rows without the further headers that tables keep when they are joined end to end."""
-    names = folded(header)
+    names = _folded(header)
     openings = {*names, ""}
     for line, cells in body:
-        own = folded(cells) if cells[0].strip().casefold() in openings else ()
+        own = _folded(cells) if cells[0].strip().casefold() in openings else ()
         if own == names:
             continue
         if sorted(own) == sorted(names) and sum(map(bool, names)) > 1:
@@ -108,15 +108,12 @@ def _fit(cells: Cells, width: int) -> tuple[str, ...]:
     return (*cells[:width], *[""] * (width - len(cells)))
 
 
-def folded(cells: Cells) -> tuple[str, ...]:
+def _folded(cells: Cells) -> tuple[str, ...]:
     """A row for comparing: without case, spaces around cells, or empty cells at the end."""
-    plain = [cell.strip().casefold() for cell in cells]
-    while plain and not plain[-1]:
-        plain.pop()
-    return tuple(plain)
+    return tuple(cell.strip().casefold() for cell in cells[: _extent(cells)])
 
 
-def find_start(rows: Sequence[Cells], expect: frozenset[str]) -> tuple[int, bool]:
+def _find_start(rows: Sequence[Cells], expect: frozenset[str]) -> tuple[int, bool]:
     """The table's first row among `rows`, none of which is blank, and whether it is a header.
 
     A header's names do not come again further down their columns, and a row's label does.
@@ -129,7 +126,7 @@ def find_start(rows: Sequence[Cells], expect: frozenset[str]) -> tuple[int, bool
     usual = sorted(sizes)[len(sizes) // 2]
     full = [i for i in range(len(top)) if sizes[i] > usual / 2]
     # A title may be a column's name, and a header may come twice.
-    distinct = {folded(row): row for row, n in zip(rows, sizes, strict=True) if n > usual / 2}
+    distinct = {_folded(row): row for row, n in zip(rows, sizes, strict=True) if n > usual / 2}
     uses = Counter(pair for row in distinct.values() for pair in enumerate(row))
     repeated = [
         {i for i, cell in enumerate(row) if cell.strip() and uses[i, cell] > 1} for row in top

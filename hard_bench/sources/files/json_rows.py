@@ -19,8 +19,10 @@ from hard_bench.sources.files.table import (
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _OPENING = re.compile(r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*\{)')
-_BETWEEN = re.compile(r"[\s,]*")
+_BETWEEN = re.compile(r"[\s,\ufeff]*")
+# Its items are read one by one, for their lines. A list on each line is a row, and stays whole.
 _ARRAY_OF_OBJECTS = re.compile(r"\s*\[(?=\s*\{)")
+_LIST_PER_LINE = re.compile(r"\s*\[.*\][ \t\r]*\n\s*\[")
 # Python refuses to turn a very long run of digits into a number, and no cell needs one.
 _DECODER = json.JSONDecoder(strict=False, parse_int=lambda s: int(s) if len(s) < 100 else s)
 
@@ -34,6 +36,7 @@ def read_json(text: str, path: Path, expect: frozenset[str]) -> FileTable:
     items, unit = list(_values(text, path)), "line"
     if len(items) == 1 and not _ARRAY_OF_OBJECTS.match(text):
         items, unit = list(enumerate(_unwrap(items[0][1], path), 1)), "item"
+    items = _without_lists_of_objects(items)
     if not items:
         raise HardBenchError(f"{path} is empty. Give a list of objects, one for each row.")
     if all(isinstance(item, list) for _, item in items):
@@ -57,7 +60,7 @@ def read_json(text: str, path: Path, expect: frozenset[str]) -> FileTable:
 
 def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """The values that follow one another in the text, or in its one array, with their lines."""
-    array = _ARRAY_OF_OBJECTS.match(text)
+    array = None if _LIST_PER_LINE.match(text) else _ARRAY_OF_OBJECTS.match(text)
     position, counted_to, line = array.end() if array else 0, 0, 1
     while (position := _BETWEEN.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         if array and text[position] == "]":
@@ -106,15 +109,28 @@ def _unwrap(value: Any, path: Path) -> list[Any]:
     if lists:
         return value[lists[0]]
     parts = list(value.values())
-    if parts and all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
-        return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
     if parts and all(isinstance(part, dict) for part in parts):
-        # Either columns of rows or rows of columns. A table has more rows than columns.
-        if len(parts[0]) <= len(parts):
+        # Rows of columns, unless the inner keys are row numbers or outnumber the outer ones.
+        if len(parts[0]) <= len(parts) and not all(map(str.isdigit, parts[0])):
             return parts
-        rows = dict.fromkeys(row for part in parts for row in part)
-        return [{name: part.get(row) for name, part in value.items()} for row in rows]
-    return [value]
+    elif not all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
+        return [value]
+    import pandas as pd
+
+    frame = pd.DataFrame(value, dtype=object)
+    return frame.where(frame.notna(), None).to_dict("records")
+
+
+def _without_lists_of_objects(items: list[tuple[int, Any]]) -> list[tuple[int, Any]]:
+    """Where each item is a list of objects, it is one chat, or else a batch of rows."""
+    if not all(isinstance(item, list) for _, item in items):
+        return items
+    inner = [(number, each) for number, item in items for each in item]
+    if not all(isinstance(each, dict) for _, each in inner):
+        return items
+    if any({"role", "content"} <= set(each) or {"from", "value"} <= set(each) for _, each in inner):
+        return [(number, {"messages": item}) for number, item in items]
+    return inner
 
 
 def _flatten(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -87,8 +87,11 @@ class FileTable:
 
     def __post_init__(self) -> None:
         for index, row in enumerate(self.rows):
-            if sum(map(len, row)) > MOST_CELL_CHARACTERS:
-                require_cell(max(map(len, row)), self.where(index))
+            if max(map(len, row), default=0) > MOST_CELL_CHARACTERS:
+                raise HardBenchError(
+                    f"{self.where(index)} has a cell of more than the limit of "
+                    f"{MOST_CELL_CHARACTERS:,} characters. Shorten it, or remove the row."
+                )
 
     def find(self, *names: str) -> int | None:
         """The position of the first of these columns that the table has."""
@@ -151,12 +154,4 @@ def require_width(columns: int, what: str) -> None:
         raise HardBenchError(
             f"{what} has more than the limit of {MOST_COLUMNS:,} columns. "
             "Save it with one row for each example, and only the columns that you need."
-        )
-
-
-def require_cell(characters: int, where: str) -> None:
-    if characters > MOST_CELL_CHARACTERS:
-        raise HardBenchError(
-            f"{where} has a cell of more than the limit of {MOST_CELL_CHARACTERS:,} characters. "
-            "Shorten it, or remove the row."
         )

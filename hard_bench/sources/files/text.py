@@ -1,12 +1,15 @@
 """From a text file to its text, however it was compressed and encoded."""
 
+import logging
 import lzma
 import re
 from pathlib import Path
 
 import pyarrow as pa
+from bs4 import UnicodeDammit
 
 from hard_bench.errors import HardBenchError, first_line
+from hard_bench.records.own_source import Dialect
 from hard_bench.sources.files.table import require_size
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4")
@@ -18,15 +21,16 @@ _STARTS = {
     "lz4": rb"\x04\x22\x4d\x18",
 }
 _CHUNK_BYTES = 1 << 24
-# chardet takes about 30 seconds a megabyte, so it reads from the first block that is not UTF-8.
-_BLOCK_BYTES = 1 << 12
-_SAMPLE_BYTES = 1 << 16
 _FIX = "save it as UTF-8, or give `regenerate` its --encoding"
-# Windows saves its own form of Shift JIS, in which the same bytes are ～ and －, not 〜 and −.
-_AS_WINDOWS_SAVES = {"shift_jis": "cp932"}
-_ENDS_IN_RETURN = re.compile(r"[^\r\n]*+\r")
 _ACCENTED = re.compile(r"\w{0,12}[^\x00-\x7f]\w{0,12}")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+# It would say that it replaced bytes, in files that are refused here.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
+
+
+class _Decoder(UnicodeDammit):
+    # Windows saves its own form of Shift JIS, in which the same bytes are ～ and －, not 〜 and −.
+    CHARSET_ALIASES = {**UnicodeDammit.CHARSET_ALIASES, "SHIFT_JIS": "cp932"}
 
 
 def compression_of(start: bytes) -> str | None:
@@ -43,7 +47,7 @@ def decompress(path: Path, compression: str) -> bytes:
     """The file's content. Reading stops as soon as it is past the size limit."""
     chunks, size = [], 0
     try:
-        # pyarrow has no codec for xz.
+        # pyarrow has no codec for xz. fsspec has none for zstd or lz4 without further packages.
         with lzma.open(path) if compression == "xz" else pa.input_stream(path, compression) as file:
             while chunk := file.read(_CHUNK_BYTES):
                 require_size(size := size + len(chunk), f"Unpacked, {path}")
@@ -55,16 +59,16 @@ def decompress(path: Path, compression: str) -> bytes:
     return b"".join(chunks)
 
 
-def decode_text(data: bytes, path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
-    """The text with each line's end as a line feed, and a note if the encoding was a guess."""
-    name, line = (encoding, None) if encoding else _encoding_of(data)
-    is_guess = line and not name.startswith("utf")
+def decode_text(
+    data: bytes, path: Path, encoding: str | None = None
+) -> tuple[str, Dialect, list[str]]:
+    """The exact text, how it was encoded, and a note if that was a guess."""
+    name = encoding or _encoding_of(data)
     try:
-        start = data[:_BLOCK_BYTES].decode(name, "replace")
+        start = data[:4096].decode(name, "replace")
         if len(_CONTROL.findall(start)) > max(len(start) // 25, 2):
             raise HardBenchError(
-                f"{path} is not text in a known encoding, an Excel workbook or Parquet. "
-                "Save it as CSV in UTF-8."
+                f"{path} is not text, an Excel workbook or Parquet. If it is text, {_FIX}."
             )
         text = data.decode(name)
     except LookupError as error:
@@ -72,41 +76,28 @@ def decode_text(data: bytes, path: Path, encoding: str | None = None) -> tuple[s
             f"There is no encoding {name!r}. Give --encoding a name such as utf-8 or cp1252."
         ) from error
     except UnicodeDecodeError as error:
-        tried = f"{path} was read as {name}, but line {_line_of(error)} has bytes that are not"
-        if is_guess:
-            tried = f"{path} is not {name}, and its line {line} is not UTF-8"
-        raise HardBenchError(f"{tried}. Correct that line, or {_FIX}.") from error
+        line = error.object[: error.start].count(b"\n") + 1
+        raise HardBenchError(
+            f"{path} was read as {name}, but line {line} has bytes that are not. Correct that "
+            f"line. If the whole file has another encoding, {_FIX}."
+        ) from error
     notes = []
-    if is_guess and (word := _ACCENTED.search(text)):
-        outcome = f'read as {name}, which gives "{word[0]}"'
-        notes.append(f"line {line} is not UTF-8, so the file was {outcome} (if wrong, {_FIX})")
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n")
-    # Where lines end otherwise, a lone CR is part of a text. Many writers leave it unquoted.
-    if _ENDS_IN_RETURN.match(text):
-        text = text.replace("\r", "\n")
-    # Files that were joined end to end keep their marks.
-    return text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a"), notes
+    if not encoding and not name.startswith("utf") and (word := _ACCENTED.search(text)):
+        notes.append(f'is not UTF-8. Read as {name}, it has "{word[0]}" (if wrong, {_FIX})')
+    dialect = Dialect(encoding=name, has_bom=text.startswith("\ufeff"))
+    return text.lstrip("\ufeff").removesuffix("\x1a"), dialect, notes
 
 
-def _encoding_of(data: bytes) -> tuple[str, int | None]:
-    """UTF-8 where the bytes are that. Otherwise chardet's answer, and the first line that is not.
-
-    lm-eval's dependencies hold chardet below 7, which takes UTF-8 with one accent for Windows-1250.
-    """
-    try:
-        data.decode()
-        start, line = data.find(b"\0", 0, 2), 1  # UTF-16 without its mark can be valid UTF-8.
-    except UnicodeDecodeError as error:
-        start, line = error.start, _line_of(error)
-    if start < 0:
-        return "utf-8", None
-    import chardet
-
-    sample = data[start - start % _BLOCK_BYTES :][:_SAMPLE_BYTES]
-    # It has no answer for a few accents in a short file. Windows-1252 is then the likeliest.
-    name = (chardet.detect(sample)["encoding"] or "cp1252").lower()
-    return _AS_WINDOWS_SAVES.get(name, name), line
+def _encoding_of(data: bytes) -> str:
+    """Beautiful Soup's answer: the byte order mark's encoding, UTF-8, or else chardet's guess."""
+    # UTF-16 of plain letters is valid UTF-8 too, with a zero beside each.
+    found = _Decoder(data, user_encodings=[] if b"\0" in data[:2] else ["utf-8"])
+    name = found.detector.sniffed_encoding or found.original_encoding or "utf-8"
+    # A guess for a damaged UTF-8 file would garble its sound lines, so it is refused as UTF-8.
+    return "utf-8" if not name.startswith("utf") and _is_partly_utf8(data) else name
 
 
-def _line_of(error: UnicodeDecodeError) -> int:
-    return error.object[: error.start].count(b"\n") + 1
+def _is_partly_utf8(data: bytes) -> bool:
+    """Whether more of its runs of non-ASCII bytes are valid UTF-8 than chance would give."""
+    runs = re.findall(rb"[\x80-\xff]+", data)
+    return sum("\ufffd" not in run.decode(errors="replace") for run in runs) > len(runs) / 5
