@@ -15,7 +15,7 @@ from training import RECIPE, weights, with_trainer
 
 from gpu_checks.bench import Bench, texts
 from gpu_checks.figures import Figures, Results, attempt, update_figures
-from hard_bench.scoring.precision import exact_float32
+from hard_bench.scoring.batch import exact_float32
 from hard_bench.training.batches import all_sent
 from hard_bench.training.loop import Job, fit
 from hard_bench.training.memory import is_out_of_memory

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.scoring.precision import without_autocast
+from hard_bench.scoring.batch import without_autocast
 
 _NO_TOKEN = -1
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from hard_bench.catalog import TaskInfo
 from hard_bench.errors import HardBenchError
-from hard_bench.metrics.summary import measure
+from hard_bench.metrics import measure
 
 # One question's label, and the probability given to each label.
 Answer = tuple[int, list[float]]

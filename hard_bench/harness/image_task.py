@@ -12,7 +12,7 @@ from hard_bench.harness.stamp import STAMP_KEY
 from hard_bench.harness.task_data import read_data
 from hard_bench.harness.variants import refuse_variants, worded
 from hard_bench.kinds import kind_of
-from hard_bench.metrics.summary import measure
+from hard_bench.metrics import measure
 
 # Where the harness's multimodal back ends put an image.
 _PLACEHOLDER = "<image>"

@@ -24,8 +24,7 @@ from hard_bench.regenerate.own_data import require_readable, warn_if_unlearned
 from hard_bench.regenerate.predictor_settings import PredictorSettings
 from hard_bench.regenerate.score_rows import Scoring, score_rows
 from hard_bench.scoring import Scorer
-from hard_bench.scoring.difficulty import FROM_LOGITS
-from hard_bench.scoring.dynamics import Dynamics
+from hard_bench.scoring.difficulty import FROM_LOGITS, Dynamics
 from hard_bench.selection.per_label import Ints, hardest_per_label, overlap, require_numbers
 from hard_bench.sources import Source
 from hard_bench.training.loop import Job, fit

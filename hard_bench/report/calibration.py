@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hard_bench.metrics.calibration import equal_count_bins
+from hard_bench.metrics import equal_count_bins
 from hard_bench.stats.comparison import Comparison
 from hard_bench.stats.gap import Floats
 from hard_bench.stats.intervals import DRAWS, Figure, Resampler, Sampled, estimate, figures

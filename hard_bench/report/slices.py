@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hard_bench.metrics.calibration import equal_count_bins
+from hard_bench.metrics import equal_count_bins
 from hard_bench.stats.comparison import Comparison
 from hard_bench.stats.intervals import Figure, mean_figures
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hard_bench.scoring.site import Rules, Site
+from hard_bench.scoring.terms import Rules, Site
 
 
 def elementwise(site: Site, *operands: Any, **options: Any) -> Tensor | None:

@@ -8,8 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hard_bench.scoring.batch import at_least_float32
-from hard_bench.scoring.site import Rules, Site
-from hard_bench.scoring.terms import GradientTerm, row_squares
+from hard_bench.scoring.terms import GradientTerm, Rules, Site, row_squares
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ from hard_bench.causal_lm.vocabulary import ChunkedSoftmax, token_log_probs
 from hard_bench.scoring import kernels
 from hard_bench.scoring.batch import at_least_float32
 from hard_bench.scoring.linear import Outer
-from hard_bench.scoring.site import Memo, Rules, Site, Use
-from hard_bench.scoring.terms import Dense, alike
+from hard_bench.scoring.terms import Dense, Memo, Rules, Site, Use, alike
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,16 @@ from torch.nn import functional
 
 from hard_bench.scoring import kernels
 from hard_bench.scoring.batch import at_least_float32
-from hard_bench.scoring.site import Memo, Rules, Site, Use
-from hard_bench.scoring.terms import GradientTerm, alike, in_chunks, row_squares
+from hard_bench.scoring.terms import (
+    GradientTerm,
+    Memo,
+    Rules,
+    Site,
+    Use,
+    alike,
+    in_chunks,
+    row_squares,
+)
 
 # A Gram matrix is symmetric, so a CPU makes only its lower half, in strips of this many columns.
 _STRIP = 64

@@ -17,7 +17,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 
 from hard_bench.scoring import kernels
 from hard_bench.scoring.linear import Outer
-from hard_bench.scoring.site import Rules, Site, Use
+from hard_bench.scoring.terms import Rules, Site, Use
 
 
 @contextmanager

@@ -12,8 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hard_bench.scoring.batch import at_least_float32
-from hard_bench.scoring.site import Rules, Site, Use
-from hard_bench.scoring.terms import GradientTerm
+from hard_bench.scoring.terms import GradientTerm, Rules, Site, Use
 
 
 def layer_norm(

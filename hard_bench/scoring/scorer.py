@@ -3,19 +3,19 @@
 import warnings
 from collections.abc import Mapping, Sequence
 
+import torch
 from torch import Tensor, nn
 
 from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
-from hard_bench.scoring import checks
 from hard_bench.scoring.batch import (
     Batch,
     BatchScores,
     as_scores,
     device_of,
     evaluating,
+    require_precision,
     scored_parameters,
 )
-from hard_bench.scoring.precision import require_precision
 from hard_bench.scoring.reference import one_at_a_time
 from hard_bench.scoring.survey import Axes, Step, survey
 from hard_bench.scoring.sweep import Sweep, sweep
@@ -70,8 +70,8 @@ class Scorer:
 
     def _with_checks(self, batch: Batch) -> BatchScores:
         """Score a batch that takes a new path through the model, and learn that path."""
-        probed = checks.spread_rows(len(batch), _PROBED_ROWS)
-        rows = checks.spread_rows(len(batch), _COMPARED_ROWS)
+        probed = _spread_rows(len(batch), _PROBED_ROWS)
+        rows = _spread_rows(len(batch), _COMPARED_ROWS)
         # The plain runs come first, so that a fault of the model's own is raised as it is.
         expected = self._slowly(batch.take(rows))
         try:
@@ -89,7 +89,7 @@ class Scorer:
         lost |= result.missed
         fast = self._fast - lost
         scores = self._completed(batch, result, fast)
-        if not checks.agree(scores, rows, expected, checks.rounding_of(result.logits)):
+        if not _agree(scores, rows, expected, _rounding_of(result.logits)):
             return self._give_up(
                 batch,
                 "Examples score differently in a batch than alone under plain autograd "
@@ -104,10 +104,10 @@ class Scorer:
     def _probe(self, batch: Batch) -> tuple[Sweep, set[Tensor]]:
         """Learn where the examples are, sweep, and find the parameters that the rules get wrong."""
         self._axes |= survey(self._model, batch)
-        weights = checks.probe_weights(len(batch), batch.labels.device)
+        weights = _probe_weights(len(batch), batch.labels.device)
         plain = sweep(self._model, batch, self._fast, self._axes)
         weighted = sweep(self._model, batch, self._fast, self._axes, weights)
-        moved = checks.misattributed(plain, weighted, checks.rounding_of(plain.logits))
+        moved = _misattributed(plain, weighted, _rounding_of(plain.logits))
         return plain, plain.missed | moved
 
     def _completed(self, batch: Batch, result: Sweep, fast: set[Tensor]) -> BatchScores:
@@ -139,3 +139,48 @@ class Scorer:
             "That part is computed one example at a time: exact, but slower."
         )
         warnings.warn(message, HardBenchWarning, stacklevel=4)
+
+
+def _spread_rows(examples: int, count: int) -> list[int]:
+    """Up to `count` rows, evenly from the first to the last."""
+    return sorted({(examples - 1) * place // (count - 1) for place in range(count)})
+
+
+def _probe_weights(examples: int, device: torch.device) -> Tensor:
+    """A weight for each example's loss, to show whether gradients are credited rightly.
+
+    Powers of two, which scale a float without rounding it. Neighbours never get the same.
+    """
+    return 2.0 ** (torch.arange(examples, device=device) % 7)
+
+
+def _misattributed(plain: Sweep, weighted: Sweep, rounding: float) -> set[Tensor]:
+    """The parameters whose norms moved when the examples' losses were weighted."""
+    if [id(each) for each in plain.parameters] != [id(each) for each in weighted.parameters]:
+        return {*plain.parameters, *weighted.parameters}
+    # Against the example's whole norm, since one parameter's gradient may be nothing but noise.
+    allowed = rounding / 10 * plain.squares.sum(0)
+    moved = ((plain.squares - weighted.squares).abs() > allowed).any(1).tolist()
+    return {parameter for parameter, wrong in zip(plain.parameters, moved, strict=True) if wrong}
+
+
+def _agree(fast: BatchScores, rows: list[int], slow: BatchScores, rounding: float) -> bool:
+    """Whether these rows of the batch scored as they do alone."""
+    norms = fast.gradnorm[rows]
+    if (norms.isfinite() != slow.gradnorm.isfinite()).any():
+        return False
+    drift = (fast.logits[rows] - slow.logits).abs().amax(1)
+    # The lowest float marks a choice that the row lacks.
+    sizes = slow.logits.abs().masked_fill(slow.logits == torch.finfo(slow.logits.dtype).min, 0)
+    if (drift > 3 * rounding * sizes.amax(1).clamp(min=1)).any():
+        return False
+    # An easy example's gradient is proportional to exp(-margin), so it inherits the logits' noise.
+    error = (norms - slow.gradnorm).abs() / (slow.gradnorm + 1e-9) - 2 * drift
+    # Rounding can tip a ReLU over its kink, so one row is allowed to be further out than the rest.
+    return not ((error > 10 * rounding).sum() > 1 or (error > 300 * rounding).any())
+
+
+def _rounding_of(logits: Tensor) -> float:
+    """The relative difference that rounding alone may cause."""
+    is_rounded = logits.dtype.itemsize < 4 or torch.is_autocast_enabled(logits.device.type)
+    return 2e-2 if is_rounded else 1e-4

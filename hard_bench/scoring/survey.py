@@ -4,15 +4,16 @@ A shape cannot tell: a length may equal B by chance. So the model runs on B exam
 and the axis that grows in step is the batch's.
 """
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from hard_bench.scoring import attention
 from hard_bench.scoring.batch import Batch
 from hard_bench.scoring.lora import fused_adapters
 
@@ -89,9 +90,9 @@ class _Shapes(TorchFunctionMode):
         self, func: Any, types: Any, args: Any = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        if attention.is_closed(func, args, kwargs):
+        if is_closed_attention(func, args, kwargs):
             with self:
-                return attention.opened(*args, **kwargs)
+                return opened_attention(*args, **kwargs)
         self.step = next_step(self.step, func, args)
         result = func(*args, **kwargs)
         self.shapes[self.step] = [() if x.is_nested else x.shape for x in tensors_in(result)]
@@ -125,3 +126,44 @@ def _axis(
     sizes = enumerate(zip(before[0], after[0], strict=True))
     (axis, old, new), *others = [(axis, old, new) for axis, (old, new) in sizes if old != new]
     return axis if not others and old * (examples + 1) == new * examples else NoAxis.IRREGULAR
+
+
+_FORWARD = functional.multi_head_attention_forward
+_SIGNATURE = inspect.signature(_FORWARD)
+_SEPARATE = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
+_WEIGHTS = (*_SEPARATE, "out_proj_weight")
+_PROJECTIONS = (*_WEIGHTS, "in_proj_weight", "in_proj_bias", "out_proj_bias")
+
+
+def is_closed_attention(function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> bool:
+    """Whether this call is multi-head attention with trainable projections hidden inside it."""
+    if function is not _FORWARD:
+        return False
+    given = _SIGNATURE.bind(*args, **options).arguments
+    return any(getattr(given.get(name), "requires_grad", False) for name in _PROJECTIONS)
+
+
+def opened_attention(*args: Any, **options: Any) -> tuple[Tensor, Tensor | None]:
+    """Multi-head attention, with its projections as separate linear calls.
+
+    PyTorch's function does the rest, with identity matrices in their place, so that masks and every
+    other option mean what they always do.
+    """
+    given = _SIGNATURE.bind(*args, **options).arguments
+    inputs = [given["query"], given["key"], given["value"]]
+    packed, bias = given["in_proj_weight"], given["in_proj_bias"]
+    if packed is not None and inputs[0] is inputs[1] is inputs[2]:
+        query, key, value = functional.linear(inputs[0], packed, bias).chunk(3, -1)
+    else:
+        weights = [given[name] for name in _SEPARATE] if packed is None else _thirds(packed)
+        biases = [None] * 3 if bias is None else _thirds(bias)
+        query, key, value = map(functional.linear, inputs, weights, biases)
+    identity = torch.eye(query.shape[-1], dtype=query.dtype, device=query.device)
+    bare = dict.fromkeys(_PROJECTIONS) | dict.fromkeys(_WEIGHTS, identity)
+    projected = {"query": query, "key": key, "value": value, "use_separate_proj_weight": True}
+    mixed, attention = _FORWARD(**{**given, **bare, **projected})
+    return functional.linear(mixed, given["out_proj_weight"], given["out_proj_bias"]), attention
+
+
+def _thirds(packed: Tensor) -> list[Any]:
+    return list(packed.chunk(3))

@@ -1,17 +1,175 @@
-"""One forward and one backward pass over a batch, giving each example's squared gradient norm."""
+"""One forward and one backward pass over a batch, giving each example's squared gradient norm.
 
-from collections.abc import Collection
+A tape watches the forward pass, and hands each call in which parameters meet the batch to its rule.
+It works on operations, not modules, so a subclass's own `forward` and a weight borrowed from
+another layer are seen for what they are. A use with no rule is left in autograd's graph, where
+the caller finds it.
+"""
+
+import inspect
+import weakref
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
-from hard_bench.scoring.batch import Batch, losses, require_logits, widest
-from hard_bench.scoring.graph import leaves, mend_batch_norms
+from hard_bench.causal_lm.vocabulary import token_log_probs
+from hard_bench.scoring import (
+    broadcast,
+    conv,
+    embedding,
+    head,
+    kernels,
+    linear,
+    lora,
+    norms,
+)
+from hard_bench.scoring.batch import Batch, losses, require_logits, widest, without_autocast
+from hard_bench.scoring.graph import leaves, mend_batch_norms, watch
+from hard_bench.scoring.ledger import Ledger
 from hard_bench.scoring.lora import fused_adapters
-from hard_bench.scoring.precision import without_autocast
-from hard_bench.scoring.survey import Axes, Step
-from hard_bench.scoring.tape import Tape
+from hard_bench.scoring.survey import (
+    Axes,
+    NoAxis,
+    Step,
+    is_closed_attention,
+    next_step,
+    opened_attention,
+    tensors_in,
+    voids_survey,
+)
+from hard_bench.scoring.terms import Derived, GradientTerm, Memo, Rules, Site, Use
+
+RULES: Rules = {
+    function: rule
+    for module in (linear, conv, embedding, head, lora, norms, broadcast)
+    for function, rule in module.RULES.items()
+}
+# Frozen layers are most of the work where only adapters are trained.
+_FROZEN: dict[Any, Callable[..., Tensor]] = {
+    functional.linear: kernels.linear,
+    torch.addmm: kernels.addmm,
+    token_log_probs: head.frozen_head,
+}
+
+# A parameter, and how its term follows from the term of an operand that was computed from it.
+_Route = tuple[Tensor, Callable[[GradientTerm], GradientTerm]]
+
+
+class Tape(TorchFunctionMode):
+    """Intercepts the calls of one forward pass, and sends their gradient terms to a ledger."""
+
+    def __init__(
+        self, parameters: Iterable[Tensor], wanted: Collection[Tensor], axes: Axes, examples: int
+    ) -> None:
+        super().__init__()
+        self._step: Step = 0
+        # For each rule, whether an example had one row. Only more can show how they interleave.
+        self._single: list[bool] = []
+        self.anchor = torch.zeros((), requires_grad=True)
+        self.ledger = Ledger(examples)
+        self.spoiled: set[Tensor] = set()
+        self._wanted, self._axes, self._examples = wanted, axes, examples
+        self._common = {parameter for parameter in parameters if parameter.requires_grad}
+        self._reads: dict[Any, embedding.Read] = {}
+        self._last_input: Callable[[], Tensor | None] = lambda: None
+        self._last_memo: Memo = {}
+
+    @property
+    def path(self) -> Step:
+        return hash((self._step, *self._single))
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if is_closed_attention(func, args, kwargs):
+            with self:
+                return opened_attention(*args, **kwargs)
+        self._step = next_step(self._step, func, args)
+        if voids_survey(func, args, kwargs, self._examples):
+            self._axes = {}
+        if func is functional.max_pool2d:
+            return kernels.max_pool2d(*args, **kwargs)
+        operands = [x for x in tensors_in([*args, *kwargs.values()]) if x.requires_grad]
+        common = [x in self._common for x in operands]
+        if not any(common) or not torch.is_grad_enabled():
+            return _FROZEN.get(func, func)(*args, **kwargs)
+
+        axis = self._axes.get(self._step, NoAxis.IRREGULAR)
+        rule = RULES.get(func)
+        if isinstance(axis, int) and rule and _accepts(rule, len(args), tuple(kwargs)):
+            site = Site(func, self._examples, axis, self._is_common, self._tap, self._memo)
+            if (output := rule(site, *args, **kwargs)) is not None:
+                self._single.append(output.shape[axis] == self._examples)
+                return output
+
+        result = func(*args, **kwargs)
+        if axis is NoAxis.COMMON and all(common):
+            self._common.update(x for x in tensors_in(result) if x.requires_grad)
+            is_read = func is functional.embedding
+            if is_read and (read := embedding.plain_read(*args, **kwargs)) and read.table.is_leaf:
+                self._reads[result.grad_fn] = read
+        return result
+
+    def _is_common(self, operand: Any) -> bool:
+        return isinstance(operand, Tensor) and operand in self._common
+
+    def _memo(self, input: Tensor) -> Memo:
+        if input is not self._last_input():
+            self._last_input, self._last_memo = weakref.ref(input), {}
+        return self._last_memo
+
+    def _tap(self, output: Tensor, uses: Sequence[Use], activations: Sequence[Tensor]) -> Tensor:
+        routed = [
+            (term_of, routes)
+            for operand, term_of in uses
+            if operand is not None and operand in self._common and (routes := self._routes(operand))
+        ]
+        if not routed:
+            return output
+        parameters = [parameter for _, routes in routed for parameter, _ in routes]
+        for parameter in parameters:
+            self.ledger.expect(parameter)
+        versions = [activation._version for activation in activations]
+
+        def report(gradient: Tensor) -> None:
+            if versions != [activation._version for activation in activations]:
+                self.spoiled.update(parameters)
+            for term_of, routes in routed:
+                term = term_of(gradient)
+                for parameter, carry in routes:
+                    self.ledger.add(parameter, carry(term))
+
+        return watch(output, self.anchor, report)
+
+    def _routes(self, operand: Tensor) -> list[_Route]:
+        sources = [leaf for leaf in leaves(operand) if leaf in self._wanted]
+        if operand.is_leaf:
+            return [(source, lambda term: term) for source in sources]
+        if read := self._reads.get(operand.grad_fn):
+            return [(source, read.common_term) for source in sources]
+        # The clone keeps today's graph, should the model go on to change the operand in place.
+        derived = partial(Derived, value=operand.clone(), examples=self._examples)
+        return [(source, partial(derived, parameter=source)) for source in sources]
+
+
+@cache
+def _accepts(rule: Callable[..., Any], positional: int, keywords: tuple[str, ...]) -> bool:
+    """Whether a rule takes these arguments.
+
+    A rule knows nothing of an option that it does not name, such as addmm's `alpha`.
+    """
+    try:
+        inspect.signature(rule).bind(None, *range(positional), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch import nn
 
 from hard_bench import HardBenchError
 from hard_bench.scoring import Scorer
-from hard_bench.scoring.precision import exact_float32, require_precision
+from hard_bench.scoring.batch import exact_float32, require_precision
 from hard_bench.training.memory import Halving
 from hard_bench.training.precision import autocast
 from hard_bench.training.processes import fastest_precision

@@ -7,8 +7,7 @@ import torch
 from scipy.special import softmax
 
 from hard_bench.catalog import LOGIT_SCORES
-from hard_bench.scoring.difficulty import FROM_LOGITS, el2n, margin
-from hard_bench.scoring.dynamics import Dynamics
+from hard_bench.scoring.difficulty import FROM_LOGITS, Dynamics, el2n, margin
 
 
 def test_el2n_and_the_margin_have_their_known_values():

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from hard_bench.scoring import kernels, linear, patches, terms
+from hard_bench.scoring import conv, kernels, linear, terms
 from hard_bench.scoring.terms import row_squares
 
 ALL = slice(None)
@@ -32,10 +32,10 @@ def test_each_form_of_a_convolutions_term_is_its_gradient(seed, monkeypatch):
     gradient = torch.randn(3, *outputs[0].shape)
     pairs = zip(outputs, gradient, strict=True)
     expected = torch.stack([torch.autograd.grad(y, weight, g)[0] for y, g in pairs])
-    term = patches.Patches(input, gradient, weight.shape, stride, margins, dilation, groups)
+    term = conv.Patches(input, gradient, weight.shape, stride, margins, dilation, groups)
 
     for setting in ("_SHIFT_COST", "_MANY_EXAMPLES", "_WORTH_A_CALL"):
-        monkeypatch.setattr(patches, setting, 0)
+        monkeypatch.setattr(conv, setting, 0)
         torch.testing.assert_close(term.dense(slice(1, 5)), expected[1:], rtol=1e-4, atol=1e-3)
         torch.testing.assert_close(term.squares(), row_squares(expected), rtol=1e-4, atol=0)
     if groups == 1:  # A GPU's way, and the Gram form without patches.

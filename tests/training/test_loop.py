@@ -13,7 +13,7 @@ from tiny_models import text_model
 from hard_bench import HardBenchError, HardBenchWarning
 from hard_bench.models import load_classifier
 from hard_bench.records.recipe import Recipe
-from hard_bench.scoring.dynamics import Dynamics
+from hard_bench.scoring.difficulty import Dynamics
 from hard_bench.sources import open_source
 from hard_bench.training import loop, processes, step
 from hard_bench.training.batches import split_by_length
