@@ -1,7 +1,11 @@
 """Folders that hold very small, untrained Transformers models."""
 
+import shutil
+from pathlib import Path
+
 import torch
 import transformers
+from huggingface_hub import constants
 from standins import LABEL_WORDS, WORDS
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
@@ -79,3 +83,11 @@ def image_model(folder):
     transformers.ViTForImageClassification(config).save_pretrained(folder)
     transformers.ViTImageProcessor(size={"height": 16, "width": 16}).save_pretrained(folder)
     return str(folder)
+
+
+def cached_on_hub(name, commit, folder):
+    """Leaves the Hub's cache as a download would, when `name` has this commit and these files."""
+    home = Path(constants.HF_HUB_CACHE, "models--" + name.replace("/", "--"))
+    shutil.copytree(folder, home / "snapshots" / commit)
+    (home / "refs").mkdir(exist_ok=True)
+    (home / "refs" / "main").write_text(commit)

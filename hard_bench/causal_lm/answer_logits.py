@@ -73,7 +73,9 @@ class AnswerLogits(nn.Module):
         def at_answers(values: Tensor) -> Tensor:
             # From the end, since prompt tuning puts tokens of its own first.
             values = values[:, -ids.shape[1] :].reshape(len(places), -1, values.shape[2])
-            return values.gather(1, places[:, :, None].expand(-1, -1, values.shape[2]))
+            # A model that is spread over GPUs ends on another one than it starts on.
+            index = places.to(values.device)[:, :, None]
+            return values.gather(1, index.expand(-1, -1, values.shape[2]))
 
         head = self.model.get_output_embeddings()
         seen: list[Tensor] = []

@@ -17,7 +17,7 @@ from hard_bench.experiments.fitted_runs import FittedRuns, Learner, Predict
 from hard_bench.experiments.model_runs import TrainSettings
 from hard_bench.experiments.trials import Trial
 from hard_bench.kinds import require_classes, token_limit
-from hard_bench.models import PRESETS, model_label
+from hard_bench.models import PRESETS, locate, model_label
 from hard_bench.models.loading import checkpoint_of, explaining_failure
 from hard_bench.models.names import require_model, require_pretrained
 from hard_bench.records.runs import MAJORITY, PROBE, ZERO_SHOT
@@ -63,7 +63,9 @@ def baseline_runs(
     def zero_shot() -> Learner:
         from hard_bench.experiments.zero_shot import load_zero_shot
 
-        classify = load_zero_shot(model, task, limit, accelerator.device)
+        classify = load_zero_shot(
+            locate(model, task), task, settings.max_length, accelerator.device
+        )
         # All the work is in the encoding, so it is done once for every split and seed.
         return Learner(lambda trial: lambda probabilities: probabilities, encode=classify)
 

@@ -1,9 +1,7 @@
 """Classifying with no training: by a causal model's label words, or by CLIP's text tower."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,140 +9,109 @@ import torch
 import transformers
 import yaml
 from datasets import Dataset
-from jinja2 import Template
 from numpy.typing import NDArray
-from torch.nn.utils.rnn import pad_sequence
+from torch import Tensor
+from torch.nn.functional import normalize
 
 from hard_bench.catalog import TASKS, Task, shipped_dir
+from hard_bench.catalog.task import HARNESS
+from hard_bench.causal_lm.answer_logits import AnswerLogits
+from hard_bench.causal_lm.prompts import answer_words, prefix_free, question
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds import kind_of, length_limit
-from hard_bench.models.from_transformers import is_causal, quietly, where_to_look
-from hard_bench.models.loading import checkpoint_of, explaining_failure
+from hard_bench.kinds import Examples, kind_of, tell_of_cuts
+from hard_bench.kinds.multiple_choice import COLUMNS, MultipleChoice
+from hard_bench.models import Checkpoint
+from hard_bench.models.from_transformers import is_causal, load_config, load_network
+from hard_bench.models.loading import opened
 from hard_bench.progress import progress
-from hard_bench.training.batches import sorted_batches
+from hard_bench.training.batches import all_sent, sorted_batches, tokens_per_batch
 
 # From rows to their class probabilities.
 Classify = Callable[[Dataset], NDArray[np.float32]]
-# Every token has a logit for each word of the vocabulary, so a batch must be small.
-_TOKENS_AT_ONCE = 1024
 _CAPTION = "a photo of a {}."
 
 
-@dataclass(frozen=True)
-class _Prompt:
-    text: Callable[[dict[str, str]], str]
-    # The word for each label, in id order.
-    words: list[str]
+def load_zero_shot(
+    checkpoint: Checkpoint, task: Task, max_length: int | None, device: torch.device
+) -> Classify:
+    """Loads a model as a function that gives each row's class probabilities.
 
-
-def load_zero_shot(name: str, task: Task, max_length: int | None, device: torch.device) -> Classify:
-    """Loads a model by name, as a function that gives each row's class probabilities."""
-    with explaining_failure(name, task), quietly():
-        checkpoint = checkpoint_of(name)
-        where = where_to_look(checkpoint)
+    With no `max_length`, a language model reads as many tokens as it can, on every task.
+    """
+    with opened(checkpoint, task) as files:
         if kind_of(task).can_be_prompted:
-            return _language_model(name, checkpoint, task, max_length, device, where)
-        return _clip(name, checkpoint, task, device, where)
-
-
-def _prompt(task: Task) -> _Prompt:
-    """What the harness asks with no demonstrations."""
-    path = shipped_dir() / f"hardbench_{task.name}.yaml"
-    if task.name in TASKS and path.is_file():
-        config = yaml.safe_load(path.read_bytes())
-        words = [config["doc_to_choice"][label] for label in task.labels]
-        return _Prompt(Template(config["doc_to_text"]).render, words)
-
-    def text(row: dict[str, str]) -> str:
-        return "".join(f"{name}: {row[name].strip()}\n" for name in task.inputs) + "label:"
-
-    return _Prompt(text, list(task.labels))
+            return _language_model(files, task, max_length, device)
+        return _clip(files, task, device)
 
 
 def _language_model(
-    name: str, checkpoint: str, task: Task, max_length: int | None, device: torch.device, where: Any
+    checkpoint: Checkpoint, task: Task, max_length: int | None, device: torch.device
 ) -> Classify:
-    config = transformers.AutoConfig.from_pretrained(checkpoint, **where)
-    refusal = HardBenchError(
-        f"--method zero-shot needs a causal language model, and {name} is none. Try --model gpt2."
-    )
-    if not is_causal(config):
-        raise refusal
-    network, info = transformers.AutoModelForCausalLM.from_pretrained(
-        checkpoint, dtype=torch.float32, output_loading_info=True, **where
-    )
-    if info["missing_keys"]:
-        raise refusal
-    network.to(device).eval()
-    tokenizer = kind_of(task).encoder(task, checkpoint, config, max_length, where).preprocessor
-    prompt, limit = _prompt(task), length_limit(max_length, tokenizer, config)
-    if tokenizer.eos_token_id in tokenizer("a")["input_ids"][1:]:
+    """Asks each row as a multiple-choice question, in the words of the harness's task."""
+    if not is_causal(config := load_config(checkpoint)):
         raise HardBenchError(
-            f"{name}'s tokenizer ends every text, so no label word can follow. Choose another."
+            f"--method zero-shot needs a causal language model, and {checkpoint.name} is none. "
+            "Try --model gpt2."
         )
+    fields = {"inputs": COLUMNS[:2], "label_column": COLUMNS[2], "family": HARNESS}
+    asked = task.model_copy(update=fields)
+    encoder = MultipleChoice().encoder(asked, checkpoint.path, config, max_length, checkpoint.where)
+    if encoder.preprocessor.eos_token_id in encoder.preprocessor("a")["input_ids"][1:]:
+        raise HardBenchError(
+            f"{checkpoint.name}'s tokenizer ends every text, so no label word can follow. "
+            "Choose another."
+        )
+    network = load_network(transformers.AutoModelForCausalLM, checkpoint, whole=True)
+    model = AnswerLogits(network).to(device).eval()
+    path = shipped_dir() / f"hardbench_{task.name}.yaml"
+    wording = yaml.safe_load(path.read_bytes()) if task.name in TASKS and path.is_file() else {}
+    answers = [f" {word}" for word in prefix_free(answer_words(wording.get("doc_to_choice"), task))]
 
-    @torch.inference_mode()
     def classify(rows: Dataset) -> NDArray[np.float32]:
-        # Label words of one token have the same input, and share a pass through the model.
-        answers: dict[tuple[int, ...], list[tuple[int, int, list[int]]]] = defaultdict(list)
-        for row, cells in enumerate(rows.select_columns(list(task.inputs))):
-            question = prompt.text(cells)
-            texts = [question, *(f"{question} {word}" for word in prompt.words)]
-            asked, *answered = tokenizer(texts, verbose=False)["input_ids"]
-            for label, tokens in enumerate(answered):
-                # A long text loses its start, since the question is at its end.
-                word = tokens[len(asked) :][-limit:]
-                answers[tuple(tokens[-limit - 1 : -1])].append((row, label, word))
-        inputs = list(answers)
-        lengths = np.array([len(tokens) for tokens in inputs])
-        scores = torch.zeros(len(rows), len(prompt.words))
-        batches = sorted_batches(np.arange(len(inputs)), lengths, device, _TOKENS_AT_ONCE)
-        for batch in progress("Testing", batches):
-            # Padding comes last, where a causal model's earlier tokens do not see it.
-            padded = pad_sequence([torch.tensor(inputs[at]) for at in batch], batch_first=True)
-            logits = network(input_ids=padded.to(device), use_cache=False).logits
-            for at, own in zip(batch, logits, strict=True):
-                for row, label, word in answers[inputs[at]]:
-                    logs = own[lengths[at] - len(word) : lengths[at]].log_softmax(dim=1)
-                    scores[row, label] = logs[range(len(word)), word].sum()
-        return scores.softmax(dim=1).numpy()
+        prompts = [[question(row, task, wording.get("doc_to_text"))] for row in rows]
+        columns = prompts, [answers] * len(rows), [0] * len(rows)
+        examples = encoder.encode(Dataset.from_dict(dict(zip(COLUMNS, columns, strict=True))))
+        tell_of_cuts(task, examples, "prompt")
+        # Some models read a prompt once for each answer.
+        return _probabilities(model, examples, device, tokens_per_batch(device) // len(answers))
 
     return classify
 
 
-def _clip(name: str, checkpoint: str, task: Task, device: torch.device, where: Any) -> Classify:
+def _clip(checkpoint: Checkpoint, task: Task, device: torch.device) -> Classify:
     if all(re.fullmatch(r"n\d{8}", label) for label in task.labels):
         raise HardBenchError(
             f"{task.name}'s labels are WordNet ids, which CLIP cannot read. Use --method probe."
         )
-    settings, _ = transformers.PreTrainedConfig.get_config_dict(checkpoint, **where)
-    if settings.get("model_type") != "clip":
+    if checkpoint.library != "transformers" or load_config(checkpoint).model_type != "clip":
         raise HardBenchError(
-            f"--method zero-shot needs a CLIP model for images, and {name} is none. "
+            f"--method zero-shot needs a CLIP model for images, and {checkpoint.name} is none. "
             "Try --model openai/clip-vit-base-patch32."
         )
-    network: Any = transformers.CLIPModel.from_pretrained(checkpoint, dtype=torch.float32, **where)
-    network.to(device).eval()
-    encoder = kind_of(task).encoder(task, checkpoint, network.config, 0, where)
+    network = load_network(transformers.CLIPModel, checkpoint, whole=True).to(device).eval()
+    encoder = kind_of(task).encoder(task, checkpoint.path, network.config, None, checkpoint.where)
     captions = [_CAPTION.format(label.replace("_", " ")) for label in task.labels]
-    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint, **where)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.path, **checkpoint.where)
     tokens = tokenizer(captions, padding=True, truncation=True, return_tensors="pt").to(device)
     with torch.inference_mode():
         texts = network.get_text_features(tokens["input_ids"], tokens["attention_mask"])
-        directions = _unit(texts.pooler_output).T * network.logit_scale.exp()
+        directions = normalize(texts.pooler_output).T * network.logit_scale.exp()
 
-    @torch.inference_mode()
-    def classify(rows: Dataset) -> NDArray[np.float32]:
-        examples = encoder.encode(rows)
-        logits = torch.zeros(len(rows), len(captions))
-        batches = sorted_batches(np.arange(len(rows)), examples.lengths, device)
-        for batch in progress("Testing", batches):
-            images = network.get_image_features(examples.batch(batch)["pixel_values"].to(device))
-            logits[batch] = (_unit(images.pooler_output) @ directions).cpu()
-        return logits.softmax(dim=1).numpy()
+    def logits(pixel_values: Tensor, **_: Any) -> Tensor:
+        return normalize(network.get_image_features(pixel_values).pooler_output) @ directions
 
-    return classify
+    return lambda rows: _probabilities(logits, encoder.encode(rows), device)
 
 
-def _unit(vectors: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.normalize(vectors, dim=1)
+@torch.inference_mode()
+def _probabilities(
+    logits: Callable[..., Tensor],
+    examples: Examples,
+    device: torch.device,
+    tokens: int | None = None,
+) -> NDArray[np.float32]:
+    batches = sorted_batches(np.arange(len(examples.lengths)), examples.lengths, device, tokens)
+    parts = [
+        logits(**all_sent(examples.batch(batch), device)) for batch in progress("Testing", batches)
+    ]
+    return torch.cat(parts).softmax(dim=1).cpu().numpy()[np.argsort(np.concatenate(batches))]

@@ -1,54 +1,19 @@
-"""The answers that a model is offered, and from their log-likelihoods to the harness's metrics.
+"""From a model's log-likelihoods or written reply to the harness's metrics.
 
 The task files name these functions.
 """
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
-from string import punctuation
 from typing import Any
 
 import numpy as np
 
-from hard_bench.catalog import TaskInfo
 from hard_bench.errors import HardBenchError
 from hard_bench.metrics import measure
 
 # One question's label, and the probability given to each label.
 Answer = tuple[int, list[float]]
-
-
-def answer_words(words: Any, task: TaskInfo) -> list[str]:
-    """The word for each label, in id order. They are given by name, so none can be swapped."""
-    if words is None:
-        return list(task.labels)
-    if not (
-        isinstance(words, dict)
-        and set(words) == set(task.labels)
-        and all(isinstance(word, str) and word for word in words.values())
-        and len(set(words.values())) == len(words)
-    ):
-        raise HardBenchError(
-            f"doc_to_choice must give a different word for each label of {task.name}: "
-            f"{', '.join(task.labels)}. It is {words}. In YAML, quote numbers, yes and no."
-        )
-    return [words[label] for label in task.labels]
-
-
-def prefix_free(words: Sequence[str]) -> list[str]:
-    """The answer words, each ended by a full stop or another mark if one of them starts another.
-
-    A text is never likelier than its own beginning, so `10` could otherwise not win against `1`.
-    """
-    for mark in ("", ".", ";", *punctuation):
-        ended = [word + mark for word in words]
-        if not any(later.startswith(word) for word, later in pairwise(sorted(ended))):
-            return ended
-    raise HardBenchError(
-        "Some labels start with other labels, so they could never win. Give them other words "
-        "under doc_to_choice, in a task file of your own."
-    )
 
 
 def label_probabilities(log_likelihoods: Sequence[float]) -> list[float]:

@@ -1,20 +1,55 @@
-"""Gathers the runs in the harness's output folders, and keeps them as run records."""
+"""Reads the harness's output folders as runs, and keeps them as run records."""
 
+import hashlib
+import json
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from hard_bench.errors import HardBenchError
-from hard_bench.harness.results import read_results, read_run
-from hard_bench.harness.samples import RESULTS_NAME
-from hard_bench.records.runs import ORIGINAL, Run, stored_run
+from hard_bench.errors import HardBenchError, first_line
+from hard_bench.harness.logs import (
+    RESULTS_NAME,
+    STAMP_KEY,
+    UNKNOWN,
+    Json,
+    Samples,
+    Stamp,
+    read_samples,
+)
+from hard_bench.harness.registration import lm_eval_command
+from hard_bench.records.runs import (
+    GENERATION,
+    HARNESS,
+    SHARED_DRAW,
+    Run,
+    RunRecord,
+    RunSpec,
+    Variant,
+    stored_run,
+)
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 
-# Between one model's probabilities in two runs, whose batches differ, on average.
-_ROUNDING = 0.02
+# What reading a file of another shape raises.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+_NAME_ARGS = ("peft", "delta", "pretrained", "model", "path", "engine")
+# Model arguments that say where or how fast it ran, and so leave the model the same.
+_INCIDENTAL_ARGS = {
+    *("batch_size", "max_batch_size", "device", "device_map", "parallelize", "cache_dir"),
+    *("trust_remote_code", "gpu_memory_utilization", "tensor_parallel_size", "data_parallel_size"),
+    *("num_concurrent", "max_retries", "timeout"),
+}
+_SECRET_ARG = re.compile(r"^(hf_|(use_)?auth_|access_|api_)?token$|key$|secret|password|^headers?$")
+_URL_LOGIN = re.compile(r"(?<=://)[^/@]*@")
+_PROMPT_KEYS = (
+    *("description", "doc_to_text", "doc_to_choice", "gen_prefix"),
+    *("target_delimiter", "fewshot_delimiter", "fewshot_config"),
+)
+_SCORING_KEYS = ("doc_to_target", "filter_list", "metric_list", "process_results", "repeats")
 
 
 @dataclass(frozen=True)
@@ -34,22 +69,23 @@ def collect(paths: Sequence[Path]) -> Collected:
     skipped: list[str] = []
     for path in _results_files(paths):
         try:
-            results, names = read_results(path)
+            results, names = _read_results(path)
         except HardBenchError as error:
             skipped.append(str(error))
             continue
         for name in names:
             try:
-                found.append((path, read_run(path, results, name)))
+                found.append((path, _read_run(path, results, name)))
             except HardBenchError as error:
                 skipped.append(str(error))
     skipped = list(dict.fromkeys(skipped))
     if not found:
+        flags = "--model hf --model_args pretrained=distilgpt2 --log_samples --output_path results"
+        example = lm_eval_command(["hardbench_sst2", "hardbench_sst2_random"], *flags.split())
         raise HardBenchError(
             "\n".join(skipped)
             or f"There are no results of Hard-Bench tasks in {', '.join(map(str, paths))}. Make "
-            "some with: lm_eval --tasks hardbench_sst2,hardbench_sst2_random --log_samples "
-            "--output_path FOLDER, and your model's flags."
+            f"some with: {example}"
         )
     _refuse_mixing(found)
     kept: dict[str, Run] = {}
@@ -69,21 +105,23 @@ def store(runs: Iterable[Run], workspace: Workspace) -> int:
 
 
 def _is_stored(run: Run, workspace: Workspace) -> bool:
-    try:
-        stored = stored_run(workspace.runs_dir, run.record.spec)
-    except DamagedError:
-        return False
-    return stored is not None and _preferred(run, stored) is stored
+    def stored(spec: RunSpec) -> Run | None:
+        try:
+            return stored_run(workspace.runs_dir, spec)
+        except DamagedError:
+            return None
+
+    # An earlier release stored the same results with no identity.
+    earlier = stored(run.spec.model_copy(update={"model_identity": None}))
+    if earlier and earlier.record.date == run.record.date:
+        return True
+    same = stored(run.spec)
+    return same is not None and _preferred(run, same) is same
 
 
 def _preferred(first: Run, second: Run) -> Run:
-    """The later run of one spec, unless it only repeats a part of one that has variants too."""
-    earlier, later = sorted((first, second), key=lambda run: run.record.date)
-    if later.record.variants or not earlier.record.variants:
-        return later
-    (key,) = (key for key in later.predictions if key[1] == ORIGINAL)
-    before, now = (run.predictions[key].probabilities for run in (earlier, later))
-    return earlier if np.abs(before - now).mean() <= _ROUNDING else later
+    """The later run of one spec, unless only the earlier one has perturbed questions too."""
+    return max(second, first, key=lambda run: (bool(run.record.variants), run.record.date))
 
 
 def _results_files(paths: Sequence[Path]) -> list[Path]:
@@ -123,3 +161,165 @@ def _refuse_mixing(found: Sequence[tuple[Path, Run]]) -> None:
                     f"comparable:\n  {expected} in {other}\n  {value} in {path}\n"
                     "Compare them in separate calls, or run one of them again."
                 )
+
+
+def _read_results(path: Path) -> tuple[Json, list[str]]:
+    """A results file, and the names of the Hard-Bench tasks in it."""
+    try:
+        results = json.loads(path.read_bytes())
+        configs = results["configs"]
+        return results, [name for name in configs if STAMP_KEY in configs[name].get("metadata", {})]
+    except OSError as error:
+        raise HardBenchError(f"Cannot read {path}: {error.strerror}.") from error
+    except _MALFORMED as error:
+        raise HardBenchError(
+            f"{path} is not a whole results file of the harness ({first_line(error)}). "
+            "Run lm_eval again."
+        ) from error
+
+
+def _read_run(path: Path, results: Json, name: str) -> Run:
+    """The run of the task `name` in the results that were read from `path`."""
+    try:
+        config = results["configs"][name]
+        stamp = Stamp.parse(json.dumps(config["metadata"][STAMP_KEY]), path)
+        samples = read_samples(path, results, name, stamp)
+        test = stamp.test if stamp.selection_role == "train" else "train"
+        predictions = {(test, variant): part for variant, part in samples.predictions.items()}
+        date = datetime.fromtimestamp(results["date"], UTC)
+        spec = RunSpec(
+            method=HARNESS,
+            model=_model_name(results),
+            model_identity=_model_identity(results, stamp, date),
+            task=stamp.task,
+            edition=stamp.edition,
+            selection=stamp.selection,
+            selection_role=stamp.selection_role,
+            k=stamp.k,
+            split_fingerprint=stamp.split_fingerprint,
+            tests={stamp.test: stamp.test_fingerprint},
+            seed=results["config"]["fewshot_seed"],
+            settings={
+                "model": _model_settings(results),
+                "task_version": config["metadata"].get("version"),
+                "prompt": _prompt_digest(config, stamp.wording),
+                "num_fewshot": config["num_fewshot"],
+                "questions": _digest(samples.positions),
+                **_further_settings(config, stamp, samples),
+            },
+        )
+        given = results["config"].get("gen_kwargs")
+        record = RunRecord(
+            spec=spec,
+            labels=stamp.labels,
+            metric=stamp.metric,
+            choice_chance=stamp.chance,
+            date=date,
+            versions={
+                "hard-bench": stamp.version,
+                "lm-eval": str(results.get("lm_eval_version")),
+                "transformers": str(results.get("transformers_version")),
+            },
+            variants={
+                variant: Variant.counted(variant, each.kind, each.version, predictions)
+                for variant, each in stamp.variants.items()
+            },
+            details={
+                "harness_task": name,
+                "scores_fingerprint": stamp.scores_fingerprint,
+                "limit": results["config"]["limit"],
+                "all_rows": results["n-samples"][name]["original"],
+                "default_shots": stamp.default_shots,
+                "cut_prompts": stamp.cut_prompts,
+                "parameters": results["config"].get("model_num_parameters"),
+                "wording": stamp.wording,
+                "prompt_characters": samples.prompt_characters,
+                **({"gen_kwargs": given} if given and GENERATION in spec.settings else {}),
+            },
+        )
+    except _MALFORMED as error:
+        raise HardBenchError(
+            f"The results of {name} in {path}, or its samples, are damaged "
+            f"({type(error).__name__}: {first_line(error)}). Run lm_eval again."
+        ) from error
+    return Run(record, predictions)
+
+
+def _further_settings(config: Json, stamp: Stamp, samples: Samples) -> dict[str, Any]:
+    """The settings that only some runs have. Those of the others stay as they were stored."""
+    writes = stamp.answers in ("text", "named")
+    found = {
+        SHARED_DRAW: stamp.shared_draw,
+        GENERATION: writes and _digest(sorted((config.get("generation_kwargs") or {}).items())),
+        "scored_by": samples.scored_by,
+    }
+    if samples.scored_by and stamp.model_identity:
+        found["scoring"] = _config_digest([config.get(key) for key in _SCORING_KEYS])
+    return {key: value for key, value in found.items() if value}
+
+
+def _model_identity(results: Json, stamp: Stamp, date: datetime) -> str | None:
+    """The weights' identity. Unknown weights get one that only the runs of their command share.
+
+    It is None for an earlier release's results if the Hub's commits are among the model's settings.
+    """
+    if stamp.model_identity not in (None, UNKNOWN):
+        return stamp.model_identity
+    parts = ["model", *(part for part in ("peft", "delta") if part in _model_args(results))]
+    if stamp.model_identity is None and all(results["config"].get(f"{p}_sha") for p in parts):
+        return None
+    return f"command:{date.isoformat()}"
+
+
+def _model_args(results: Json) -> dict[str, Any]:
+    """The arguments that identify the model. Secrets are removed, because records get shared."""
+    args = results["config"]["model_args"] or {}
+    if isinstance(args, str):
+        args = dict(item.partition("=")[::2] for item in args.split(","))
+    return {
+        key: _URL_LOGIN.sub("", value) if isinstance(value, str) else value
+        for key, value in args.items()
+        if key not in _INCIDENTAL_ARGS and not _SECRET_ARG.search(key)
+    }
+
+
+def _model_name(results: Json) -> str:
+    # For a model with none of these arguments, the file's `model_name` is random.
+    args = _model_args(results)
+    return str(next((args[key] for key in _NAME_ARGS if key in args), results["config"]["model"]))
+
+
+def _model_settings(results: Json) -> dict[str, Any]:
+    """What the runs of one command share, whichever the task."""
+    config, name = results["config"], _model_name(results)
+    chat_template = results.get("chat_template")
+    found = {
+        "backend": config["model"],
+        "dtype": str(config.get("model_dtype", "")).removeprefix("torch."),
+        **{key: config.get(key, "")[:12] for key in ("model_sha", "peft_sha", "delta_sha")},
+        "chat_template": chat_template and _digest(chat_template),
+        "fewshot_as_multiturn": chat_template and results.get("fewshot_as_multiturn"),
+        "system_instruction": results.get("system_instruction"),
+    }
+    args = {key: value for key, value in _model_args(results).items() if value != name}
+    if found["dtype"]:
+        args.pop("dtype", None)
+    return {"args": args, **{key: value for key, value in found.items() if value}}
+
+
+def _prompt_digest(config: Json, wording: int) -> str:
+    parts = [config.get(key) for key in _PROMPT_KEYS]
+    # With no template, only the number tells the wordings apart.
+    if not config.get("doc_to_text") and wording > 1:
+        parts.append(wording)
+    return _config_digest(parts)
+
+
+def _config_digest(parts: list[Any]) -> str:
+    # A nested function is saved with its address in memory.
+    text = json.dumps(parts, sort_keys=True)
+    return _digest(re.sub(r" at 0x[0-9a-f]+", "", text))
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]

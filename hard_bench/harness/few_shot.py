@@ -1,19 +1,78 @@
 """What all of Hard-Bench's tasks in the harness share: a prompt shows rows of one split."""
 
-import warnings
-from collections.abc import Mapping
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from random import Random
 from typing import Any
 
 from lm_eval.api.samplers import FirstNSampler
 from lm_eval.api.task import ConfigurableTask
-from lm_eval.defaults import DEFAULT_MAX_GEN_TOKS
 
-from hard_bench.errors import HardBenchWarning
-from hard_bench.harness.context import count_cut
-from hard_bench.harness.demonstrations import Pool, Row
-from hard_bench.harness.stamp import STAMP_KEY, Stamp
+from hard_bench.errors import HardBenchError
+from hard_bench.harness.evaluated_model import (
+    can_count,
+    evaluated_model,
+    excess_tokens,
+    model_identity,
+    restore_output_layer,
+)
+from hard_bench.harness.logs import STAMP_KEY, Stamp
+
+Row = dict[str, Any]
+
+
+class Pool:
+    """The rows that may be shown answered.
+
+    A row with a question's `key` is a copy of it. `labels` stand in for the rows' own.
+    """
+
+    def __init__(
+        self, rows: Iterable[Row], key: Callable[[Row], bytes], labels: Sequence[int] | None = None
+    ) -> None:
+        self._key = key
+        self._by_label: dict[int, list[Row]] = defaultdict(list)
+        self._copies: dict[bytes, list[tuple[int, Row]]] = defaultdict(list)
+        for position, row in enumerate(rows):
+            label = row["label"] if labels is None else labels[position]
+            self._by_label[label].append(row)
+            self._copies[key(row)].append((label, row))
+
+    def draw(self, count: int, question: Row, rng: Random) -> list[Row]:
+        """`count` rows in random order, as even over the labels as the pool allows.
+
+        The labels are settled first, so pools of equal size show the same sequence of answers.
+        """
+        return self._draw(count, self._copies.get(self._key(question), []), rng)
+
+    def shared_draw(self, count: int, question: Row, rng: Random) -> list[Row]:
+        """The same rows for every question, unless they hold a copy of this one."""
+        copies = self._copies.get(self._key(question), [])
+        shared = self._draw(count, [], rng)
+        if any(row is copy for row in shared for _, copy in copies):
+            return self._draw(count, copies, rng)
+        return shared
+
+    def _draw(self, count: int, barred: Sequence[tuple[int, Row]], rng: Random) -> list[Row]:
+        rows = dict(sorted(self._by_label.items()))
+        for label, copy in barred:
+            rows[label] = [row for row in rows[label] if row is not copy]
+        available = sum(map(len, rows.values()))
+        if count > available:
+            raise HardBenchError(
+                f"{count} demonstrations were asked for, and only {available} rows can be shown. "
+                f"Pass --num_fewshot {available} or fewer."
+            )
+        turns = rng.sample(list(rows), len(rows))
+        labels = [label for depth in range(count) for label in turns if depth < len(rows[label])][
+            :count
+        ]
+        rng.shuffle(labels)
+        chosen = {label: rng.sample(rows[label], n) for label, n in Counter(labels).items()}
+        return [chosen[label].pop() for label in labels]
 
 
 class Demonstrating(ConfigurableTask):
@@ -32,6 +91,7 @@ class Demonstrating(ConfigurableTask):
     def fewshot_context(self, doc: Row, num_fewshot: int, **options: Any) -> str:
         self._shown = self._draw(doc, num_fewshot)
         self.sampler = FirstNSampler(self._shown)
+        self._options = options
         # The harness asks for this question's requests next, and its variants need the same shots.
         self._prompt_for = partial(super().fewshot_context, num_fewshot=num_fewshot, **options)
         return self._prompt_for(doc)
@@ -39,9 +99,14 @@ class Demonstrating(ConfigurableTask):
     def build_all_requests(self, **options: Any) -> None:
         # That cache's key has neither the seed nor the data, so it would serve the wrong prompts.
         super().build_all_requests(**{**options, "cache_requests": False})
-        # Only a model's processor knows how many tokens an image takes.
-        if not self.config.doc_to_image:
-            self._warn_of_cut_prompts()
+        if (lm := evaluated_model()) is None:
+            return
+        metadata = self.config.metadata
+        restore_output_layer(lm, metadata)
+        metadata[STAMP_KEY]["model_identity"] = model_identity(lm, metadata)
+        if can_count(lm, self.instances[0]):
+            self._require_fit(lm, options)
+            metadata[STAMP_KEY]["cut_prompts"] = 0
 
     def _question_id(self, doc: Mapping[str, Any]) -> object:
         return doc["row"]
@@ -54,23 +119,36 @@ class Demonstrating(ConfigurableTask):
         # A generator for each question: its prompt is the same whichever others are asked.
         return self._pool.draw(count, doc, Random(f"{key}/{self._question_id(doc)}"))
 
-    def _warn_of_cut_prompts(self) -> None:
-        # One request stands for each prompt.
-        step = len(self._stamp.labels) if self._stamp.answers == "labels" else None
-        firsts = [each for each in self.instances if not (each.idx % step if step else each.idx)]
-        requests, generated = [each.args for each in firsts], 0
-        if self.OUTPUT_TYPE == "generate_until":
-            generated = requests[0][1].get("max_gen_toks", DEFAULT_MAX_GEN_TOKS) if requests else 0
-            requests = [(prompt, "") for prompt, _ in requests]
-        if (counted := count_cut(requests, self.config.metadata, generated)) is None:
+    def _require_fit(self, lm: Any, options: Mapping[str, Any]) -> None:
+        """Refuses prompts that the model would not read whole, and says how many shots fit."""
+        questions = [list(each) for _, each in groupby(self.instances, lambda each: each.doc_id)]
+        if self.config.doc_to_image:
+            # A task's images are of one size, and processing them all would take long.
+            questions = [max(questions, key=lambda each: len(lm.tok_encode(each[0].args[0])))]
+        excess = [excess_tokens(lm, requests) for requests in questions]
+        if max(excess) <= 0:
             return
-        cut, limit = counted
-        self.config.metadata[STAMP_KEY]["cut_prompts"] = cut
-        if cut:
-            warnings.warn(
-                f"{self.config.task}: {cut} of {len(requests)} prompts are longer than the "
-                f"model's {limit} tokens, and lose their first demonstrations. "
-                f"Pass a --num_fewshot below {self.config.num_fewshot}.",
-                HardBenchWarning,
-                stacklevel=1,
-            )
+        worst, shots = questions[excess.index(max(excess))][0].doc, self.config.num_fewshot or 0
+        # Every process's questions count, so that all processes name one number.
+        asked = self.doc_iterator(limit=options.get("limit"), samples=options.get("samples"))
+        docs = [worst] if self.config.doc_to_image else [worst, *(doc for _, doc in asked)]
+        too_many = bisect(range(shots), 0, key=lambda count: self._excess(lm, worst, count))
+        # Each count has draws of its own, so one that fits must be tried on every question.
+        counts = reversed(range(too_many))
+        fitting = next((n for n in counts if all(self._excess(lm, d, n) <= 0 for d in docs)), None)
+        fix = f"Pass --num_fewshot {fitting}, which fits"
+        if fitting is None:
+            fix = "A question does not fit even with no demonstrations. Choose another model"
+        if self.OUTPUT_TYPE == "generate_until":
+            fix += ", or lower max_gen_toks in --gen_kwargs, which is kept free for the answer"
+        raise HardBenchError(
+            f"{self.config.task}: with {shots} demonstrations, prompts are up to {max(excess):,} "
+            f"tokens too long for the {lm.max_length:,} that the model is given. {fix}. "
+            "If the model can read more, raise max_length in its arguments."
+        )
+
+    def _excess(self, lm: Any, doc: Row, shots: int) -> int:
+        options = self._options | {"gen_prefix": self.doc_to_prefix(doc)}
+        chat = {key: options[key] for key in ("apply_chat_template", "chat_template")}
+        built = self.construct_requests(doc, self.fewshot_context(doc, shots, **options), **chat)
+        return excess_tokens(lm, built if isinstance(built, list) else [built])

@@ -4,13 +4,12 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
+from hard_bench.causal_lm.prompts import answer_words
 from hard_bench.errors import HardBenchError
-from hard_bench.harness.answers import answer_words, named_probabilities
-from hard_bench.harness.demonstrations import Pool, Row
-from hard_bench.harness.few_shot import Demonstrating
-from hard_bench.harness.stamp import STAMP_KEY
-from hard_bench.harness.task_data import read_data
-from hard_bench.harness.variants import refuse_variants, worded
+from hard_bench.harness.answers import named_probabilities
+from hard_bench.harness.few_shot import Demonstrating, Pool, Row
+from hard_bench.harness.logs import STAMP_KEY
+from hard_bench.harness.task_data import read_data, refuse_variants, worded
 from hard_bench.kinds import kind_of
 from hard_bench.metrics import measure
 
@@ -29,7 +28,7 @@ class ImageTask(Demonstrating):
     """
 
     def __init__(self, config: dict[str, Any]) -> None:
-        config, wording = worded({key: value for key, value in config.items() if key != "class"})
+        config, wording = worded(config)
         refuse_variants(config, "perturb")
         data = read_data(config, lambda task: kind_of(task).image_columns(task), _WANTED)
         task, self._splits = data.record.task, data.splits

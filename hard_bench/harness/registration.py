@@ -1,6 +1,8 @@
 """Task files that make the harness see an editable install, and the user's own tasks."""
 
+import shlex
 import warnings
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import yaml
 
-from hard_bench.catalog import STANDARD_SPLITS, TASKS
+from hard_bench.catalog import STANDARD_SPLITS, TASKS, shipped_dir
 from hard_bench.catalog.task import HARNESS
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.kinds import kind_of
@@ -20,17 +22,13 @@ from hard_bench.selection import parse_config
 
 # Only a file that starts with this line is ever replaced or removed.
 _HEADER = "# Written by `hard-bench register`. To change it, include it from a file of your own.\n"
+# Where a suggested command registers tasks, since the harness's own folder may be read-only.
+_SUGGESTED_FOLDER = "hard-bench-tasks"
 _MOST_SHOTS = 16
 # 1,024 tokens at three bytes each. English takes a little over four.
 _PROMPT_BYTES = 3072
 
 Config = dict[str, Any]
-
-
-def shipped_dir() -> Path:
-    """Where `tasks/` is: inside the package in a wheel, and beside it in a checkout."""
-    package = Path(__file__).resolve().parents[1]
-    return package / "tasks" if (package / "tasks").is_dir() else package.parent / "tasks"
 
 
 def harness_dir() -> Path:
@@ -45,6 +43,41 @@ def default_dir() -> Path:
     """Where `register` writes when no folder is named."""
     # Not `hardbench`, which belongs to the wheel.
     return harness_dir() / "hardbench_registered"
+
+
+def lm_eval_command(
+    tasks: Sequence[str],
+    *flags: object,
+    workspace: Workspace | None = None,
+    include_path: Path | None = None,
+) -> str:
+    """A line for the shell that runs `tasks` in the harness, on the splits of `workspace`.
+
+    Hard-Bench's tasks that the harness would not find are included, and first registered if they
+    are the workspace's own. `include_path` is a folder of the user's that has the tasks.
+    """
+    usual = Workspace.for_library()
+    workspace = workspace or usual
+    words = ["lm_eval", "--tasks", ",".join(tasks), *map(str, flags)]
+    unseen = [name for name in tasks if name.startswith("hardbench") and not _sees(name, workspace)]
+    start = "" if workspace == usual else f"HARD_BENCH_HOME={shlex.quote(str(workspace.root))} "
+    if include_path is None and unseen:
+        include_path = shipped_dir()
+        if not all((include_path / f"{name}.yaml").is_file() for name in unseen):
+            include_path = Path(_SUGGESTED_FOLDER)
+            options = ["--home", str(workspace.root), "--to", _SUGGESTED_FOLDER]
+            start = f"hard-bench register {shlex.join(options)} && {start}"
+    if include_path:
+        words += ["--include_path", str(include_path)]
+    return start + shlex.join(words)
+
+
+def _sees(name: str, workspace: Workspace) -> bool:
+    """Whether the harness finds this workspace's task without being told where."""
+    registered = default_dir() / f"{name}.yaml"
+    if registered.is_file():
+        return not _serves_another(registered, workspace)
+    return (harness_dir() / "hardbench" / registered.name).is_file()
 
 
 def register(workspace: Workspace, folder: Path) -> tuple[list[str], list[str]]:
@@ -122,17 +155,10 @@ def _own_configs(record: TaskRecord, workspace: Workspace) -> dict[str, Config]:
         "_randomtest": ("random", turned),
         **{f"_{by}": (by, forward) for by in record.splits if by not in STANDARD_SPLITS},
     }
-    return {
-        f"hardbench_{name}{suffix}": {
-            "include": str(shipped_dir() / "_common_yaml"),
-            "task": f"hardbench_{name}{suffix}",
-            "dataset_name": f"{name}_{selection}",
-            "dataset_kwargs": {"home": str(workspace.root)},
-            **splits,
-            "num_fewshot": shots,
-        }
-        for suffix, (selection, splits) in variants.items()
-    }
+    return dict(
+        _config(name + suffix, "_common_yaml", f"{name}_{by}", workspace, **keys, num_fewshot=shots)
+        for suffix, (by, keys) in variants.items()
+    )
 
 
 def _source_configs(record: TaskRecord, workspace: Workspace) -> dict[str, Config]:
@@ -141,30 +167,32 @@ def _source_configs(record: TaskRecord, workspace: Workspace) -> dict[str, Confi
     None includes the original's file, whose tags would then take in these tasks too.
     """
     name = record.task.name
-    stems = {by: name if by == "loss" else f"{name}_{by}" for by in (*record.splits, "easiest")}
-    return {
-        f"hardbench_{stem}": {
-            "include": str(shipped_dir() / "_source_yaml"),
-            "task": f"hardbench_{stem}",
-            "dataset_name": f"{name}_{by}",
-            "dataset_kwargs": {"home": str(workspace.root)},
-        }
-        for by, stem in stems.items()
-    }
+    return dict(
+        _config(name if by == "loss" else f"{name}_{by}", "_source_yaml", f"{name}_{by}", workspace)
+        for by in (*record.splits, "easiest")
+    )
 
 
 def _extra_configs(record: TaskRecord, workspace: Workspace) -> dict[str, Config]:
     """The shipped task's prompt, on each split that only this workspace has."""
     name = record.task.name
-    return {
-        f"hardbench_{name}_{by}": {
-            "include": str(shipped_dir() / f"hardbench_{name}.yaml"),
-            "task": f"hardbench_{name}_{by}",
-            "dataset_name": f"{name}_{by}",
-            "dataset_kwargs": {"home": str(workspace.root)},
-        }
+    return dict(
+        _config(f"{name}_{by}", f"hardbench_{name}.yaml", f"{name}_{by}", workspace)
         for by in record.splits
         if by not in STANDARD_SPLITS
+    )
+
+
+def _config(
+    stem: str, shipped: str, dataset: str, workspace: Workspace, **keys: Any
+) -> tuple[str, Config]:
+    """A task's name, and its file, which includes a `shipped` one."""
+    return f"hardbench_{stem}", {
+        "include": str(shipped_dir() / shipped),
+        "task": f"hardbench_{stem}",
+        "dataset_name": dataset,
+        "dataset_kwargs": {"home": str(workspace.root)},
+        **keys,
     }
 
 

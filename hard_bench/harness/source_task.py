@@ -6,11 +6,9 @@ from typing import Any, Self
 
 from hard_bench.catalog.task import HARNESS, TaskInfo
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.harness.demonstrations import Pool, Row
-from hard_bench.harness.few_shot import Demonstrating
-from hard_bench.harness.stamp import QUESTION_KEY, STAMP_KEY
-from hard_bench.harness.task_data import TaskData, read_data
-from hard_bench.harness.variants import refuse_variants
+from hard_bench.harness.few_shot import Demonstrating, Pool, Row
+from hard_bench.harness.logs import QUESTION_KEY, STAMP_KEY
+from hard_bench.harness.task_data import TaskData, read_data, refuse_variants
 from hard_bench.kinds import groups_of, kind_of
 from hard_bench.records.workspace import Workspace
 from hard_bench.same_text import text_key

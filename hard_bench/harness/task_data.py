@@ -1,4 +1,4 @@
-"""The rows that a task file names, and the stamp that describes them."""
+"""What a task file and `--metadata` ask for: rows, a wording, perturbed questions, a draw."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ from datasets import DatasetDict
 
 from hard_bench import __version__
 from hard_bench.catalog import TaskInfo
+from hard_bench.causal_lm.prompts import LAYOUTS
 from hard_bench.errors import HardBenchError
-from hard_bench.harness.stamp import Stamp
-from hard_bench.harness.variants import switch
+from hard_bench.harness.logs import Stamp
 from hard_bench.hub.folder import split_table
 from hard_bench.labels.learnable import warn_of_related_model
 from hard_bench.records.scores import Scores
@@ -96,3 +96,38 @@ def _easiest(splits: DatasetDict, record: TaskRecord, workspace: Workspace) -> T
     return TaskData(
         splits, record, EASIEST, record.k, fingerprint(source.train_digests[rows], rows)
     )
+
+
+def switch(metadata: Mapping[str, Any], name: str) -> bool:
+    """Whether `--metadata` turns this option on."""
+    wanted = metadata.get(name, False)
+    if not isinstance(wanted, bool):
+        raise HardBenchError(f"{name} cannot be {wanted!r}. Pass --metadata {name}=true.")
+    return wanted
+
+
+def refuse_variants(config: Mapping[str, Any], *names: str) -> None:
+    """Refuses the named options, for a task that would otherwise ignore them."""
+    usual = {"perturb": False, "wording": 1}
+    for name in names:
+        if config.get("metadata", {}).get(name, usual[name]) != usual[name]:
+            raise HardBenchError(
+                f"{config['task']} has no `{name}` option. Take it out of --metadata, or run "
+                "this task in a command of its own."
+            )
+
+
+def worded(config: dict[str, Any]) -> tuple[dict[str, Any], int]:
+    """The config for the harness, with the wording that was asked for, and that one's number."""
+    rest = {key: value for key, value in config.items() if key not in ("class", "wordings")}
+    prompt, others = config.get("doc_to_text"), config.get("wordings") or []
+    if not isinstance(others, list) or not all(isinstance(each, str) for each in others):
+        raise HardBenchError(f"The wordings of {config['task']} must be a list of prompts.")
+    prompts = [prompt, *others] if prompt or others else [None] * len(LAYOUTS)
+    number = config.get("metadata", {}).get("wording", 1)
+    if type(number) is not int or not 1 <= number <= len(prompts):
+        raise HardBenchError(
+            f"{config['task']} has no wording {number!r}. Pass --metadata wording=N with N from 1 "
+            f"to {len(prompts)}, or list more prompts under `wordings` in a task file of your own."
+        )
+    return {**rest, "doc_to_text": prompts[number - 1]}, number

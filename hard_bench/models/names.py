@@ -29,8 +29,7 @@ _BY_PRODUCTS = (
     "wandb",
     "*.log",
     "events.out.tfevents.*",
-    "results_*.json",
-    "samples_*.jsonl",
+    "*_????-??-??T*.json*",
 )
 _LARGE_FILE_BYTES = 1 << 26
 
@@ -183,7 +182,7 @@ def _in_folder(name: str, folder: Path) -> Checkpoint:
         library = "convnet"
     elif (folder / ADAPTER_CONFIG).is_file():
         base = _base_of(name, folder / ADAPTER_CONFIG)
-    else:
+    elif (folder / "config.json").is_file():
         config = json.loads((folder / "config.json").read_bytes())
         if "architecture" in config and "model_type" not in config:
             library = "timm"

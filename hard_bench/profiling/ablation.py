@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from lm_eval.models.huggingface import HFLM
 
 from hard_bench.profiling.cache import Cache
-from hard_bench.profiling.choices import items_fingerprint, right_probabilities
 from hard_bench.profiling.diagnostics import DiagnosticSet
+from hard_bench.profiling.language_model import items_fingerprint, right_probabilities
 from hard_bench.profiling.questions import Questions
 from hard_bench.profiling.quiet import one_bar
 from hard_bench.profiling.rankings import NO_MASK, Masks, WeightMask

@@ -1,22 +1,38 @@
-"""Loading a causal language model into the harness, and telling it from any other."""
+"""A causal language model in the harness, and a diagnostic item as that model meets it."""
 
 import hashlib
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 import torch
+from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.utils import simple_parse_args_string
-from torch import nn
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+from transformers import PreTrainedModel
+from transformers.modeling_layers import GradientCheckpointingLayer
 
+from hard_bench.causal_lm.answer_logits import AnswerLogits
+from hard_bench.causal_lm.token_rows import TokenRow, collate
 from hard_bench.errors import HardBenchError, first_line
+from hard_bench.harness.answers import label_probabilities
+from hard_bench.harness.evaluated_model import restore_output_layer
+from hard_bench.profiling.diagnostics import Item
 from hard_bench.profiling.quiet import quiet_harness
 from hard_bench.records.origin import short_hash
 from hard_bench.scoring.kernels import linear
+from hard_bench.training.batches import all_sent
 from hard_bench.training.processes import fastest_precision
 
 _OWN_FLAGS = {"pretrained": "--model", "dtype": "--precision", "batch_size": "--batch-size"}
+# At as many tokens as the model is wide, the activations come to about two copies of it.
+_MOST_TOKENS_PER_WIDTH = 1 / 6
 
 
 def require_model(name: str, model_args: str) -> None:
@@ -52,6 +68,7 @@ def load_model(name: str, model_args: str, precision: str | None, batch_size: in
         raise HardBenchError(
             f"{name} is not a causal language model. Give one that is, such as distilgpt2."
         )
+    restore_output_layer(lm, options)
     lm.model.requires_grad_(False)
     if lm.device.type == "cpu":
         for layer in lm.model.modules():
@@ -89,3 +106,76 @@ def _reads_ahead(lm: HFLM) -> bool:
     return bool(
         (first - second).abs().max() > 16 * torch.finfo(lm.model.dtype).eps * first.abs().max()
     )
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A diagnostic item as token ids."""
+
+    prompt: tuple[int, ...]
+    choices: tuple[tuple[int, ...], ...]
+    answer: int
+
+    @classmethod
+    def of(cls, lm: HFLM, item: Item) -> Self:
+        """Split as the harness splits a prompt from its continuation."""
+        pairs = _pairs(item)
+        prompt = tuple(lm.tok_encode(pairs[0][0]))
+        choices = tuple(tuple(lm.tok_encode("".join(pair))[len(prompt) :]) for pair in pairs)
+        start = item.question[:60]
+        if list(prompt[-1:]) != lm.tok_encode(pairs[0][0], add_special_tokens=False)[-1:]:
+            raise HardBenchError(
+                "This model's tokenizer ends every text with a special token, so no answer can "
+                "follow a question. Add: --model-args add_bos_token=False"
+            )
+        if not all(choices) or len(set(choices)) == 1:
+            raise HardBenchError(
+                f"This model's tokenizer drops a choice of {start!r}, or reads them all alike. "
+                "Reword it, or leave its ability out with --abilities."
+            )
+        if (length := len(prompt) + max(map(len, choices)) - 1) > lm.max_length:
+            raise HardBenchError(
+                f"The diagnostic item {start!r} has {length} tokens, and the model reads "
+                f"{lm.max_length}. Shorten it, or leave its ability out with --abilities."
+            )
+        return cls(prompt, choices, item.answer)
+
+
+def choice_loss(model: PreTrainedModel, item: Encoded) -> Tensor:
+    """Cross-entropy among the choices, so what makes any answer likely cancels out."""
+    batch = collate([TokenRow.multiple_choice([(item.prompt, each) for each in item.choices])])
+    with recomputed_if_long(model, batch.get("sequences", batch["input_ids"]).numel()):
+        (likelihoods,) = AnswerLogits(model)(**all_sent(batch, model.device))
+    return -likelihoods.log_softmax(0)[item.answer]
+
+
+def right_probabilities(lm: HFLM, items: Sequence[Item]) -> list[float]:
+    """For each item, the right choice's share of the probability that the choices get."""
+    requests = [Instance("loglikelihood", {}, pair, 0) for item in items for pair in _pairs(item)]
+    answers = iter(lm.loglikelihood(requests))
+    return [
+        label_probabilities([next(answers)[0] for _ in item.choices])[item.answer] for item in items
+    ]
+
+
+def items_fingerprint(items: Sequence[Item]) -> str:
+    return short_hash([[item.question, item.choices, item.answer] for item in items])
+
+
+def _pairs(item: Item) -> list[tuple[str, str]]:
+    return [(f"{item.question}\nAnswer:", f" {choice}") for choice in item.choices]
+
+
+@contextmanager
+def recomputed_if_long(model: PreTrainedModel, tokens: int) -> Iterator[None]:
+    """Recomputes activations in the backward pass, if a long input would fill the memory.
+
+    Transformers' own switch works only in training mode, which would turn dropout on.
+    """
+    is_long = tokens > _MOST_TOKENS_PER_WIDTH * model.get_input_embeddings().weight.shape[-1]
+    with ExitStack() as undo:
+        for layer in model.modules() if is_long else ():
+            if isinstance(layer, GradientCheckpointingLayer):
+                undo.callback(setattr, layer, "forward", layer.forward)
+                layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
+        yield

@@ -12,7 +12,7 @@ from lm_eval.evaluator import evaluate
 from lm_eval.models.huggingface import HFLM
 
 from hard_bench.errors import HardBenchError, first_line
-from hard_bench.harness.stamp import STAMP_KEY
+from hard_bench.harness.logs import STAMP_KEY
 from hard_bench.profiling.quiet import in_our_flags, one_bar, quiet_harness
 from hard_bench.profiling.recipe import plain, recipe
 from hard_bench.profiling.row_metric import RowMetric

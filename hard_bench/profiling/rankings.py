@@ -10,9 +10,9 @@ from torch import Tensor
 
 from hard_bench.errors import HardBenchError
 from hard_bench.profiling.cache import Cache
-from hard_bench.profiling.choices import Encoded, choice_loss, items_fingerprint
 from hard_bench.profiling.diagnostics import DiagnosticSet, Item
 from hard_bench.profiling.importance import importance
+from hard_bench.profiling.language_model import Encoded, choice_loss, items_fingerprint
 from hard_bench.profiling.masks import Extreme, random_positions, shared_by_most
 from hard_bench.profiling.weights import Positions, Weights
 from hard_bench.progress import progress, say

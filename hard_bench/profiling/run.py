@@ -11,11 +11,16 @@ from pathlib import Path
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.profiling.ablation import Ablation
 from hard_bench.profiling.cache import Cache
-from hard_bench.profiling.choices import Encoded, items_fingerprint
 from hard_bench.profiling.diagnostics import DiagnosticSet
 from hard_bench.profiling.find_tasks import find_tasks
 from hard_bench.profiling.impact import is_above_chance
-from hard_bench.profiling.language_model import load_model, model_fingerprint, require_model
+from hard_bench.profiling.language_model import (
+    Encoded,
+    items_fingerprint,
+    load_model,
+    model_fingerprint,
+    require_model,
+)
 from hard_bench.profiling.masks import overlaps
 from hard_bench.profiling.questions import Asking, Questions
 from hard_bench.profiling.rankings import NO_MASK, Rankings

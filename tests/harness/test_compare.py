@@ -9,7 +9,7 @@ import pytest
 from simulated_runs import stored_runs
 from standins import build_standin
 
-from hard_bench import HardBenchError, HardBenchWarning
+from hard_bench import HardBenchError
 
 PAIR = ("hardbench_sst2", "hardbench_sst2_random")
 OUT = Path("out")
@@ -218,8 +218,12 @@ def test_records_are_stored_once_and_hold_no_secret(evaluate, compare):
     assert "s3cret" not in f"{report} {runs}"
 
 
-def test_cut_prompts_are_reported(evaluate, cli, capsys):
-    with pytest.warns(HardBenchWarning):
-        evaluate(*PAIR, model_args={"max_length": 50}, limit=2, out=OUT)
+def test_prompts_that_an_earlier_release_cut_are_reported(evaluate, cli, capsys):
+    def cut(results):
+        for config in results["configs"].values():
+            config["metadata"]["hard_bench"]["cut_prompts"] = 2
+
+    evaluate(*PAIR, limit=2, out=OUT)
+    edit(next(OUT.glob("*/results_*")), cut)
     cli("compare", OUT)
     assert "sst2: at least 4 prompts were too long" in capsys.readouterr().err

@@ -5,7 +5,8 @@ from random import Random
 import pytest
 
 from hard_bench import HardBenchError
-from hard_bench.harness.demonstrations import Pool, question_order, texts_key
+from hard_bench.harness.few_shot import Pool
+from hard_bench.harness.task import question_order, texts_key
 
 
 def rows_of(*sizes):

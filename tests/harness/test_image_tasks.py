@@ -82,6 +82,21 @@ def test_the_model_gets_each_demonstrations_image_beside_its_label(
     assert asked == {image.tobytes() for image in data["test"][:2]["img"]}
 
 
+def test_more_pictures_than_the_context_holds_are_refused(standin, evaluate, vision_model, ask):
+    standin("cifar10")
+    flags = {"model": "hf-multimodal", "limit": 2, "bootstrap_iters": 0}
+    flags["model_args"] = {"pretrained": vision_model, "max_length": 256}
+    with pytest.raises(HardBenchError, match="--num_fewshot") as refusal:
+        evaluate("hardbench_cifar10", **flags)
+    fitting = int(re.search(r"--num_fewshot (\d+)", str(refusal.value))[1])
+    samples = evaluate("hardbench_cifar10", num_fewshot=fitting, **flags)["samples"]
+    processor = transformers.AutoProcessor.from_pretrained(vision_model)
+    for sample in samples["hardbench_cifar10"]:
+        ((prompt, _, media),) = sample["arguments"]
+        images = [torch.zeros(3, 16, 16)] * len(media["visual"])
+        assert len(processor(images=images, text=prompt)["input_ids"][0]) + 16 <= 256
+
+
 def test_compare_and_the_report_count_the_labels_that_were_named(
     standin, ask, command, monkeypatch
 ):

@@ -127,3 +127,4 @@ def test_a_model_behind_an_api_gets_the_same_prompts_and_results(
     assert_same_evaluation(tmp_path / "api", alone)
     runs = collect([tmp_path / "api"]).runs
     assert [run.record.spec.model for run in runs] == [str(tiny_model)] * 2
+    assert runs[0].spec.model_identity.startswith("command:")

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 from pathlib import Path
 
@@ -166,3 +167,18 @@ def test_an_own_task_cannot_take_a_shipped_name(harness, cli, own_task):
     with pytest.warns(HardBenchWarning, match="hardbench_random names another task"):
         cli("register")
     assert names(harness) == names(registration.shipped_dir()) | {"other"}
+
+
+@pytest.mark.parametrize("tasks", [["hardbench_sst2"], ["hardbench_mine", "hardbench_sst2"]])
+def test_a_suggested_line_finds_its_tasks_and_workspace(harness, own_task, command, tasks):
+    own_task("mine", "my work")
+    workspace = Workspace(Path("my work").absolute())
+    *first, line = registration.lm_eval_command(tasks, workspace=workspace).split(" && ")
+    for step in first:
+        command(*shlex.split(step)[1:])
+    home, *words, folder = shlex.split(line)
+    assert home == f"HARD_BENCH_HOME={workspace.root}"
+    assert words == ["lm_eval", "--tasks", ",".join(tasks), "--include_path"]
+    assert set(tasks) <= names(folder)
+    command("register", "--home", "my work")
+    assert "--include_path" not in registration.lm_eval_command(tasks, workspace=workspace)

@@ -171,10 +171,9 @@ def test_a_generative_task_keeps_its_filters_and_is_read_by_the_first(made, ask,
     harness_task("tasks", test=test, **GENERATIVE)
     made("quiz")
     require_equal(ask("quiz", "hardbench_quiz", num_fewshot=0), "quiz", "hardbench_quiz")
-    with pytest.warns(HardBenchWarning, match="8 of 8 prompts are longer"):
-        results = ask(
-            "hardbench_quiz", "hardbench_quiz_random", out="out", model_args={"max_length": 40}
-        )
+    with pytest.raises(HardBenchError, match="--num_fewshot"):
+        ask("hardbench_quiz", model_args={"max_length": 40})
+    results = ask("hardbench_quiz", "hardbench_quiz_random", out="out")
     assert results["results"]["hardbench_quiz"]["exact_match,dog"] == 0.75
     (task,) = json.loads(command("compare", "out", "--json"))["models"][0]["tasks"]
     assert (task["scored_by"], task["selections"]["loss"]["accuracy"]) == ("exact_match,cat", 0.25)

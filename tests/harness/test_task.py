@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hard_bench
-from hard_bench import HardBenchError, HardBenchWarning
-from hard_bench.harness.answers import label_probabilities, prefix_free
-from hard_bench.harness.context import count_cut
+from hard_bench import HardBenchError
+from hard_bench.causal_lm.prompts import prefix_free
+from hard_bench.harness.answers import label_probabilities
 from hard_bench.harness.registration import shipped_dir
 
 
@@ -74,27 +74,6 @@ def test_a_chat_template_wraps_the_demonstrations(evaluate, multiturn, answers):
     )
     (prompt,) = prompts(results).values()
     assert (prompt.count("Review:"), prompt.count("<assistant>")) == (17, answers)
-
-
-def test_cut_prompts_are_counted_as_the_harness_cuts_them(evaluate, caplog):
-    with pytest.warns(HardBenchWarning, match="Pass a --num_fewshot below 16"):
-        results = evaluate("hardbench_sst2", model_args={"max_length": 222}, log_samples=False)
-    cut = results["configs"]["hardbench_sst2"]["metadata"]["hard_bench"]["cut_prompts"]
-    assert 0 < cut < 24
-    assert cut == caplog.text.count("exceeds model's maximum length")
-
-
-def test_an_encoder_decoders_answer_takes_no_room(tiny_model, tmp_path):
-    from transformers import T5Config
-
-    T5Config(n_positions=3).save_pretrained(tmp_path)
-    model_args = {"pretrained": str(tmp_path), "tokenizer": str(tiny_model)}
-    assert count_cut([("a a a", " no no"), ("a a a a", " no")], model_args) == (1, 3)
-
-
-def test_without_a_local_tokenizer_the_cut_is_unknown():
-    assert count_cut([("a", " no")], {}) is None
-    assert count_cut([("a", " no")], {"pretrained": "no-such-folder"}) is None
 
 
 def variant(folder, **changes):

@@ -137,20 +137,6 @@ def test_a_plain_run_does_not_displace_its_perturbed_twin(evaluate, compare, ord
     assert run.record.variants["names"].changed == {"test": 0}
 
 
-def test_a_changed_checkpoint_does_not_keep_the_old_ones_variants(evaluate, compare, tiny_model):
-    shutil.copytree(tiny_model, "model")
-    flags = {"model_args": {"pretrained": "model"}, "limit": 6, "out": OUT}
-    evaluate("hardbench_cola", metadata={"perturb": True}, **flags)
-    compare()
-    model = AutoModelForCausalLM.from_pretrained(tiny_model)
-    model.transformer.ln_f.weight.data.neg_()
-    model.save_pretrained("model")
-    evaluate("hardbench_cola", **flags)
-    compare()
-    (run,) = stored_runs(KEPT)
-    assert not run.record.variants and list(run.predictions) == [("test", "original")]
-
-
 def test_wordings_and_seeds_stay_apart_and_give_a_spread(evaluate, compare, cli, capsys):
     expected = {}
     for wording, seed in ((1, 1), (1, 2), (2, 1)):

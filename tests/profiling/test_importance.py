@@ -10,11 +10,15 @@ from lm_eval.api.instance import Instance
 from torch import nn
 
 from hard_bench.errors import HardBenchError
-from hard_bench.profiling import choices as recompute
-from hard_bench.profiling.choices import Encoded, choice_loss, right_probabilities
+from hard_bench.profiling import language_model as recompute
 from hard_bench.profiling.diagnostics import Item
 from hard_bench.profiling.importance import importance
-from hard_bench.profiling.language_model import load_model
+from hard_bench.profiling.language_model import (
+    Encoded,
+    choice_loss,
+    load_model,
+    right_probabilities,
+)
 from hard_bench.profiling.masks import Extreme, overlaps, random_positions, shared_by_most
 from hard_bench.profiling.weights import Weights
 

@@ -14,7 +14,7 @@ from simulated_runs import answers, make_run
 from hard_bench.experiments.current_runs import ScoreSet
 from hard_bench.experiments.grid import active_scores
 from hard_bench.experiments.results import outcomes_of, tabulate
-from hard_bench.harness.results import _model_name, _model_settings
+from hard_bench.harness.collect import _model_name, _model_settings
 from hard_bench.labels.verdicts import content_of, rejected
 from hard_bench.records.files import write_bytes
 from hard_bench.records.scores import Scores

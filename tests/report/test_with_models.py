@@ -52,5 +52,5 @@ def test_the_toxic_share_is_the_named_classifiers(standin, workspace, cli, tmp_p
 def test_a_model_with_no_trained_head_judges_nothing(cli, tmp_path):
     folder = text_model(tmp_path / "judge")
     transformers.AutoModel.from_pretrained(folder).save_pretrained(folder)
-    assert "no trained classifier" in cli("report", "--toxicity", folder, status=2).err
-    assert "Cannot load the classifier" in cli("report", "--toxicity", "no/such", status=2).err
+    assert "classifier.weight" in cli("report", "--toxicity", folder, status=2).err
+    assert "Cannot load the model" in cli("report", "--toxicity", "no/such", status=2).err

@@ -1,4 +1,4 @@
-"""Reads the per-question answers that the harness logs beside a results file."""
+"""What the harness logs of a task: the stamp that the task adds, and each question's answers."""
 
 import json
 import re
@@ -7,19 +7,62 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from hard_bench.errors import HardBenchError
 from hard_bench.harness.answers import label_probabilities, named_probabilities
-from hard_bench.harness.stamp import QUESTION_KEY, VARIANTS_KEY, Stamp
-from hard_bench.records.runs import ORIGINAL, Predictions
+from hard_bench.records.origin import Edition
+from hard_bench.records.runs import ORIGINAL, Predictions, Variant
+from hard_bench.records.versioned import Record
 
+# Under `configs.<task>.metadata`.
+STAMP_KEY = "hard_bench"
+# In a logged question: its changed forms, in the order in which their answers follow its own.
+VARIANTS_KEY = "hard_bench_variants"
+# In a logged question of a task that was made from the harness's own: its row and right choice.
+QUESTION_KEY = "hard_bench"
+# The identity of weights that cannot be seen, such as those behind an API.
+UNKNOWN = "unknown"
 # The end of a results file's name. Its samples files carry the same time.
 RESULTS_NAME = re.compile(r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.json$")
 
 Json = Mapping[str, Any]
+
+
+class Stamp(Record):
+    """Which data and prompt a task ran on, so that `compare` needs no workspace to know it."""
+
+    version: str
+    task: str
+    labels: tuple[str, ...]
+    metric: str
+    edition: Edition
+    selection: str
+    # Whether the selected rows were the demonstrations ("train") or the questions ("test").
+    selection_role: Literal["train", "test"]
+    k: int
+    split_fingerprint: str
+    # The ordinary test set, which played the other part.
+    test: str
+    test_fingerprint: str
+    # What the task file asks for, which --num_fewshot overrides.
+    default_shots: int
+    scores_fingerprint: str | None = None
+    # The model's, or UNKNOWN. Earlier releases wrote none.
+    model_identity: str | None = None
+    # How many prompts lost their start. Only earlier releases ran with any. None: not known.
+    cut_prompts: int | None = None
+    wording: int = 1
+    variants: dict[str, Variant] = {}
+    # Whether all questions have the same demonstrations.
+    shared_draw: bool = False
+    # What the model gives: a likelihood for each label, or for each of the question's own choices;
+    # a text that the original task scores; or a text that names a label.
+    answers: Literal["labels", "choices", "text", "named"] = "labels"
+    # The accuracy of guessing, unless it follows from the number of `labels`.
+    chance: float | None = None
 
 
 @dataclass(frozen=True)
