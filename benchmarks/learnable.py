@@ -24,8 +24,7 @@ from scipy.stats import kendalltau
 
 from hard_bench.catalog import TASKS
 from hard_bench.kinds.images import decode
-from hard_bench.labels.features import duplicate_groups
-from hard_bench.labels.judges import SampledJudge
+from hard_bench.labels.judges import SampledJudge, duplicate_groups, find_judge
 from hard_bench.labels.learnable import ensure_judgements
 from hard_bench.records.files import write_bytes
 from hard_bench.records.tables import as_dataset, as_table, column_values, labels_of
@@ -114,7 +113,11 @@ class Choice:
         train = as_dataset(as_table(whole.train).take(self.kept), whole.train.features)
         self.source = replace(whole, train=train, train_digests=whole.train_digests[self.kept])
         self.folder = WORK / name
-        self.judge = cache(lambda judge: SampledJudge(self.source, judge, self.groups, self.folder))
+        self.judge = cache(
+            lambda judge: SampledJudge(
+                self.source, find_judge(whole.task, judge), self.groups, self.folder
+            )
+        )
         self.difficulty = cache(self._difficulty)
 
     def _difficulty(self, predictor):
@@ -179,7 +182,10 @@ def confirm(name):
     else:
         # How much of a gap judges give up, and what that buys.
         groups, features = duplicate_groups(source), workspace.features_dir(task.name)
-        judges = [SampledJudge(source, each, groups, features) for each in judged.header.locations]
+        judges = [
+            SampledJudge(source, find_judge(task, each), groups, features)
+            for each in judged.header.locations
+        ]
         trial.measure("support 0.5", approved_rows(judged.difficulty, labels, task.k, judges, 0.5))
         trial.measure("no judge", hardest_per_label(judged.difficulty, labels, task.k))
     rows, k = splits["learnable"], task.k // 4

@@ -19,11 +19,10 @@ from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 
 from hard_bench.catalog import TASKS
-from hard_bench.labels.features import duplicate_groups
-from hard_bench.labels.judges import feature_matrix
+from hard_bench.labels.judges import duplicate_groups, find_judge
 from hard_bench.labels.learnable import DEFAULT_JUDGES
 from hard_bench.labels.out_of_fold import out_of_fold
-from hard_bench.labels.suspects import DEFAULT_NETWORK, find_suspects
+from hard_bench.labels.suspects import IMAGE_JUDGE, find_suspects
 from hard_bench.records.tables import as_dataset, as_table
 from hard_bench.records.workspace import cache_dir
 from hard_bench.sources import open_source
@@ -55,27 +54,35 @@ def noisy_labels(name, truth):
     return {f"{name}, {each}": [table[each].to_numpy().astype(np.int64)] for each in HUMAN_LABELS}
 
 
+def feature_matrix(source, judge, cache):
+    rows = np.arange(len(source.train))
+    return find_judge(source.task, judge).features(source, cache, rows)(rows)
+
+
+def probabilities_of(features, labels, groups):
+    fitted = out_of_fold(features, labels, groups, labels.max() + 1)
+    return fitted.probabilities(features, fitted.folds)
+
+
 def rankings(labels, probabilities):
     """Each method's rows from the most suspect down, and how many each tool flags."""
-    everything = [(np.arange(len(labels)), probabilities)]
-    ours = find_suspects(everything, labels, np.ones(probabilities.shape[1], dtype=bool))
+    judged = np.ones(probabilities.shape[1], dtype=bool)
+    flagged, suspicion, *_ = find_suspects(probabilities.__getitem__, labels, judged)
     theirs = find_label_issues(labels, probabilities, n_jobs=1)
     quality = {by: get_label_quality_scores(labels, probabilities, method=by) for by in RANKINGS}
     # To reach another number, a tool's flagged rows are cut or extended by its own default score.
     orders = {
-        "Hard-Bench": np.lexsort((-ours.suspicion, ~ours.flagged)),
+        "Hard-Bench": np.lexsort((-suspicion, ~flagged)),
         "cleanlab find_label_issues": np.lexsort((quality["self_confidence"], ~theirs)),
         **{f"cleanlab {by}": np.argsort(scores, kind="stable") for by, scores in quality.items()},
     }
-    return orders, (ours.flagged.sum(), theirs.sum())
+    return orders, (flagged.sum(), theirs.sum())
 
 
 def compare(title, label_sets, truth, features, groups):
     results, numbers, started = defaultdict(list), [], time.process_time()
     for labels in label_sets:
-        probabilities = np.zeros((len(labels), truth.max() + 1))
-        for rows, batch in out_of_fold(features, labels, groups, truth.max() + 1):
-            probabilities[rows] = batch
+        probabilities = probabilities_of(features, labels, groups)
         orders, counts = rankings(labels, probabilities)
         wrong = labels != truth
         numbers.append((wrong.sum(), *counts))
@@ -107,11 +114,8 @@ def compare_judges(rows=2_000):
     for judges in (*([judge] for judge in features), encoders):
         found = []
         for labels in (flipped(truth, seed) for seed in range(SEEDS["sst2"])):
-            mean = np.zeros((rows, 2))
-            for judge in judges:
-                for batch, each in out_of_fold(features[judge], labels, groups, 2):
-                    mean[batch] += each / len(judges)
-            flagged = find_suspects([(np.arange(rows), mean)], labels, np.ones(2, bool)).flagged
+            mean = np.mean([probabilities_of(features[j], labels, groups) for j in judges], axis=0)
+            flagged, *_ = find_suspects(mean.__getitem__, labels, np.ones(2, bool))
             wrong = labels != truth
             found.append((wrong[flagged].mean(), flagged[wrong].mean()))
         lines.append((" and ".join(judges), *(f"{share:.1%}" for share in np.mean(found, axis=0))))
@@ -124,7 +128,7 @@ def main():
             compare_judges()
             continue
         source = open_source(TASKS[name.replace("cifar10n", "cifar10")])
-        judge = {"digits": "pixels", "sst2": "tfidf", "cifar10n": DEFAULT_NETWORK}[name]
+        judge = {"digits": "pixels", "sst2": "tfidf", "cifar10n": IMAGE_JUDGE}[name]
         features = feature_matrix(source, judge, cache_dir() / "benchmark-features" / name)
         groups = duplicate_groups(source)
         for title, label_sets in noisy_labels(name, source.labels).items():

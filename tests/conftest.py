@@ -32,6 +32,9 @@ os.environ.update(
     XDG_CACHE_HOME=str(_CACHES),
     OMP_NUM_THREADS="1",
     CUDA_VISIBLE_DEVICES="",
+    # The default judges are downloads.
+    HARD_BENCH_TEXT_JUDGE="tfidf",
+    HARD_BENCH_IMAGE_JUDGE="pixels",
 )
 os.environ.pop("HARD_BENCH_HOME", None)
 os.environ.pop("HARD_BENCH_IMAGENET", None)

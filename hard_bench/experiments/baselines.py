@@ -12,13 +12,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError
 from hard_bench.experiments.fitted_runs import FittedRuns, Learner, Predict
 from hard_bench.experiments.model_runs import TrainSettings
 from hard_bench.experiments.trials import Trial
 from hard_bench.kinds import require_classes, token_limit
-from hard_bench.models import PRESETS, locate, model_label
-from hard_bench.models.loading import checkpoint_of, explaining_failure
+from hard_bench.models import locate, model_label
 from hard_bench.models.names import require_model, require_pretrained
 from hard_bench.records.runs import MAJORITY, PROBE, ZERO_SHOT
 from hard_bench.records.workspace import Workspace
@@ -49,15 +47,9 @@ def baseline_runs(
     described: dict[str, JsonValue] = {"max_length": limit} if limit else {}
 
     def probe() -> Learner:
-        from hard_bench.labels.pretrained_features import load_extractor
+        from hard_bench.labels.pretrained_features import Extractor
 
-        if model in PRESETS and PRESETS[model].loader == "convnet":
-            raise HardBenchError(
-                f"--method probe needs a timm or Transformers model, and {model} is neither. "
-                "Try --model resnet18.a1_in1k."
-            )
-        with explaining_failure(model, task):
-            extract = load_extractor(checkpoint_of(model), task, limit)
+        extract = Extractor(locate(model, task, pretrained=True), task, limit)
         return Learner(lambda trial: _fit_probe(extract(trial.train), trial), encode=extract)
 
     def zero_shot() -> Learner:

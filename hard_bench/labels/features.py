@@ -1,19 +1,16 @@
 """Rows as features for a linear model, made without torch and without looking at a label."""
 
-import hashlib
 import re
 import unicodedata
-from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL.Image import Image, Resampling
+from PIL.Image import Resampling
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
-from hard_bench.kinds import kind_of
 from hard_bench.kinds.images import decode
 from hard_bench.labels.out_of_fold import MOST_REGRESSED_LABELS
 from hard_bench.progress import progress
@@ -27,19 +24,6 @@ _TOKEN = re.compile(rf"[^\W{_UNSPACED}]+|\S")
 _MOST_WEIGHTS = 4_000_000
 _MOST_TERMS = 300_000
 THUMBNAIL = 16
-
-
-def duplicate_groups(source: Source) -> NDArray[np.uint64]:
-    """A hash for each training row, which rows with the same input share."""
-    task = source.task
-    if task.redistributable:
-        keys = kind_of(task).duplicate_keys(task, source.train)
-    else:
-        # These are known by name, as in their fingerprint.
-        keys = (hashlib.sha256(digest.tobytes()).digest() for digest in source.train_digests)
-    shown = progress("Finding duplicates", keys, total=len(source.train), unit="row")
-    hashes = b"".join(key[:8] for key in shown)
-    return np.frombuffer(hashes, dtype="<u8")
 
 
 def tfidf(source: Source) -> sparse.csr_matrix:
@@ -73,30 +57,23 @@ def tfidf(source: Source) -> sparse.csr_matrix:
 
 def pixels(source: Source) -> NDArray[np.float32]:
     size = (min(first_image_side(source), THUMBNAIL),) * 2
-    thumbnails = [np.asarray(image.resize(size, Resampling.BOX)) for image in _images(source)]
-    return centred(np.reshape(thumbnails, (len(thumbnails), -1)).astype(np.float32))
+    cells = column_values(source.train, source.task.inputs[0])
+    shown = enumerate(progress("Decoding", cells, total=len(source.train), unit="image"))
+    thumbnails = [np.asarray(decode(cell, row).resize(size, Resampling.BOX)) for row, cell in shown]
+    features = np.reshape(thumbnails, (len(thumbnails), -1)).astype(np.float32)
+    return centred(features, features.mean(axis=0, dtype=np.float64))
 
 
 def first_image_side(source: Source) -> int:
     return max(decode(next(column_values(source.train, source.task.inputs[0])), 0).size)
 
 
-def centred(features: NDArray[np.float32]) -> NDArray[np.float32]:
+def centred(features: NDArray[np.float32], mean: NDArray) -> NDArray[np.float32]:
     """In place. Rows get unit length, like those of TF-IDF, so one range of penalties serves."""
-    features -= features.mean(axis=0, dtype=np.float64).astype(np.float32)
+    features -= mean.astype(np.float32)
     return normalize(features, copy=False)
 
 
-def _images(source: Source) -> Iterator[Image]:
-    cells = column_values(source.train, source.task.inputs[0])
-    for row, cell in enumerate(progress("Decoding", cells, total=len(source.train), unit="image")):
-        yield decode(cell, row)
-
-
-def _tokens(text: str) -> list[str]:
-    return _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
-
-
 def _terms(text: str) -> list[str]:
-    tokens = _tokens(text)
+    tokens = _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
     return tokens + [f"{first} {second}" for first, second in pairwise(tokens)]

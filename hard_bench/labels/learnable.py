@@ -5,27 +5,30 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from hard_bench.catalog import TASKS
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.kinds import kind_of
 from hard_bench.labels.judges import (
     Groups,
+    Judge,
     SampledJudge,
-    judge_label,
-    located,
-    require_judges,
-    require_no_file,
-    require_unchanged,
+    duplicate_groups,
+    find_judge,
+    made_by,
+    require_made_by,
     training_sample,
 )
+from hard_bench.models import PRESETS, model_label
 from hard_bench.progress import progress, say
+from hard_bench.records.files import write_text
 from hard_bench.records.judgements import Judgements, JudgementsHeader, is_near_chance
 from hard_bench.records.splits import LearnableRecipe, RatedModel
-from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
-from hard_bench.selection import Mask
+from hard_bench.selection import LEARNABLE, Mask
 from hard_bench.selection.per_label import Ints, hardest_per_label, rank_within_label
 from hard_bench.sources import Source
 from hard_bench.sources.files import column_key
@@ -36,60 +39,80 @@ DEFAULT_JUDGES = {
     "tfidf": ("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"),
     "pixels": ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"),
 }
+# The built-in tasks on which a default judge is near chance: docs/guides/learnable.md.
+_NEAR_CHANCE = ("cola",)
 # Approved rows beyond k, which take the place of those that a review rejects.
 _SPARE_SHARE = 0.1
 _FEWEST_ROWS_AT_ONCE = 64
 
 
+def should_suggest_learnable(workspace: Workspace, name: str) -> bool:
+    """Whether `build --learnable` would give a task that split, as far as is known."""
+    record = workspace.record(name)
+    if record is None:
+        return name in TASKS and name not in _NEAR_CHANCE
+    if not kind_of(record.task).has_classes or LEARNABLE in record.splits:
+        return False
+    path, fingerprint = workspace.judgements_path(name), record.origin.source_fingerprint
+    if Judgements.read_of(path, fingerprint, record.origin.source_rows):
+        return True
+    return name not in _NEAR_CHANCE and not _refusal_path(workspace, name, fingerprint).exists()
+
+
 def stored_judgements(workspace: Workspace, source: Source) -> Judgements | None:
     """Reads the judgements that were made on these very rows, if there are any."""
     path = workspace.judgements_path(source.task.name)
-    if not path.is_file():
-        return None
-    judgements = Judgements.read(path)
-    if judgements.header.source_fingerprint != source.fingerprint:
-        return None
-    if len(judgements.support) != len(source.train):
-        raise DamagedError(path, "it has lost rows")
-    return judgements
+    return Judgements.read_of(path, source.fingerprint, len(source.train))
 
 
 def ensure_judgements(
     workspace: Workspace,
     source: Source,
     k: int,
-    judges: Sequence[str] = (),
+    names: Sequence[str] = (),
     rejected: Mask | None = None,
 ) -> Judgements:
+    """The stored judgements, once `judge_further` has nothing to add to them."""
+    path = workspace.judgements_path(source.task.name)
+    with workspace.lock(f"judgements-{source.task.name}"):
+        if judgements := judge_further(workspace, source, k, names, rejected):
+            judgements.write(path)
+        return judgements or Judgements.read(path)
+
+
+def judge_further(
+    workspace: Workspace, source: Source, k: int, names: Sequence[str], rejected: Mask | None
+) -> Judgements | None:
     """Judges until each label has k approved rows that are not `rejected`, or has no more.
 
-    Without `judges`, they are the ones that the task had before, or else its kind's defaults.
+    The result is not stored. It is None if the stored judgements already go that far. Without
+    `names`, the judges are the ones that the task had before, or else its kind's defaults.
     """
-    task, path = source.task, workspace.judgements_path(source.task.name)
+    task, stored = source.task, stored_judgements(workspace, source)
     usable = np.ones(len(source.train), dtype=bool) if rejected is None else ~rejected
-    require_judges(task, judges)
-    with workspace.lock(f"judgements-{task.name}"):
-        stored = _stored_by(workspace, source, judges)
-        if stored and not len(_next_rows(stored, source.labels, usable, k)):
-            return stored
-        judges = judges or _usual_judges(workspace, source)
-        say(f"{task.name}: asking {' and '.join(judges)} which hard rows can be learned.")
-        judgements, panel = _start(workspace, source, judges, stored)
-        _judge(judgements, panel, source.labels, usable, k + math.ceil(_SPARE_SHARE * k))
-        if not judgements.approved.any():
-            raise HardBenchError(f"The judges approve no row of {task.name}. Use another --judge.")
-        judgements.write(path)
-        return judgements
-
-
-def try_judges(workspace: Workspace, source: Source, judges: Sequence[str] = ()) -> None:
-    """Fails on judges that `ensure_judgements` would refuse. It stores only their features."""
-    from hard_bench.labels.features import duplicate_groups
-
-    if not _stored_by(workspace, source, judges):
-        judges = judges or _usual_judges(workspace, source)
-        say(f"{source.task.name}: trying {' and '.join(judges)} as judges.")
-        _panel(workspace, source, judges, duplicate_groups(source), is_new=True)
+    judges = [find_judge(task, name) for name in names]
+    if stored and judges and not made_by(stored.header, judges):
+        stored = None
+    if stored and not len(_next_rows(stored, source.labels, usable, k)):
+        return None
+    judges = judges or [find_judge(task, name) for name in _usual_judges(workspace, source)]
+    if stored:
+        require_made_by(stored.header, judges, f"hard-bench build {task.name} --learnable")
+    asked = " and ".join(judge.name for judge in judges)
+    say(f"{task.name}: asking {asked} which hard rows can be learned.")
+    groups, cache, panel = duplicate_groups(source), workspace.features_dir(task.name), []
+    for judge in judges:
+        panel.append(SampledJudge(source, judge, groups, cache))
+        if not stored:
+            _require_skill(workspace, source, judge, panel[-1].accuracy)
+    if stored:
+        judgements = replace(stored, support=stored.support.copy())
+    else:
+        judgements = _unjudged(source, panel, groups, cache)
+    _judge(judgements, panel, source.labels, usable, k + math.ceil(_SPARE_SHARE * k))
+    if not judgements.approved.any():
+        raise HardBenchError(f"The judges approve no row of {task.name}. Use another --judge.")
+    return judgements
 
 
 def warn_of_few_approved(judgements: Judgements, source: Source, k: int) -> None:
@@ -109,12 +132,10 @@ def warn_of_few_approved(judgements: Judgements, source: Source, k: int) -> None
 
 def warn_of_related_model(model: str, task: str, recipe: LearnableRecipe) -> None:
     """Warns if the model under test helped to choose the learnable split's rows."""
-    from hard_bench.models.presets import PRESETS
-
     # A preset that starts untrained shares no weights with its namesake.
     if (preset := PRESETS.get(model)) and not preset.pretrained:
         return
-    label = preset.checkpoint if preset else judge_label(model)
+    label = preset.checkpoint if preset else model_label(model)
     if any(_is_same_model(label, judge) for judge in recipe.judge_names):
         role = "a judge of {}, which keeps only rows that it approves. It may rank too high"
     elif _is_same_model(label, recipe.predictor.name):
@@ -128,7 +149,7 @@ def warn_of_related_model(model: str, task: str, recipe: LearnableRecipe) -> Non
 def _is_same_model(first: str, second: str) -> bool:
     """Two folders go by the hashes in their labels, and anything else by name."""
     (name, _, digest), (other, _, other_digest) = first.partition("@"), second.partition("@")
-    if digest and other_digest:
+    if digest and other_digest and "/" not in other:
         return digest == other_digest
     return _model_key(name) == _model_key(other)
 
@@ -138,71 +159,60 @@ def _model_key(name: str) -> str:
     return column_key(re.sub(r"\.[a-z]\w*$", "", name.rpartition("/")[2]))
 
 
-def _stored_by(workspace: Workspace, source: Source, judges: Sequence[str]) -> Judgements | None:
-    """The stored judgements of these rows, unless `judges` names others than made them."""
-    stored = stored_judgements(workspace, source)
-    if stored and judges and list(map(judge_label, judges)) != stored.header.recipe.judge_names:
-        return None
-    return stored
-
-
 def _usual_judges(workspace: Workspace, source: Source) -> Sequence[str]:
     """The judges that the task had last, even on other data, or else its kind's defaults."""
     name = source.task.name
-    fix = f"Run: hard-bench build {name} --learnable --judge JUDGE"
     if (path := workspace.judgements_path(name)).is_file():
         header = Judgements.read(path).header
-        judges, labels = header.locations, header.recipe.judge_names
-        if header.source_fingerprint != source.fingerprint:
-            fix = "Add --learnable --judge JUDGE, with a judge of these rows, or --no-learnable."
-            require_no_file(labels, name, fix)
-    else:
-        record = workspace.record(name)
-        labels = record.learnable.judge_names if record and record.learnable else []
-        judges = tuple(labels)
-    require_unchanged(judges, labels, fix)
-    return judges or DEFAULT_JUDGES[kind_of(source.task).plain_features]
-
-
-def _panel(
-    workspace: Workspace, source: Source, judges: Sequence[str], groups: Groups, is_new: bool
-) -> list[SampledJudge]:
-    """The fitted judges. One that `is_new` to these rows must be better than chance."""
-    task, chance, panel = source.task, _chance(source), []
-    for name in judges:
-        panel.append(judge := SampledJudge(source, name, groups, workspace.features_dir(task.name)))
-        if is_new and is_near_chance(judge.accuracy, chance):
+        files = [each for each in header.locations if Path(each).is_file()]
+        if files and header.source_fingerprint != source.fingerprint:
             raise HardBenchError(
-                f"{task.name} can have no learnable split from {name}, which is near chance on it: "
-                f"its mean accuracy over labels is {judge.accuracy:.0%}, and chance is "
-                f"{chance:.0%}. Give --judge a stronger model, or a file of out-of-fold "
-                "probabilities from a fine-tuned one. To do without the split, add --no-learnable."
+                f"The judge {files[0]} was given for other rows of {name}. "
+                "Add --learnable --judge JUDGE, with a judge of these rows, or --no-learnable."
             )
-    return panel
+        return header.locations
+    if (record := workspace.record(name)) and record.learnable:
+        return [judge.partition("@")[0] for judge in record.learnable.judge_names]
+    return DEFAULT_JUDGES[kind_of(source.task).plain_features]
+
+
+def _require_skill(workspace: Workspace, source: Source, judge: Judge, accuracy: float) -> None:
+    task, chance = source.task, _chance(source)
+    if not is_near_chance(accuracy, chance):
+        return
+    refusal = (
+        f"{task.name} can have no learnable split from {judge.location}, which is near chance on "
+        f"it: its mean accuracy over labels is {accuracy:.0%}, and chance is {chance:.0%}. Give "
+        "--judge a stronger model, or a file of out-of-fold probabilities from a fine-tuned one. "
+        "To do without the split, add --no-learnable."
+    )
+    if judge.location in DEFAULT_JUDGES[kind_of(task).plain_features]:
+        write_text(_refusal_path(workspace, task.name, source.fingerprint), refusal)
+    raise HardBenchError(refusal)
+
+
+def _refusal_path(workspace: Workspace, name: str, fingerprint: str) -> Path:
+    """Where it is noted that a default judge is near chance on these rows."""
+    return workspace.features_dir(name) / f"refused-{fingerprint}.txt"
 
 
 def _chance(source: Source) -> float:
     return 1 / len(np.unique(source.labels))
 
 
-def _start(
-    workspace: Workspace, source: Source, judges: Sequence[str], stored: Judgements | None
-) -> tuple[Judgements, list[SampledJudge]]:
-    """The judgements so far, in a copy that can be added to, and the fitted judges."""
-    from hard_bench.labels.features import duplicate_groups
-
-    task, groups = source.task, duplicate_groups(source)
-    panel = _panel(workspace, source, judges, groups, is_new=not stored)
-    if stored:
-        return replace(stored, support=stored.support.copy()), panel
-    cache = workspace.features_dir(task.name)
-    predictor = SampledJudge(source, kind_of(task).plain_features, groups, cache)
-    if predictor.name in judges:
-        message = f"{task.name}: the judge {predictor.name} is also the predictor, so it approves "
+def _unjudged(
+    source: Source, panel: Sequence[SampledJudge], groups: Groups, cache: Path
+) -> Judgements:
+    """The predictor's difficulty of every row, and no row's support yet."""
+    task, judges = source.task, [each.judge for each in panel]
+    plain = find_judge(task, kind_of(task).plain_features)
+    if plain in judges:
+        message = f"{task.name}: the judge {plain.name} is also the predictor, so it approves "
         warnings.warn(message + "none of the rows that are hard.", HardBenchWarning, stacklevel=1)
+    predictor = SampledJudge(source, plain, groups, cache)
     recipe = LearnableRecipe(
-        predictor=RatedModel(name=predictor.name, accuracy=predictor.accuracy),
-        judges=tuple(RatedModel(name=each.name, accuracy=each.accuracy) for each in panel),
+        predictor=RatedModel(name=plain.name, accuracy=predictor.accuracy),
+        judges=tuple(RatedModel(name=each.judge.name, accuracy=each.accuracy) for each in panel),
         chance=_chance(source),
         sample_rows=len(training_sample(source.labels, groups)),
         # With two labels, a row that a judge gets wrong teaches the opposite rule. With more, the
@@ -210,10 +220,13 @@ def _start(
         least_support=_chance(source),
     )
     header = JudgementsHeader(
-        source_fingerprint=source.fingerprint, recipe=recipe, locations=tuple(map(located, judges))
+        source_fingerprint=source.fingerprint,
+        locations=tuple(judge.location for judge in judges),
+        identities=tuple(judge.identity for judge in judges),
+        recipe=recipe,
     )
     difficulty = 1 - predictor.support(np.arange(len(groups)))
-    return Judgements(header, difficulty, np.full(len(groups), np.nan)), panel
+    return Judgements(header, difficulty, np.full(len(groups), np.nan))
 
 
 def _judge(

@@ -1,7 +1,6 @@
 """A linear model's probabilities for rows that it was not fitted on."""
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,20 +43,16 @@ class _Linear:
 
 @dataclass(frozen=True)
 class OutOfFold:
-    """Each pass over it yields (rows, probabilities) in batches. All of them may not fit."""
+    """The fold of each row that was learned from, and for each fold a model of the others."""
 
-    features: Matrix
     folds: Ints
     models: list[_Linear]
 
-    def __iter__(self) -> Iterator[tuple[Ints, NDArray[np.float64]]]:
-        with progress("Judging", total=len(self.folds), unit="row") as bar:
-            for fold, model in enumerate(self.models):
-                rows = np.flatnonzero(self.folds == fold)
-                step = max(_CELLS_AT_ONCE // len(model.bias), 1)
-                for batch in np.split(rows, range(step, len(rows), step)):
-                    yield batch, model.probabilities(self.features[batch])
-                    bar.update(len(batch))
+    def probabilities(self, features: Matrix, folds: Ints) -> NDArray[np.float64]:
+        found = np.empty((len(folds), len(self.models[0].bias)))
+        for fold, model in enumerate(self.models):
+            found[folds == fold] = model.probabilities(features[folds == fold])
+        return found
 
 
 def assign_folds(labels: Ints, groups: NDArray[np.uint64]) -> Ints:
@@ -76,7 +71,7 @@ def out_of_fold(
     """Rows of one group stay in one fold. The first fold chooses the penalty for all."""
     folds, most = assign_folds(labels, groups), _MOST_FITTED_CELLS // label_count
     if label_count > MOST_REGRESSED_LABELS:
-        return OutOfFold(features, folds, _centroid_models(features, labels, folds, label_count))
+        return OutOfFold(folds, _centroid_models(features, labels, folds, label_count))
 
     def sample(among: NDArray[np.bool_]) -> tuple[Matrix, Ints]:
         rows = np.flatnonzero(among)
@@ -89,7 +84,16 @@ def out_of_fold(
         _fit(_solver(strength), *sample(folds != fold), label_count)
         for fold in progress("Fitting folds", range(1, folds.max() + 1), unit="fold")
     ]
-    return OutOfFold(features, folds, [first, *others])
+    return OutOfFold(folds, [first, *others])
+
+
+def label_centroids(features: Matrix, labels: Ints, count: int, rows: Ints | None = None) -> Matrix:
+    """(features, labels): each label's mean among `rows`, at unit length. Sparse stays sparse."""
+    rows = np.arange(len(labels)) if rows is None else rows
+    ones = np.ones(len(rows), np.float32)
+    members = sparse.csr_matrix((ones, (labels[rows], rows)), (count, len(labels)))
+    means = normalize(members @ features).T
+    return means.tocsr() if sparse.issparse(means) else means
 
 
 def _centroid_models(
@@ -102,13 +106,9 @@ def _centroid_models(
     models = []
     for fold in progress("Fitting folds", range(folds.max() + 1), unit="fold"):
         rows = np.flatnonzero(folds != fold)
-        members = sparse.csr_matrix(
-            (np.ones(len(rows), np.float32), (labels[rows], rows)), (label_count, len(labels))
-        )
-        means = normalize(members @ features).T
         with np.errstate(divide="ignore"):
             bias = np.log(np.bincount(labels[rows], minlength=label_count) + (not len(rows)))
-        models.append(_Linear(means.tocsr() if sparse.issparse(means) else means, bias))
+        models.append(_Linear(label_centroids(features, labels, label_count, rows), bias))
     first = models[0]
     rows = np.flatnonzero((folds == 0) & np.isfinite(first.bias[labels]))
     rows = rows[:: len(rows) * label_count // _CELLS_AT_ONCE + 1]

@@ -5,16 +5,14 @@ split. Each is a header and arrays of one length, kept in one Parquet file with 
 """
 
 import io
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Self, TypeVar
+from typing import Self, get_type_hints
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
-from pydantic import Field
 
 from hard_bench.errors import first_line
 from hard_bench.records.files import write_bytes
@@ -24,7 +22,7 @@ from hard_bench.records.versioned import DamagedError, Record
 # In a record, the name of a user's file of probabilities starts with this.
 FILE_JUDGE = "file:"
 JUDGE_SEPARATOR = " + "
-_SUSPECT_COLUMNS = ("flagged", "suspicion", "guess", "guess_probability")
+_HEADER_KEY = b"hard_bench"
 # Of the way from chance to perfect. Short of this, most suspects are the model's own mistakes.
 _LEAST_SKILL = 1 / 3
 
@@ -41,25 +39,68 @@ def describe_judge(name: str) -> str:
     return f"a linear model on {features}"
 
 
-class SuspectsHeader(Record):
+class JudgedHeader(Record):
+    """The rows that were judged, and by whom. It is never published."""
+
     source_fingerprint: str
+    # Where to find each judge again, and what it was. Earlier releases stored no identities.
+    locations: tuple[str, ...] = ()
+    identities: tuple[str, ...] = ()
+
+    @property
+    def judge_names(self) -> list[str]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class _Columns:
+    """A header, and in every other field an array with one entry for each training row."""
+
+    header: JudgedHeader
+
+    def write(self, path: Path) -> None:
+        columns = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        table = pa.table(columns, metadata={_HEADER_KEY: self.header.model_dump_json()})
+        buffer = io.BytesIO()
+        pq.write_table(table, buffer, write_page_checksum=True)
+        write_bytes(path, buffer.getvalue())
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            with pq.ParquetFile(path, page_checksum_verification=True) as file:
+                table = file.read()
+            metadata = table.schema.metadata or {}
+            header = get_type_hints(cls)["header"].parse(metadata[_HEADER_KEY], path)
+            return cls(header, *(table[field.name].to_numpy() for field in fields(cls)[1:]))
+        except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+            raise DamagedError(path, f"it cannot be read ({first_line(error)})") from error
+
+    @classmethod
+    def read_of(cls, path: Path, fingerprint: str, rows: int) -> Self | None:
+        """Reads the record if there is one, and it is of the rows with this fingerprint."""
+        found = cls.read(path) if path.is_file() else None
+        if found is None or found.header.source_fingerprint != fingerprint:
+            return None
+        if len(getattr(found, fields(cls)[1].name)) != rows:
+            raise DamagedError(path, "it has lost rows")
+        return found
+
+
+class SuspectsHeader(JudgedHeader):
     # The judges, each "tfidf", "pixels", a pretrained model or a file.
     features: str
     # The model's mean accuracy over labels, out of fold, and what guessing would reach.
     accuracy: float
     chance: float
-    # Where to find each judge again, if any is a file or a folder. This is never published.
-    locations: Annotated[tuple[str, ...], Field(exclude_if=lambda v: not v)] = ()
 
     @property
     def judge_names(self) -> list[str]:
         return self.features.split(JUDGE_SEPARATOR)
 
 
-@dataclass(frozen=True)
-class Suspects:
-    """Each array has one entry for each training row."""
-
+@dataclass(frozen=True, eq=False)
+class Suspects(_Columns):
     header: SuspectsHeader
     flagged: NDArray[np.bool_]
     # From 0 to 1. Higher is more likely mislabelled.
@@ -84,29 +125,17 @@ class Suspects:
             f"{accuracy:.0%}, and chance is {chance:.0%}."
         )
 
-    def write(self, path: Path) -> None:
-        _write_columns(path, self.header, {name: getattr(self, name) for name in _SUSPECT_COLUMNS})
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        header, columns = _read_columns(path, SuspectsHeader, _SUSPECT_COLUMNS)
-        return cls(header, *columns)
-
-
-_JUDGED_COLUMNS = ("difficulty", "support")
-
-
-class JudgementsHeader(Record):
-    source_fingerprint: str
+class JudgementsHeader(JudgedHeader):
     recipe: LearnableRecipe
-    # Where to find each judge, should a larger k need more rows. This is never published.
-    locations: tuple[str, ...]
+
+    @property
+    def judge_names(self) -> list[str]:
+        return self.recipe.judge_names
 
 
 @dataclass(frozen=True, eq=False)
-class Judgements:
-    """Each array has one entry for each training row."""
-
+class Judgements(_Columns):
     header: JudgementsHeader
     # One minus the predictor's support for the row's label.
     difficulty: NDArray[np.float64]
@@ -116,35 +145,3 @@ class Judgements:
     @property
     def approved(self) -> NDArray[np.bool_]:
         return self.support >= self.header.recipe.least_support
-
-    def write(self, path: Path) -> None:
-        _write_columns(path, self.header, {name: getattr(self, name) for name in _JUDGED_COLUMNS})
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        header, columns = _read_columns(path, JudgementsHeader, _JUDGED_COLUMNS)
-        return cls(header, *columns)
-
-
-Header = TypeVar("Header", bound=Record)
-
-_HEADER_KEY = b"hard_bench"
-
-
-def _write_columns(path: Path, header: Record, columns: Mapping[str, NDArray]) -> None:
-    table = pa.table(dict(columns), metadata={_HEADER_KEY: header.model_dump_json()})
-    buffer = io.BytesIO()
-    pq.write_table(table, buffer, write_page_checksum=True)
-    write_bytes(path, buffer.getvalue())
-
-
-def _read_columns(
-    path: Path, header_type: type[Header], names: Sequence[str]
-) -> tuple[Header, list[NDArray]]:
-    try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            table = file.read()
-        header = header_type.parse((table.schema.metadata or {})[_HEADER_KEY], path)
-        return header, [table[name].to_numpy() for name in names]
-    except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-        raise DamagedError(path, f"it cannot be read ({first_line(error)})") from error

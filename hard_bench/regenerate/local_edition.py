@@ -68,7 +68,7 @@ def install(
     task = source.task
     # A later `build --edition local` returns to this k.
     scores = replace(scores, origin=scores.origin.model_copy(update={"k": options.k or task.k}))
-    with splits_lock(workspace, source, options):
+    with splits_lock(workspace, source, scores, options):
         _remove_drafts(workspace, task)
         _keep_previous(workspace, scores, task)
         record = write_splits(workspace, source, scores, options)

@@ -166,7 +166,7 @@ def _learnable(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
     if LEARNABLE in scores.names:
         return hardest_by(LEARNABLE).rank(scores, evidence, k, draw)
     if (judged := evidence.judgements) is None:
-        raise HardBenchError("No judge has seen these rows. Run `hard-bench build --learnable`.")
+        raise HardBenchError("No judge has seen these rows, so they have no learnable split.")
     return hardest_per_label(judged.difficulty, scores.labels, k, np.flatnonzero(judged.approved))
 
 

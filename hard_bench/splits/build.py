@@ -46,19 +46,19 @@ def build_task(
     if edition or task.paper is None:
         require_edition(workspace, task, edition or "local")
     source = open_source(task)
-    # Before the judges too, whose findings on another copy would replace the stored ones.
-    if active := active_record(workspace, task, quietly=True):
+    # Before the judges, whose findings on another copy would replace the stored ones.
+    if active := active_record(workspace, task):
         require_recorded_source(active, source)
-    # From here on under the lock, or a `regenerate` that ends meanwhile would be undone.
-    with splits_lock(workspace, source, options):
-        if active := active_record(workspace, task):
-            require_recorded_source(active, source)
-        edition = edition or (active.edition if active else "paper" if task.paper else "local")
-        if options.k is None and active and active.edition == edition:
-            options = replace(options, k=active.k)
-        require_edition(workspace, task, edition)
-        scores = edition_scores(workspace, source, edition)
-        return write_splits(workspace, source, scores, options)
+    chosen = edition or (active.edition if active else "paper" if task.paper else "local")
+    stored_k = active.k if active and active.edition == chosen else None
+    wanted = replace(options, k=options.k or stored_k)
+    require_edition(workspace, task, chosen)
+    scores = edition_scores(workspace, source, chosen)
+    with splits_lock(workspace, source, scores, wanted):
+        if active_record(workspace, task, quietly=True) == active:
+            return write_splits(workspace, source, scores, wanted)
+    # Another command has changed the splits meanwhile, and these scores might undo it.
+    return build_task(workspace, task, edition, options)
 
 
 def _default_tasks(workspace: Workspace, edition: Edition | None) -> list[Task]:

@@ -8,18 +8,19 @@ from pathlib import Path
 
 from datasets import Dataset, DatasetDict
 
-from hard_bench.catalog import TABLES, catalog_name
+from hard_bench.catalog import catalog_name
 from hard_bench.errors import HardBenchError
 from hard_bench.hub.card import configs, describe_config
 from hard_bench.hub.folder import activate, how_to_load, reload_cached, unlisted_configs
 from hard_bench.hub.remote import open_remote
 from hard_bench.kinds import groups_of
+from hard_bench.labels.learnable import should_suggest_learnable
 from hard_bench.progress import say
 from hard_bench.records.files import sha256_of
 from hard_bench.records.splits import StoredFile, TaskRecord
 from hard_bench.records.tables import as_dataset, as_table, read_parquet
 from hard_bench.records.workspace import Workspace
-from hard_bench.selection import LEARNABLE, REVIEWED, Selection, parse_config
+from hard_bench.selection import Selection, parse_config
 from hard_bench.selection.per_label import rank_within_label
 from hard_bench.sources import Source, open_source
 from hard_bench.splits.build import build_task
@@ -78,7 +79,7 @@ def load_with_record(
     locate: Callable[[StoredFile], Path]
     if repo is None and revision is None:
         workspace = Workspace.for_library(home)
-        from_verdicts = ending == "verdicts" or selection.filter == REVIEWED
+        from_verdicts = ending == "verdicts" or selection.is_reviewed
         record = (ensure_current if from_verdicts else ensure_built)(workspace, name)
         locate = workspace.path_of
         rebuild = f"hard-bench build {name} --home {shlex.quote(str(workspace.root))}"
@@ -93,7 +94,7 @@ def load_with_record(
 
     files = configs(record, public=repo is not None).get(f"{record.task.name}_{ending}")
     if files is None:
-        raise _missing(record, selection, repo)
+        raise _missing(record, selection, repo, home)
     try:
         data = DatasetDict({key: read_intact(locate(f), f, fix) for key, f in files.items()})
     except HardBenchError:
@@ -112,7 +113,7 @@ def load_with_record(
             )
         kept = rank_within_label(groups_of(record.task, data["train"])) < shots
         data["train"] = as_dataset(as_table(data["train"]).filter(kept), data["train"].features)
-    if ending not in TABLES and not record.task.redistributable:
+    if not selection.is_table and not record.task.redistributable:
         data = _join_own_copy(data, record)
     for split in data.values():
         split.info.description = describe_config(record, f"{record.task.name}_{ending}")
@@ -145,7 +146,9 @@ def ensure_current(workspace: Workspace, name: str, source: Source | None = None
     return record
 
 
-def _missing(record: TaskRecord, selection: Selection, repo: str | None) -> HardBenchError:
+def _missing(
+    record: TaskRecord, selection: Selection, repo: str | None, home: str | Path | None
+) -> HardBenchError:
     name, ending, plain = record.task.name, str(selection), selection.by
     if ending == "scores":
         return HardBenchError(
@@ -161,11 +164,13 @@ def _missing(record: TaskRecord, selection: Selection, repo: str | None) -> Hard
         fix = " A round never changes, so it has no filtered form."
     elif plain not in record.splits and selection.round is not None:
         fix = f" Make it with: hard-bench rounds {name} --rounds {max(selection.round, 1)}"
-    elif plain == LEARNABLE and plain not in record.splits:
-        fix = f" Make it with: hard-bench build {name} --learnable"
+    elif selection.is_learnable and plain not in record.splits:
+        fix = " The default judges cannot make a learnable split of this task."
+        if should_suggest_learnable(Workspace.for_library(home), name):
+            fix = f" Make it with: hard-bench build {name} --learnable"
     elif plain not in record.splits:
         fix = f" Another score gets one with: hard-bench regenerate {name} --score NAME"
-    elif selection.filter == REVIEWED:
+    elif selection.is_reviewed:
         fix = f" It appears with the first verdict: hard-bench review {name}_{plain}"
     elif record.splits[plain].learnable:
         fix = " Its judges have already left out the rows that they doubt."
@@ -176,7 +181,7 @@ def _missing(record: TaskRecord, selection: Selection, repo: str | None) -> Hard
 
 def _parse(config: str, shots: int | None) -> tuple[str, Selection]:
     name, selection = parse_config(config)
-    if shots is not None and str(selection) in TABLES:
+    if shots is not None and selection.is_table:
         raise HardBenchError(f"{config} has every row's {selection}, so it takes no `shots`.")
     if shots is not None and (
         isinstance(shots, bool) or not isinstance(shots, Integral) or shots < 1

@@ -4,12 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import require_classes
-from hard_bench.labels.judges import require_judges
 from hard_bench.labels.learnable import ensure_judgements, stored_judgements, warn_of_few_approved
 from hard_bench.labels.suspects import ensure_suspects, stored_suspects
 from hard_bench.labels.verdicts import rejected_among, review_state, verdicts_behind_splits
@@ -26,9 +24,7 @@ from hard_bench.records.splits import (
 )
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import (
-    AUTOFILTERED,
     LEARNABLE,
-    REVIEWED,
     Evidence,
     Mask,
     Selection,
@@ -58,10 +54,9 @@ class SplitOptions:
             )
 
     def require_suitable(self, task: Task) -> None:
-        """Refuses splits that need judges of labels, if the task has none or a judge is unfit."""
+        """Refuses splits that need judges of labels, if the task has no labels."""
         if self.learnable or self.drop_suspects:
             require_classes(task, "--learnable" if self.learnable else "--drop-suspects")
-            require_judges(task, self.judges)
 
     def makes_learnable(self, active: TaskRecord | None) -> bool:
         if self.learnable is None:
@@ -113,26 +108,21 @@ def gather_evidence(
     `anew` is for making the reviewed splits, as opposed to following the stored ones.
     """
     wanted = list(selections)
-    name, filters = source.task.name, {selection.filter for selection in wanted}
+    name = source.task.name
     verdicts = rejected = suspects = judgements = None
-    if compute and (judged := [each for each in wanted if each.filter or each.by == LEARNABLE]):
+    if compute and (judged := [each for each in wanted if each.filter or each.is_learnable]):
         require_classes(source.task, f"The split {judged[0]}")
-    if REVIEWED in filters:
+    if any(each.is_reviewed for each in wanted):
         verdicts = verdicts_behind_splits(workspace, source, anew)
         rejected = rejected_among(len(source.train), verdicts)
-    if AUTOFILTERED in filters:
+    if any(each.is_autofiltered for each in wanted):
         suspects = (ensure_suspects if compute else stored_suspects)(workspace, source)
-    if any(each.by == LEARNABLE for each in wanted):
+    if any(each.is_learnable for each in wanted):
         judgements = _judgements(workspace, source, compute, k, rejected)
-    record = workspace.record(name) if any(each.round is not None for each in wanted) else None
+    record = workspace.record(name) if any(each.is_round for each in wanted) else None
     same_rows = record and record.origin.source_fingerprint == source.fingerprint
-    return Evidence(
-        verdicts,
-        rejected,
-        suspects,
-        record.round_splits if record and same_rows else {},
-        judgements,
-    )
+    rounds = record.round_splits if record and same_rows else {}
+    return Evidence(verdicts, rejected, suspects, rounds, judgements)
 
 
 def _judgements(
@@ -141,8 +131,8 @@ def _judgements(
     if not compute:
         return stored_judgements(workspace, source)
     record = workspace.record(source.task.name)
-    if record and LEARNABLE in pq.read_schema(workspace.path_of(record.scores_file)).names:
-        return None  # It is a user's score of that name.
+    if record and LEARNABLE in record.splits and not record.learnable:
+        return None  # It is of a stored score, from before the name was reserved.
     k = k or (record.k if record else source.task.k)
     judgements = ensure_judgements(workspace, source, k, rejected=rejected)
     built = record and record.learnable
@@ -166,19 +156,19 @@ def plan_splits(
     """Each selection's rows, with what its filter did. A split needs a verdict to be reviewed."""
     planned = {}
     for selection in selections:
-        if selection.filter == REVIEWED and not evidence.verdicts:
+        if selection.is_reviewed and not evidence.verdicts:
             continue
-        is_judged = selection.by == LEARNABLE and LEARNABLE not in scores.names
+        is_judged = selection.is_learnable and LEARNABLE not in scores.names
         # Its judges have kept doubtful rows out, and TF-IDF suspects the very rows that it wants.
-        if is_judged and selection.filter == AUTOFILTERED:
+        if is_judged and selection.is_autofiltered:
             continue
         selected = select_rows(selection, scores, k, evidence)
         review = autofilter = None
-        if selection.filter == REVIEWED and evidence.verdicts:
+        if selection.is_reviewed and evidence.verdicts:
             review = review_state(selected.ranking, k, evidence.verdicts).summary
             if not (review.reviewers and len(selected.rows)):
                 continue
-        if selection.filter == AUTOFILTERED and (suspects := evidence.suspects):
+        if selection.is_autofiltered and (suspects := evidence.suspects):
             dropped = len(selected.dropped)
             autofilter = AutoFilter(method=suspects.method, dropped=dropped, caveat=suspects.caveat)
         recipe = evidence.judgements.header.recipe if is_judged and evidence.judgements else None

@@ -19,13 +19,13 @@ from hard_bench.hub.folder import (
     store_table,
     verdicts_table,
 )
-from hard_bench.labels.judges import require_readable
-from hard_bench.labels.learnable import ensure_judgements, try_judges, warn_of_few_approved
-from hard_bench.labels.suspects import ensure_suspects
+from hard_bench.labels.learnable import ensure_judgements, judge_further, warn_of_few_approved
+from hard_bench.labels.suspects import ensure_suspects, judges_to_ask
 from hard_bench.labels.verdicts import verdicts_by_row
 from hard_bench.labels.whole_dataset import whole_dataset
 from hard_bench.progress import counted, say
 from hard_bench.records.files import write_bytes
+from hard_bench.records.judgements import Judgements
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import HeldOutSplit, TaskRecord, TrainSplit
 from hard_bench.records.verdicts import read_verdicts, standing, verdicts_fingerprint
@@ -34,9 +34,11 @@ from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import (
     AUTOFILTERED,
+    HARDEST,
     LEARNABLE,
     LENGTH_MATCHED,
     REVIEWED,
+    Mask,
     Selection,
     config_rules,
     require_config,
@@ -58,10 +60,13 @@ from hard_bench.splits.rounds import warn_of_lost_rounds, with_rounds
 def write_splits(
     workspace: Workspace, source: Source, scores: Scores, options: SplitOptions = SplitOptions()
 ) -> TaskRecord:
-    """Stores the scores and their splits, and makes their edition the task's active one."""
+    """Stores the scores and their splits, and makes their edition the task's active one.
+
+    Splits that need judges are written inside `splits_lock`, which has asked them.
+    """
     task, k = source.task, options.k or scores.origin.k
     totals = np.bincount(source.labels, minlength=len(task.labels)).tolist()
-    with splits_lock(workspace, source, replace(options, k=k)):
+    with workspace.lock():
         active = active_record(workspace, task, quietly=True)
         names = _plain_splits(scores, task, options, active)
         selections = with_filter(names, None)
@@ -94,38 +99,45 @@ def write_splits(
 
 
 @contextmanager
-def splits_lock(workspace: Workspace, source: Source, options: SplitOptions) -> Iterator[None]:
-    """Takes the workspace's lock, once the judges are done.
+def splits_lock(
+    workspace: Workspace, source: Source, scores: Scores, options: SplitOptions
+) -> Iterator[None]:
+    """Stores the suspects and the judgements that the splits need, then takes the workspace's lock.
 
-    They can take minutes, for which the lock would keep every other command waiting.
+    The judges can take minutes, for which the lock would keep every other command waiting.
     """
-    consult_judges(workspace, source, options)
-    with workspace.lock():
-        yield
-
-
-def consult_judges(workspace: Workspace, source: Source, options: SplitOptions) -> None:
-    """Finds and stores the suspects and the judgements that these splits need."""
     options.require_suitable(source.task)
     active = active_record(workspace, source.task, quietly=True)
     if options.drops_suspects(active):
         ensure_suspects(workspace, source, options.judges if options.drop_suspects else ())
     if options.makes_learnable(active):
-        k = options.k or (active.k if active else source.task.k)
-        rejected = gather_evidence(workspace, source, [Selection("loss", REVIEWED)]).rejected
-        judges = options.judges if options.learnable else ()
-        ensure_judgements(workspace, source, k, judges, rejected)
+        k, names = options.k or scores.origin.k, options.judges if options.learnable else ()
+        ensure_judgements(workspace, source, k, names, _rejected(workspace, source))
+    with workspace.lock():
+        yield
 
 
-def require_usable_judges(workspace: Workspace, source: Source, options: SplitOptions) -> None:
-    """Fails now on judges that `consult_judges` would fail on after a predictor's long work.
+def require_usable_judges(
+    workspace: Workspace, source: Source, options: SplitOptions
+) -> Judgements | None:
+    """Fails now on judges that `splits_lock` would fail on after a predictor's long work.
 
-    It stores no suspects or judgements, because the active splits still rest on the earlier ones.
+    It gives any new judgements without storing them, as the active splits rest on the earlier ones.
     """
-    if options.drop_suspects:
-        require_readable(source, options.judges, workspace.features_dir(source.task.name))
-    if options.makes_learnable(active_record(workspace, source.task, quietly=True)):
-        try_judges(workspace, source, options.judges if options.learnable else ())
+    active = active_record(workspace, source.task, quietly=True)
+    if options.drops_suspects(active):
+        names = options.judges if options.drop_suspects else ()
+        for judge in judges_to_ask(workspace, source, names):
+            judge.check(source, workspace.features_dir(source.task.name))
+    if not options.makes_learnable(active):
+        return None
+    k, names = options.k or source.task.k, options.judges if options.learnable else ()
+    return judge_further(workspace, source, k, names, _rejected(workspace, source))
+
+
+def _rejected(workspace: Workspace, source: Source) -> Mask | None:
+    reviewed = replace(HARDEST, filter=REVIEWED)
+    return gather_evidence(workspace, source, [reviewed], anew=True).rejected
 
 
 def active_record(workspace: Workspace, task: Task, quietly: bool = False) -> TaskRecord | None:
@@ -219,7 +231,7 @@ def _plain_splits(
     if extra is None:
         had = active.plain_selections if active else []
         had = [name for name in had if not (active and active.splits[name].learnable)]
-        rules = [name for name in config_rules() if name != LEARNABLE]
+        rules = [name for name in config_rules() if not Selection(name).is_learnable]
         extra = [name for name in had if name in (*scores.names, *rules)]
         for name in had:
             if name not in extra:
@@ -233,7 +245,7 @@ def _plain_splits(
             "--no-learnable."
         )
     if LEARNABLE in extra and not (is_a_score or is_judged):
-        raise HardBenchError(f"That is no score. Run: hard-bench build {task.name} --learnable")
+        raise HardBenchError(f"{LEARNABLE} is no score. Its split is made by --learnable.")
     return list(dict.fromkeys([*standard, *extra, *[LEARNABLE] * is_judged]))
 
 

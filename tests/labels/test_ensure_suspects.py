@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from filelock import FileLock
 from reviewing import text_task
+from standins import WORDS
+from tiny_models import text_model
 
 from hard_bench import HardBenchError, HardBenchWarning
 from hard_bench.catalog import TASKS
@@ -16,6 +18,20 @@ from hard_bench.sources import open_source
 @pytest.fixture
 def make(standin, monkeypatch):
     return lambda *arguments, **more: text_task(standin, monkeypatch, *arguments, **more)
+
+
+@pytest.fixture
+def cached_model(monkeypatch, tmp_path):
+    """Puts a tiny model in the Hub's cache, as the commit that a name now stands for."""
+
+    def put(name, commit, kind="bert"):
+        folder = tmp_path / "hub" / f"models--{name.replace('/', '--')}"
+        text_model(folder / "snapshots" / commit, kind)
+        (folder / "refs").mkdir(exist_ok=True)
+        (folder / "refs/main").write_text(commit)
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    return put
 
 
 @pytest.mark.parametrize(
@@ -66,7 +82,8 @@ def test_rows_with_nothing_to_learn_give_no_suspects(workspace, make, texts):
     assert not found.flagged.any() and np.isfinite(found.suspicion).all()
 
 
-def test_digits_need_no_download_and_a_damaged_record_is_named(workspace):
+def test_digits_need_no_download_and_a_damaged_record_is_named(workspace, monkeypatch):
+    monkeypatch.delenv("HARD_BENCH_IMAGE_JUDGE")
     source = open_source(TASKS["digits"])
     labels, table = source.labels.copy(), as_table(source.train)
     labels[::20] = (labels[::20] + 3) % 10
@@ -82,13 +99,54 @@ def test_digits_need_no_download_and_a_damaged_record_is_named(workspace):
         stored_suspects(workspace, source)
 
 
-def test_images_are_judged_by_their_pixels_when_the_network_is_out_of_reach(standin, workspace):
-    source = open_source(standin("cifar10", train_rows=40))
-    with pytest.warns(HardBenchWarning) as caught:
-        assert ensure_suspects(workspace, source).header.features == "pixels"
-    assert "come from pixels" in str(caught[0].message)
-    with pytest.raises(HardBenchError, match="--judge pixels"):
-        ensure_suspects(workspace, source, ["timm/resnet18.a1_in1k"])
+@pytest.mark.filterwarnings("ignore:.*(suspect|vouch)")
+@pytest.mark.parametrize(
+    ("text", "default"),
+    [("a café film", "intfloat/e5-small-v2"), ("这部电影 ok", suspects.MULTILINGUAL_JUDGE)],
+)
+def test_texts_are_judged_by_a_pretrained_model_by_default(
+    workspace, make, monkeypatch, cached_model, text, default
+):
+    monkeypatch.delenv("HARD_BENCH_TEXT_JUDGE")
+    cached_model(default, "a" * 40)
+    found = ensure_suspects(workspace, make([f"{text} {row}" for row in range(20)], [0, 1] * 10))
+    assert found.header.features == f"{default}@aaaaaaaa"
+
+
+@pytest.mark.parametrize(
+    ("task", "variable", "default"),
+    [
+        ("sst2", "HARD_BENCH_TEXT_JUDGE", "e5-small"),
+        ("cifar10", "HARD_BENCH_IMAGE_JUDGE", "resnet"),
+    ],
+)
+def test_no_weak_judge_takes_the_place_of_one_that_is_out_of_reach(
+    cli, standin, workspace, monkeypatch, task, variable, default
+):
+    monkeypatch.delenv(variable)
+    standin(task)
+    message = cli("build", task, "--drop-suspects", status=2).err
+    assert default in message and not workspace.suspects_path(task).exists()
+    monkeypatch.setenv(*message.split()[-1].split("="))
+    cli("build", task, "--drop-suspects")
+
+
+@pytest.mark.filterwarnings("ignore:.*(suspect|vouch)")
+def test_a_judge_whose_name_has_moved_to_other_weights_judges_again(workspace, make, cached_model):
+    source = make([f"{WORDS[row % 7]} {WORDS[row % 11]}" for row in range(40)], [0, 1] * 20)
+    cached_model("lab/judge", "a" * 40)
+    first = ensure_suspects(workspace, source, ["lab/judge"])
+    assert suspects.judges_to_ask(workspace, source, ["lab/judge"]) == []
+    cached_model("lab/judge", "b" * 40, "gpt2")
+    with pytest.raises(HardBenchError, match="--drop-suspects --judge lab/judge"):
+        suspects.judge_rows(workspace, source, first.header)
+    second = ensure_suspects(workspace, source, ["lab/judge"])
+    assert second.method != first.method and not np.allclose(second.suspicion, first.suspicion)
+
+    unrecorded = second.header.model_copy(update={"features": "lab/judge", "identities": ()})
+    dataclasses.replace(second, header=unrecorded).write(workspace.suspects_path("sst2"))
+    assert suspects.judges_to_ask(workspace, source, []) == []
+    assert suspects.judges_to_ask(workspace, source, ["lab/judge"])
 
 
 def test_a_remembered_filter_finds_its_suspects_outside_the_lock(

@@ -10,18 +10,23 @@ from standins import WORDS
 from tiny_models import image_model, text_model
 
 from hard_bench import HardBenchError, HardBenchWarning
+from hard_bench.catalog import TASKS
 from hard_bench.labels import pretrained_features
-from hard_bench.labels.features import duplicate_groups
 from hard_bench.labels.judge_file import read_probabilities
-from hard_bench.labels.judges import SampledJudge, judge_label, training_sample
-from hard_bench.labels.pretrained_features import CachedFeatures, load_extractor
+from hard_bench.labels.judges import SampledJudge, duplicate_groups, find_judge, training_sample
+from hard_bench.labels.pretrained_features import CachedFeatures, Extractor
 from hard_bench.labels.suspects import ensure_suspects, judge_rows
+from hard_bench.models import locate
 from hard_bench.sources import open_source
 
 
 @pytest.fixture
 def make(standin, monkeypatch):
     return lambda *arguments, **more: text_task(standin, monkeypatch, *arguments, **more)
+
+
+def load_extractor(name, task):
+    return Extractor(locate(name, task), task)
 
 
 def sentences(count, seed=0):
@@ -50,10 +55,13 @@ def test_a_pairs_features_show_whether_its_texts_differ(make, tmp_path):
     assert difference[0].max() < 1e-5 < difference[1].max()
 
 
-def test_images_are_encoded_by_timm_or_transformers_but_not_by_a_text_model(standin, tmp_path):
+def test_images_are_encoded_in_float32_on_any_cpu_but_not_by_a_text_model(
+    standin, tmp_path, monkeypatch
+):
     import timm
     from timm.models._hub import save_for_hf
 
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True, raising=False)
     source = open_source(standin("cifar10", train_rows=20))
     network, folder = timm.create_model("test_resnet").eval(), tmp_path / "network"
     folder.mkdir()
@@ -62,7 +70,7 @@ def test_images_are_encoded_by_timm_or_transformers_but_not_by_a_text_model(stan
     images = torch.stack([transform(row["img"]) for row in source.train])
     expected = network.forward_head(network.forward_features(images), pre_logits=True).detach()
     found = load_extractor(str(folder), source.task)(source.train)
-    assert np.linalg.norm(found - expected.numpy()) < 0.03 * np.linalg.norm(found)
+    assert np.linalg.norm(found - expected.numpy()) < 1e-5 * np.linalg.norm(found)
     vit = image_model(tmp_path / "vit")
     assert load_extractor(vit, source.task)(source.train).shape == (20, 16)
     with pytest.raises(HardBenchError, match="cannot read cifar10's images"):
@@ -70,17 +78,23 @@ def test_images_are_encoded_by_timm_or_transformers_but_not_by_a_text_model(stan
 
 
 def test_no_row_is_encoded_twice_after_a_crash_damage_or_an_edit(make, tmp_path, monkeypatch):
-    def encode(rows, advance):
+    def encode(self, examples):
         if len(seen) == fatal:
             raise KeyboardInterrupt
-        seen.extend(rows["sentence"][:])
-        return np.array([[float(text)] for text in rows["sentence"][:]], dtype=np.float32)
+        seen.extend(examples["sentence"][:])
+        return np.array([[float(text)] for text in examples["sentence"][:]], dtype=np.float32)
+
+    def load(self, *_):
+        self._network, self.classes = torch.nn.Identity(), 0
+        return [lambda rows: rows]
 
     def features(numbers):
         source = make([str(number) for number in numbers], [0] * len(numbers))
-        return CachedFeatures(source, "model", tmp_path / "cache")(np.arange(len(numbers)))[:, 0]
+        return CachedFeatures(source, model, tmp_path / "cache")(np.arange(len(numbers)))[:, 0]
 
-    monkeypatch.setattr(pretrained_features, "_load", lambda *_: (encode, 0))
+    model = locate(text_model(tmp_path / "model"))
+    monkeypatch.setattr(Extractor, "_load", load)
+    monkeypatch.setattr(Extractor, "_features", encode)
     monkeypatch.setattr(pretrained_features, "_SAVED_AT_ONCE", 4)
     seen, fatal = [], 8
     with pytest.raises(KeyboardInterrupt):
@@ -88,7 +102,7 @@ def test_no_row_is_encoded_twice_after_a_crash_damage_or_an_edit(make, tmp_path,
     fatal, edited = None, [99, *range(11, 0, -1), 99]
     assert features(edited).tolist() == edited
     assert len(seen) == len(set(seen)) == 13
-    for part in (tmp_path / "cache").iterdir():
+    for part in (tmp_path / "cache").rglob("*.npz"):
         part.write_bytes(part.read_bytes()[:-30])
     assert features(edited).tolist() == edited
 
@@ -98,7 +112,9 @@ def test_a_judge_never_learns_from_the_row_that_it_judges_or_a_copy(make, tmp_pa
     monkeypatch.setattr("hard_bench.labels.judges._SAMPLE", 300)
     labels = np.tile(np.random.default_rng(0).integers(2, size=200), 3)
     source = make([f"word{row % 200}{'!' * (row // 200)}" for row in range(600)], labels)
-    judge = SampledJudge(source, "tfidf", duplicate_groups(source), tmp_path)
+    judge = SampledJudge(
+        source, find_judge(source.task, "tfidf"), duplicate_groups(source), tmp_path
+    )
     assert judge.accuracy < 0.6
     assert (judge.support(np.arange(600)) > 0.5).mean() < 0.6
 
@@ -124,16 +140,40 @@ def test_a_judge_that_may_have_been_trained_on_the_task_is_named(
             transformers.AutoModel.from_pretrained(folder).save_pretrained(folder)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", HardBenchWarning)
-        CachedFeatures(source, str(folder), tmp_path / "cache")(np.arange(2))
+        CachedFeatures(source, locate(str(folder)), tmp_path / "cache")(np.arange(2))
     assert sum("vouch for wrong ones" in str(each.message) for each in caught) == warned
 
 
 def test_a_folder_that_is_named_like_a_preset_is_known_by_its_content(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "bert").mkdir()
-    before = judge_label("bert")
-    (tmp_path / "bert/config.json").write_text("{}")
-    assert before != judge_label("bert") == judge_label(str(tmp_path / "bert"))
+    names = []
+    for content, given in [("{}", "bert"), ("{ }", "bert"), ("{ }", str(tmp_path / "bert"))]:
+        (tmp_path / "bert/config.json").write_text(content)
+        names.append(find_judge(TASKS["sst2"], given).name)
+    assert names[0] != names[1] == names[2]
+
+
+@pytest.mark.parametrize(
+    ("cuda", "mps", "device"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
+)
+def test_judges_and_probes_use_the_gpu_that_there_is(tmp_path, monkeypatch, cuda, mps, device):
+    model, moved = text_model(tmp_path / "model"), []
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "is_available", lambda: cuda)
+        patch.setattr(torch.backends.mps, "is_available", lambda: mps)
+        patch.setattr(Extractor, "_load", lambda self, *_: None)
+        patch.setattr(Extractor, "_network", torch.nn.Identity(), raising=False)
+        patch.setattr(torch.nn.Identity, "to", lambda self, to: moved.append(to) or self)
+        load_extractor(model, TASKS["sst2"])
+    assert moved == [device]
+
+
+def test_the_rows_that_a_judge_cuts_are_counted_once(make, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(pretrained_features, "_SAVED_AT_ONCE", 2)
+    source = make([f"{WORDS[0]} " * words for words in (900, 3, 3, 900, 900)], [0, 1, 0, 1, 0])
+    load_extractor(text_model(tmp_path / "model"), source.task)(source.train)
+    assert capsys.readouterr().err.count("only part of 3 rows") == 1
 
 
 def test_a_judges_sample_is_even_over_the_labels_as_far_as_they_go():
@@ -229,6 +269,4 @@ def test_edited_rows_keep_their_model_as_judge_but_not_a_file(workspace, make, t
 
     np.save(tmp_path / "mine.npy", np.eye(2)[labels])
     ensure_suspects(workspace, first, [str(tmp_path / "mine.npy")])
-    with pytest.warns(HardBenchWarning) as caught:
-        assert ensure_suspects(workspace, edited).header.features == "tfidf"
-    assert "mine.npy was given for other rows" in str(caught[0].message)
+    assert ensure_suspects(workspace, edited).header.features == "tfidf"

@@ -10,7 +10,9 @@ from sklearn.neighbors import NearestCentroid
 from sklearn.preprocessing import normalize
 
 from hard_bench.labels import out_of_fold as folding
-from hard_bench.labels.suspects import balanced_accuracy, find_suspects
+from hard_bench.labels.judges import balanced_accuracy
+from hard_bench.labels.suspects import find_suspects
+from hard_bench.records.judgements import Suspects
 
 
 def noisy(seed, kinds, size=400):
@@ -22,16 +24,13 @@ def noisy(seed, kinds, size=400):
 
 
 def suspects(probabilities, labels, judged=None):
-    batches = [(rows, probabilities[rows]) for rows in np.array_split(np.arange(len(labels)), 3)]
     judged = np.ones(probabilities.shape[1], dtype=bool) if judged is None else np.array(judged)
-    return find_suspects(batches, labels, judged)
+    return Suspects(None, *find_suspects(probabilities.__getitem__, labels, judged))
 
 
-def gathered(batches, size, kinds):
-    probabilities = np.full((size, kinds), np.nan)
-    for rows, batch in batches:
-        probabilities[rows] = batch
-    return probabilities
+@pytest.fixture(autouse=True)
+def _several_batches(monkeypatch):
+    monkeypatch.setattr("hard_bench.labels.judges._ROWS_AT_ONCE", 150)
 
 
 def groups_of(rng, size):
@@ -68,13 +67,11 @@ def test_a_rare_label_keeps_half_of_its_rows_and_an_unjudged_one_all():
 @pytest.mark.parametrize("kinds", [2, 4])
 def test_probabilities_equal_scikit_learns_cross_validation(kinds, monkeypatch):
     monkeypatch.setattr(folding, "_INVERSE_PENALTIES", (3.0,))
-    monkeypatch.setattr(folding, "_CELLS_AT_ONCE", 50)
     features, labels = noisy(0, kinds)
     found = folding.out_of_fold(features, labels, groups_of(np.random.default_rng(0), 400), kinds)
     folds, model = PredefinedSplit(found.folds), LogisticRegression(C=3, tol=1e-8)
     expected = cross_val_predict(model, features, labels, cv=folds, method="predict_proba")
-    assert gathered(found, 400, kinds) == pytest.approx(expected, abs=2e-3)
-    assert max(batch.size for _, batch in found) <= 50
+    assert found.probabilities(features, found.folds) == pytest.approx(expected, abs=2e-3)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -98,7 +95,7 @@ def test_with_many_labels_rows_are_ranked_by_the_other_folds_mean_rows(form):
     labels, swapped = truth.copy(), np.arange(0, len(truth), 50)
     labels[swapped] = np.roll(truth[swapped], 1)
     found = folding.out_of_fold(form(features), labels, groups_of(rng, len(labels)), kinds)
-    probabilities = gathered(found, len(labels), kinds)
+    probabilities = found.probabilities(form(features), found.folds)
     for fold in range(folding.FOLDS):
         held = found.folds == fold
         means = NearestCentroid().fit(features[~held], labels[~held]).centroids_
@@ -114,4 +111,4 @@ def test_a_sampled_fit_still_sees_every_label(monkeypatch):
     labels = np.repeat([0, 1, 2], [500, 495, 5])
     groups = groups_of(np.random.default_rng(0), 1000)
     found = folding.out_of_fold(np.eye(3)[labels], labels, groups, 3)
-    assert np.array_equal(gathered(found, 1000, 3).argmax(1), labels)
+    assert np.array_equal(found.probabilities(np.eye(3)[labels], found.folds).argmax(1), labels)

@@ -1,3 +1,4 @@
+import shlex
 import warnings
 from pathlib import Path
 
@@ -14,8 +15,9 @@ import hard_bench
 from hard_bench import HardBenchError, HardBenchWarning
 from hard_bench.catalog import TASKS
 from hard_bench.harness.registration import register
-from hard_bench.labels.judges import judge_label
+from hard_bench.labels import learnable
 from hard_bench.labels.learnable import ensure_judgements, stored_judgements, warn_of_related_model
+from hard_bench.models import model_label
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import LearnableRecipe, RatedModel
 from hard_bench.review.store import ReviewStore
@@ -108,7 +110,10 @@ def test_it_stays_with_its_judges_until_it_is_turned_off(cli, workspace, source)
     assert "learnable_autofiltered" not in workspace.record("sst2").splits
     cli("verify", "sst2")
     np.save("first", np.load("second.npy"))
-    assert "first.npy has changed" in cli("build", "sst2", "--k", 150, status=2).err
+    message = cli("build", "sst2", "--k", 150, status=2).err
+    assert "first.npy" in message and "has changed" in message
+    cli(*shlex.split(message.rpartition("hard-bench ")[2]))
+    assert workspace.record("sst2").learnable != recipe
     cli("build", "sst2", "--no-learnable")
     assert "learnable" not in workspace.record("sst2").splits
     assert "learnable" not in workspace.record_path("sst2").read_text()
@@ -193,6 +198,38 @@ def test_a_judge_near_chance_is_refused_and_nothing_changes(cli, workspace, sour
     assert workspace.record("sst2") == before and stored_judgements(workspace, source) is None
 
 
+def test_the_flag_is_suggested_only_where_it_can_work(cli, workspace, source, standin, monkeypatch):
+    def is_suggested(task):
+        with pytest.raises(HardBenchError) as caught:
+            hard_bench.load(f"{task}_learnable")
+        assert learnable.should_suggest_learnable(workspace, task) == (
+            "--learn" in str(caught.value)
+        )
+        return "--learnable" in str(caught.value)
+
+    standin("cola")
+    assert not is_suggested("cola")
+    np.save("weak", np.random.default_rng(0).dirichlet([1, 1], ROWS))
+    cli("build", "sst2", "--learnable", "--judge", "weak.npy", status=2)
+    assert is_suggested("sst2")
+    monkeypatch.setitem(learnable.DEFAULT_JUDGES, "tfidf", [str(Path("weak.npy").resolve())])
+    assert "near chance" in cli("build", "sst2", "--learnable", status=2).err
+    assert not is_suggested("sst2")
+    cli("build", "sst2", "--learnable", *JUDGES)
+    assert not learnable.should_suggest_learnable(workspace, "sst2")
+
+
+def test_a_build_gives_way_to_one_that_ends_while_it_judges(cli, workspace, source, monkeypatch):
+    def judge(*arguments):
+        store_of(workspace, source, 3)
+        return real(*arguments)
+
+    real = learnable._judge
+    monkeypatch.setattr(learnable, "_judge", judge)
+    cli("build", "sst2", "--learnable", *JUDGES)
+    assert len(rows_of(workspace)) == len(rows_of(workspace, "loss")) == 6
+
+
 def test_a_label_with_too_few_approved_rows_gives_what_it_has_and_says_so(cli, workspace, source):
     assert "'negative' has 192" in cli("build", "sst2", "--learnable", *JUDGES, "--k", 200).err
     assert workspace.record("sst2").splits["learnable"].label_counts == (192, 192)
@@ -221,7 +258,7 @@ def test_a_model_that_helped_to_choose_the_rows_is_named(model, role):
     for folder, content in {"e5": "1", "copy": "1", "other/e5": "2"}.items():
         Path(folder).mkdir(parents=True)
         Path(folder, "config.json").write_text(content)
-    names = ["tfidf", "google-bert/bert-base-uncased", "timm/resnet18.a1_in1k", judge_label("e5")]
+    names = ["tfidf", "google-bert/bert-base-uncased", "timm/resnet18.a1_in1k", model_label("e5")]
     predictor, *judges = (RatedModel(name=name, accuracy=0.9) for name in names)
     recipe = LearnableRecipe(
         predictor=predictor, judges=judges, chance=0.5, sample_rows=ROWS, least_support=0.5
