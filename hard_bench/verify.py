@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from hard_bench.errors import HardBenchError, UnavailableError
 from hard_bench.hub.card import configs
-from hard_bench.hub.folder import unlisted_configs
+from hard_bench.hub.folder import is_intact, unlisted_configs
 from hard_bench.kinds import groups_of, kind_of
-from hard_bench.records.files import sha256_of
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import StoredFile, TaskRecord
 from hard_bench.records.tables import as_table, read_parquet
@@ -97,8 +96,7 @@ class _Chain:
     def check_scores(self) -> str:
         record = self.record
         path = self.workspace.scores_path(self.name, record.edition)
-        intact = path.is_file() and sha256_of(path) == record.scores_file.sha256
-        if not intact:
+        if not is_intact(path, record.scores_file):
             fault = f"{path} is missing, or is not the file that the splits were made from"
             if record.edition == "local":
                 raise HardBenchError(f"{fault}. {self._restore_local_scores()}")
@@ -143,7 +141,7 @@ class _Chain:
         files = list(self.record.files())
         for file in files:
             path = self.workspace.path_of(file)
-            if not path.is_file() or sha256_of(path) != file.sha256:
+            if not is_intact(path, file):
                 raise self._differs(f"{path} is missing or has changed since it was built")
         return f"{len(files)} files"
 
@@ -223,7 +221,7 @@ class _Chain:
 
     def _restore_local_scores(self) -> str:
         copy = self.workspace.path_of(self.record.scores_file)
-        if copy.is_file() and sha256_of(copy) == self.record.scores_file.sha256:
+        if is_intact(copy, self.record.scores_file):
             return f"Copy {copy} over it, or run: hard-bench regenerate {self.name}"
         return f"Make new scores with: hard-bench regenerate {self.name}"
 

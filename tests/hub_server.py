@@ -33,6 +33,8 @@ class Hub:
     requests: list = field(default_factory=list)
     read_only: bool = False
     drop_commits: bool = False
+    # The headers of each "too many requests" that the next commits get.
+    busy: list = field(default_factory=list)
 
 
 def blob_id(content):
@@ -103,6 +105,8 @@ class _Handler(BaseHTTPRequestHandler):
         repo = self.hub.repos[name]
         if self.hub.drop_commits:
             return self.connection.close()
+        if self.hub.busy:
+            return self._reply({"error": "Too many requests"}, 429, self.hub.busy.pop(0))
         if lines[0]["value"].get("parentCommit", repo.sha) != repo.sha:
             return self._reply({"error": "A commit has happened since"}, 412)
         for line in lines[1:]:

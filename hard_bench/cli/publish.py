@@ -6,12 +6,15 @@ import typer
 
 from hard_bench.cli import options
 from hard_bench.cli.output import print_table
-from hard_bench.progress import counted
+from hard_bench.errors import HardBenchError
+from hard_bench.progress import counted, say
 
 if TYPE_CHECKING:
     from hard_bench.hub.publish import Published
 
-Private = Annotated[bool, typer.Option("--private", help="Make a new repository private.")]
+Public = Annotated[
+    bool, typer.Option("--public/--private", help="Whether anyone can read the repository.")
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="List the files, and upload nothing.")]
 
 
@@ -22,12 +25,18 @@ def publish(
             metavar="OWNER/NAME", help="A new Hub dataset, or one that this command published."
         ),
     ],
-    tasks: options.HeldTasks = None,
-    private: Private = False,
+    tasks: Annotated[
+        list[str] | None,
+        options.list_argument(
+            "TASK", "Task names, or `glue`. By default, the workspace's built-in tasks only."
+        ),
+    ] = None,
+    public: Public = False,
     dry_run: DryRun = False,
     home: options.Home = None,
 ) -> None:
-    """Put the workspace's tasks on the Hugging Face Hub, in one commit."""
+    """Put tasks on the Hugging Face Hub, in a repository that is private unless --public."""
+    from hard_bench.catalog import TASKS
     from hard_bench.hub.publish import publish as run
     from hard_bench.records.workspace import Workspace
     from hard_bench.splits.load import ensure_current
@@ -36,10 +45,15 @@ def publish(
 
     workspace = Workspace.for_command(home)
     names = held_tasks(workspace, tasks or [])
+    if not tasks and (own := [name for name in names if name not in TASKS]):
+        note = f"Your own data is sent only if you name it after {repo}: {' '.join(own)}"
+        if not (names := [name for name in names if name in TASKS]):
+            raise HardBenchError(f"There is nothing else to publish. {note}")
+        say(note)
     for name in names:
         if (record := workspace.record(name)) and lags_behind_verdicts(workspace, record):
             ensure_current(workspace, name)
-    report_upload(run(workspace, repo, names, private=private, dry_run=dry_run), dry_run)
+    report_upload(run(workspace, repo, names, public=public, dry_run=dry_run), dry_run)
 
 
 def report_upload(result: "Published", dry_run: bool) -> None:
@@ -47,9 +61,7 @@ def report_upload(result: "Published", dry_run: bool) -> None:
         rows = [[path, f"{size:,}"] for path, size in result.files.items()]
         print_table(["file", "bytes"], rows, title=f"Would publish to {result.url}")
     elif result.uploaded or result.deleted:
-        uploaded = counted(len(result.uploaded), "file")
-        print(
-            f"Published {result.url}: {uploaded} uploaded, {len(result.deleted)} outdated removed."
-        )
+        uploaded, removed = counted(len(result.uploaded), "file"), len(result.deleted)
+        print(f"Published {result.url}: {uploaded} uploaded, {removed} outdated removed.")
     else:
         print(f"{result.url} is up to date.")

@@ -62,30 +62,35 @@ def verdicts_table(by_row: Mapping[int, Sequence[Verdict]]) -> pa.Table:
 
 def store_table(workspace: Workspace, task: str, stem: str, table: pa.Table) -> StoredFile:
     """Writes a table as one of the task's Parquet files."""
-    buffer = io.BytesIO()
-    pq.write_table(table, buffer, compression="zstd", row_group_size=_rows_per_group(table))
-    return store(workspace, task, stem, buffer.getvalue())
+    return store(workspace, task, stem, to_parquet(table))
 
 
-def _rows_per_group(table: pa.Table) -> int:
-    rows = _ROWS_PER_GROUP
+def to_parquet(table: pa.Table) -> bytes:
+    rows, buffer = _ROWS_PER_GROUP, io.BytesIO()
     while rows > 1 and any(
         table.slice(start, rows).nbytes > _BYTES_PER_GROUP for start in range(0, len(table), rows)
     ):
         rows //= 2
-    return rows
+    pq.write_table(table, buffer, compression="zstd", row_group_size=rows)
+    return buffer.getvalue()
+
+
+def name_file(task: str, stem: str, content: bytes) -> StoredFile:
+    """`datasets` keys its cache on file names, not content, so each name carries a hash."""
+    sha256 = hashlib.sha256(content).hexdigest()
+    return StoredFile(path=f"data/{task}/{stem}-{sha256[:12]}.parquet", sha256=sha256)
 
 
 def store(workspace: Workspace, task: str, stem: str, content: bytes) -> StoredFile:
-    """Writes a file into the task's data folder.
+    """Writes a file into the task's data folder."""
+    file = name_file(task, stem, content)
+    if not is_intact(workspace.path_of(file), file):
+        write_bytes(workspace.path_of(file), content)
+    return file
 
-    `datasets` keys its cache on file names, not content, so each name carries a hash.
-    """
-    sha256 = hashlib.sha256(content).hexdigest()
-    path = workspace.data_dir(task) / f"{stem}-{sha256[:12]}.parquet"
-    if not path.is_file() or sha256_of(path) != sha256:
-        write_bytes(path, content)
-    return StoredFile(path=path.relative_to(workspace.root).as_posix(), sha256=sha256)
+
+def is_intact(path: Path, file: StoredFile) -> bool:
+    return path.is_file() and sha256_of(path) == file.sha256
 
 
 def activate(workspace: Workspace, record: TaskRecord) -> None:

@@ -1,11 +1,14 @@
-"""Putting a workspace's tasks on the Hub, in one commit."""
+"""A published copy of a workspace's tasks: putting it on the Hub, and fetching its files."""
 
 import hashlib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from huggingface_hub import (
     CommitOperationAdd,
     CommitOperationDelete,
@@ -13,20 +16,30 @@ from huggingface_hub import (
     RepoFile,
     constants,
     get_token,
+    hf_hub_download,
 )
-from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.errors import (
+    HfHubHTTPError,
+    RemoteEntryNotFoundError,
+    RepositoryNotFoundError,
+    RevisionNotFoundError,
+)
+from huggingface_hub.utils import parse_ratelimit_headers
 
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.catalog import TASKS
+from hard_bench.errors import HardBenchError, UnavailableError, first_line
 from hard_bench.hub.card import configs, render_card
-from hard_bench.hub.remote import require_repo_id
+from hard_bench.hub.folder import is_intact, name_file, to_parquet
 from hard_bench.progress import say
-from hard_bench.records.files import git_blob_id, sha256_of
-from hard_bench.records.splits import TaskRecord
+from hard_bench.records.files import git_blob_id
+from hard_bench.records.scores import Scores
+from hard_bench.records.splits import StoredFile, TaskRecord
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 
 _CARD = "README.md"
-_AGAIN = "Nothing was committed; run the command again."
+# Seconds to wait after each "too many requests", unless the Hub says how long.
+_WAITS, _LONGEST_WAIT = (2, 10, 30, 60, 120), 600
 
 
 @dataclass(frozen=True)
@@ -40,103 +53,170 @@ class Published:
     deleted: tuple[str, ...] = ()
 
 
+def require_repo_id(repo: str) -> None:
+    """Refuses a name that is not a valid OWNER/NAME."""
+    part = r"\w(?:[\w.-]{0,94}\w)?"
+    if not re.fullmatch(f"{part}/{part}", repo, re.ASCII) or "--" in repo or ".." in repo:
+        raise HardBenchError(
+            f"{repo!r} is no Hub dataset id. Give OWNER/NAME, for example: my-lab/hard-bench"
+        )
+
+
+def download(repo: str, path: str, revision: str | None) -> Path:
+    """A file of a published copy, in the client's cache at snapshots/<commit>/<path>."""
+    require_repo_id(repo)
+    try:
+        return Path(hf_hub_download(repo, path, repo_type="dataset", revision=revision))
+    except RepositoryNotFoundError as error:
+        raise HardBenchError(
+            f"The Hub has no dataset {repo} that you can read. "
+            "Check its name, or run `hf auth login` if it is private."
+        ) from error
+    except RevisionNotFoundError as error:
+        message = f"{repo} has no revision {revision}. Give a branch, a tag or a commit."
+        raise HardBenchError(message) from error
+    except RemoteEntryNotFoundError as error:
+        raise HardBenchError(f"{repo} has no {path}. Its card lists its tasks.") from error
+    except Exception as error:  # The client's errors share no base class.
+        raise UnavailableError(
+            f"Cannot download {path} from {repo} ({first_line(error)}). "
+            "Check the connection and try again."
+        ) from error
+
+
 def publish(
-    workspace: Workspace,
-    repo: str,
-    tasks: Sequence[str],
-    *,
-    private: bool = False,
-    dry_run: bool = False,
+    workspace: Workspace, repo: str, tasks: Sequence[str], *, public: bool, dry_run: bool
 ) -> Published:
-    """Uploads the tasks' records, public files and card to a dataset repository.
+    """Uploads the tasks' records, files and card to a dataset repository, in one commit.
 
     Tasks that only the Hub has stay there, and stay on its card.
     """
     require_repo_id(repo)
+    files: dict[str, bytes] = {}
     with workspace.lock():
-        records = [record for name in tasks if (record := workspace.record(name))]
-        files = _public_files(workspace, records)
+        hidden = [name for name in workspace.task_names() if name not in (*TASKS, *tasks)]
+        held = filter(None, map(workspace.record, tasks))
+        records = [_pack(workspace, record, hidden, files) for record in held]
     for record in records:
         rounds = f", rounds of version {record.rounds.version}" if record.rounds else ""
-        say(f"{record.task.name}: {record.edition} edition, k={record.splits['loss'].k}{rounds}")
-    url = f"{constants.ENDPOINT}/datasets/{repo}"
+        say(f"{record.task.name}: {record.edition} edition, k={record.k}{rounds}")
     if dry_run:
-        files[_CARD] = render_card(records, repo).encode()
-        return Published(url, _sizes(files))
+        return _published(repo, {**files, _CARD: render_card(records, repo).encode()})
     if get_token() is None:
         raise HardBenchError(
             "Publishing needs a Hub token with write access. Run `hf auth login`, or set HF_TOKEN."
         )
-    try:
-        return _commit(HfApi(), repo, url, records, files, private)
-    except HardBenchError:
-        raise
-    except Exception as error:  # The client's errors share no base class.
-        raise HardBenchError(_explain(error, repo)) from error
+    waits = list(_WAITS)
+    while True:
+        try:
+            return _commit(repo, records, files, public)
+        except HardBenchError:
+            raise
+        except Exception as error:  # The client's errors share no base class.
+            if not (waits and isinstance(error, HfHubHTTPError) and _status(error) == 429):
+                raise HardBenchError(_explain(error, repo)) from error
+            _wait(error, waits.pop(0))
 
 
-def _public_files(workspace: Workspace, records: Sequence[TaskRecord]) -> dict[str, bytes]:
-    """The content of each file to publish, by its path in the repository.
+def _pack(
+    workspace: Workspace, record: TaskRecord, hidden: Sequence[str], files: dict[str, bytes]
+) -> TaskRecord:
+    """Adds a task's files to `files`, with no reviewer's name and none of the `hidden` tasks'.
 
-    Only what the records name is read, so that nothing else in the workspace can slip out.
+    It returns the record that lists them. Only what a record names is read, so that nothing else
+    in the workspace can slip out.
     """
-    files = {}
-    for record in records:
-        name = record.task.name
-        files[f"splits/{name}.json"] = workspace.record_path(name).read_bytes()
-        for splits in configs(record, public=True).values():
-            for file in splits.values():
-                path = workspace.path_of(file)
-                if not path.is_file() or sha256_of(path) != file.sha256:
-                    raise HardBenchError(
-                        f"{path} is missing or has changed since it was built. "
-                        f"Rebuild it with: hard-bench build {name}"
-                    )
-                files[file.path] = path.read_bytes()
-    return files
+    name, contents = record.task.name, {}
+    for file in _public_files(record):
+        if not is_intact(path := workspace.path_of(file), file):
+            raise HardBenchError(
+                f"{path} is missing or has changed since it was built. "
+                f"Rebuild it with: hard-bench build {name}"
+            )
+        contents[file] = path.read_bytes()
+    origin, text = record.origin, record.model_dump_json()
+    for other in hidden:
+        # A task's predictor is named after it, and may have scored or judged this one.
+        text = re.sub(rf'(?<=[" ]){re.escape(other)}@', "private@", text)
+    record = TaskRecord.model_validate_json(text)
+    if record.origin != origin:
+        scores = replace(Scores.read(workspace.path_of(record.scores_file)), origin=record.origin)
+        content = scores.to_parquet(record.task.labels)
+        record = record.model_copy(update={"scores_file": name_file(name, "scores", content)})
+        contents[record.scores_file] = content
+    if record.verdicts_file:
+        table = pq.read_table(workspace.path_of(record.verdicts_file))
+        numbers = _numbers(table.sort_by("time")["reviewer"].to_pylist())
+        reviewers = pa.array([numbers[each] for each in table["reviewer"].to_pylist()])
+        at = table.column_names.index("reviewer")
+        content = to_parquet(table.set_column(at, "reviewer", reviewers))
+        contents[file := name_file(name, "verdicts", content)] = content
+        record = _renamed(record, numbers).model_copy(update={"verdicts_file": file})
+    files.update({file.path: contents[file] for file in _public_files(record)})
+    files[f"splits/{name}.json"] = f"{record.model_dump_json()}\n".encode()
+    return record
+
+
+def _public_files(record: TaskRecord) -> set[StoredFile]:
+    return {file for splits in configs(record, public=True).values() for file in splits.values()}
+
+
+def _numbers(reviewers: Iterable[str]) -> dict[str, str]:
+    return {name: f"reviewer {at}" for at, name in enumerate(dict.fromkeys(reviewers), 1)}
+
+
+def _renamed(record: TaskRecord, numbers: dict[str, str] | None = None) -> TaskRecord:
+    """The record with its reviewers numbered. By default, only if they are not numbered yet."""
+    fields = record.model_dump()
+    reviews = [split["review"] for split in fields["splits"].values() if split["review"]]
+    names = [each["name"] for review in reviews for each in review["reviewers"]]
+    if numbers is None and all(re.fullmatch(r"reviewer \d+", name) for name in names):
+        return record
+    numbers = numbers or _numbers(names)
+    for review in reviews:
+        renamed = [each | {"name": numbers[each["name"]]} for each in review["reviewers"]]
+        review["reviewers"] = sorted(renamed, key=lambda each: int(each["name"].split()[1]))
+    return TaskRecord.model_validate(fields)
 
 
 def _commit(
-    api: HfApi,
-    repo: str,
-    url: str,
-    records: Sequence[TaskRecord],
-    files: dict[str, bytes],
-    private: bool,
+    repo: str, records: Sequence[TaskRecord], files: dict[str, bytes], public: bool
 ) -> Published:
-    api.create_repo(repo, repo_type="dataset", private=private or None, exist_ok=True)
+    api = HfApi()
+    api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
     info = api.dataset_info(repo)
-    if private and not info.private:
+    # A repository's visibility is never changed here: its history may hold more than these files.
+    if bool(info.private) == public:
+        state, flag = ("private", "leave out") if public else ("public", "add")
         raise HardBenchError(
-            f"{repo} exists and is public, so nothing was uploaded. "
-            "Make it private in its settings, or leave out --private."
+            f"{repo} exists and is {state}, so nothing was uploaded. "
+            f"Change that in its settings on the Hub, or {flag} --public."
         )
     tree = api.list_repo_tree(repo, repo_type="dataset", revision=info.sha, recursive=True)
     remote = {entry.path: entry for entry in tree if isinstance(entry, RepoFile)}
-    theirs = _their_records(api, repo, info.sha, list(remote))
-    names = {record.task.name for record in records}
-    kept = [record for record in theirs if record.task.name not in names]
+    theirs = _their_records(repo, info.sha, list(remote))
+    names = [record.task.name for record in records]
+    kept = [_renamed(record) for record in theirs if record.task.name not in names]
     everything = sorted([*records, *kept], key=lambda record: record.task.name)
     files = {**files, _CARD: render_card(everything, repo).encode()}
 
     uploads = tuple(path for path in files if not _is_same(remote.get(path), files[path]))
-    replaced = [record for record in theirs if record.task.name in names]
-    old = {file.path for record in replaced for file in record.files()}
+    old = {file.path for record in theirs if record.task.name in names for file in record.files()}
     outdated = tuple(path for path in remote if path in old and path not in files)
     if uploads or outdated:
         api.create_commit(
             repo,
             [CommitOperationAdd(path, files[path]) for path in uploads]
             + [CommitOperationDelete(path) for path in outdated],
-            commit_message=f"Publish {', '.join(record.task.name for record in records)}",
+            commit_message=f"Publish {', '.join(names)}",
             repo_type="dataset",
             # The card was made for this state of the repository.
             parent_commit=info.sha,
         )
-    return Published(url, _sizes(files), uploads, outdated)
+    return replace(_published(repo, files), uploaded=uploads, deleted=outdated)
 
 
-def _their_records(api: HfApi, repo: str, commit: str | None, paths: list[str]) -> list[TaskRecord]:
+def _their_records(repo: str, commit: str | None, paths: list[str]) -> list[TaskRecord]:
     """The records that the repository already holds.
 
     It refuses a repository that Hard-Bench did not make, or that a newer one did.
@@ -146,9 +226,9 @@ def _their_records(api: HfApi, repo: str, commit: str | None, paths: list[str]) 
     )
     records = []
     for path in filter(re.compile(r"splits/[^/]+\.json").fullmatch, paths):
-        copy = Path(api.hf_hub_download(repo, path, repo_type="dataset", revision=commit))
         try:
-            records.append(TaskRecord.parse(copy.read_bytes(), Path(repo) / path))
+            content = download(repo, path, commit).read_bytes()
+            records.append(TaskRecord.parse(content, Path(repo) / path))
         except DamagedError as error:
             raise foreign from error
     if not records and set(paths) - {_CARD, ".gitattributes"}:
@@ -162,13 +242,28 @@ def _is_same(remote: RepoFile | None, content: bytes) -> bool:
     return remote is not None and remote.blob_id == git_blob_id(content)
 
 
-def _sizes(files: dict[str, bytes]) -> dict[str, int]:
-    return {path: len(files[path]) for path in sorted(files)}
+def _published(repo: str, files: dict[str, bytes]) -> Published:
+    sizes = {path: len(files[path]) for path in sorted(files)}
+    return Published(f"{constants.ENDPOINT}/datasets/{repo}", sizes)
+
+
+def _status(error: Exception) -> int | None:
+    return error.response.status_code if isinstance(error, HfHubHTTPError) else None
+
+
+def _wait(error: HfHubHTTPError, seconds: int) -> None:
+    headers = error.response.headers
+    if (asked := headers.get("Retry-After", "")).isdecimal():
+        seconds = int(asked)
+    elif (limit := parse_ratelimit_headers(headers)) and not limit.remaining:
+        seconds = limit.reset_in_seconds + 1
+    seconds = min(seconds, _LONGEST_WAIT)
+    say(f"The Hub has had too many requests. Trying again in {seconds} seconds.")
+    time.sleep(seconds)
 
 
 def _explain(error: Exception, repo: str) -> str:
-    status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
-    cause = getattr(error, "server_message", None) or first_line(error)
+    status, cause = _status(error), getattr(error, "server_message", None) or first_line(error)
     if status == 401:
         return "The Hub did not accept the token. Run `hf auth login`, or correct HF_TOKEN."
     if status in (403, 404):
@@ -178,5 +273,5 @@ def _explain(error: Exception, repo: str) -> str:
             "or choose another OWNER."
         )
     if status == 412:
-        return f"Someone else changed {repo} meanwhile. {_AGAIN}"
+        cause = "someone else changed it meanwhile"
     return f"The upload to {repo} failed ({cause}). It is safe to run the command again."

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from collections.abc import Callable
 from numbers import Integral
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from hard_bench.catalog import catalog_name
 from hard_bench.errors import HardBenchError
 from hard_bench.hub.card import configs, describe_config
 from hard_bench.hub.folder import activate, how_to_load, reload_cached, unlisted_configs
-from hard_bench.hub.remote import open_remote
+from hard_bench.hub.publish import download
 from hard_bench.kinds import groups_of
 from hard_bench.labels.learnable import should_suggest_learnable
 from hard_bench.progress import say
@@ -76,17 +75,16 @@ def load_with_record(
 ) -> tuple[DatasetDict, TaskRecord]:
     name, selection = _parse(config, shots)
     ending = str(selection)
-    locate: Callable[[StoredFile], Path]
     if repo is None and revision is None:
         workspace = Workspace.for_library(home)
         from_verdicts = ending == "verdicts" or selection.is_reviewed
         record = (ensure_current if from_verdicts else ensure_built)(workspace, name)
-        locate = workspace.path_of
         rebuild = f"hard-bench build {name} --home {shlex.quote(str(workspace.root))}"
         fix, enlarge = f"Rebuild it with: {rebuild}", f"enlarge it with: {rebuild} --k {shots}"
     elif repo is not None and home is None:
-        record, remote = open_remote(repo, revision, name)
-        locate = remote.download
+        path = download(repo, f"splits/{name}.json", revision)
+        # The other files come from the same commit, whose name that folder has.
+        record, commit = TaskRecord.read(path), path.parents[1].name
         fix = f"Delete it to download it again, or ask {repo}'s owner to publish again."
         enlarge = f"build your own with: hard-bench build {name} --k {shots}"
     else:
@@ -96,7 +94,10 @@ def load_with_record(
     if files is None:
         raise _missing(record, selection, repo, home)
     try:
-        data = DatasetDict({key: read_intact(locate(f), f, fix) for key, f in files.items()})
+        data = DatasetDict()
+        for key, file in files.items():
+            path = download(repo, file.path, commit) if repo else workspace.path_of(file)
+            data[key] = read_intact(path, file, fix)
     except HardBenchError:
         if repo is not None or workspace.record(record.task.name) == record:
             raise

@@ -1,17 +1,24 @@
+import io
 import json
 import runpy
 import sys
+from types import SimpleNamespace
 
+import pyarrow.parquet as pq
 import pytest
 from hub_server import Repo
 from huggingface_hub import DatasetCard
 from launching import ROOT, run
+from own_datasets import write_csv
+from reviewing import give
 from tiny_models import text_model
 
 import hard_bench
 from hard_bench import HardBenchError
 from hard_bench.catalog import TASKS
 from hard_bench.hub.card import render_card
+from hard_bench.review.store import ReviewStore
+from hard_bench.sources import open_source
 
 REPO = "lab/hard-bench"
 LOAD_ELSEWHERE = """
@@ -66,14 +73,6 @@ def test_one_commit_holds_the_splits_and_nothing_else(cli, built, hub, workspace
         hard_bench.load("rte_loss", repo=REPO)
 
 
-def test_a_local_edition_publishes_its_scores_but_no_path(cli, built, hub, tmp_path):
-    cli("regenerate", "mnli", "--predictor", text_model(tmp_path / "model"))
-    cli("publish", REPO)
-    assert len(hard_bench.load("mnli_scores", repo=REPO)["train"]) == 120
-    assert sum("scores" in path for path in hub.repos[REPO].files) == 1
-    assert not any(str(tmp_path).encode() in content for content in hub.repos[REPO].files.values())
-
-
 def test_repeating_changes_nothing_and_a_rebuild_replaces_its_files(cli, built, hub):
     cli("publish", REPO)
     before = dict(hub.repos[REPO].files)
@@ -92,17 +91,87 @@ def test_a_dry_run_contacts_nobody(cli, built, hub, monkeypatch):
     assert hub.requests == []
 
 
-def test_private_makes_a_private_repository_and_never_fills_a_public_one(
-    cli, built, hub, monkeypatch
-):
-    hub.repos["lab/public"] = Repo()
-    assert "is public" in cli("publish", "lab/public", "--private", status=2).err
-    assert hub.repos["lab/public"].commits == 0
-    cli("publish", REPO, "--private")
-    assert len(hard_bench.load("mnli_loss", repo=REPO)) == 3
+def test_a_repository_is_private_unless_public_is_asked_for(cli, built, hub, monkeypatch):
+    cli("publish", REPO)
+    cli("publish", "lab/open", "--public")
+    assert hub.repos[REPO].private and not hub.repos["lab/open"].private
+    cli("build", "mnli", "--k", 2)
+    for flags in ([], ["--private"]):
+        assert "add --public" in cli("publish", "lab/open", *flags, status=2).err
+    assert "is private" in cli("publish", REPO, "--public", status=2).err
+    assert hub.repos[REPO].private and [each.commits for each in hub.repos.values()] == [1, 1]
     monkeypatch.delenv("HF_TOKEN")
+    assert len(hard_bench.load("mnli_loss", repo="lab/open")) == 3
     with pytest.raises(HardBenchError, match="if it is private"):
-        hard_bench.load("rte_loss", repo=REPO)
+        hard_bench.load("mnli_loss", repo=REPO)
+
+
+def readable(files):
+    """Every name and text in some files. Parquet is unpacked, as compression hides a word."""
+    texts = list(files)
+    for path, content in files.items():
+        if path.endswith(".parquet"):
+            table = pq.read_table(io.BytesIO(content))
+            texts += [str(table.to_pylist()), str(table.schema.metadata)]
+        else:
+            texts.append(content.decode())
+    return "\n".join(texts)
+
+
+def test_own_data_is_sent_only_when_it_is_named(cli, standin, hub, workspace, tmp_path):
+    write_csv("patients.csv", [(f"secret {row}", "ab"[row % 2]) for row in range(60)])
+    cli("regenerate", "patients.csv", "--predictor", text_model(tmp_path / "model"), "--epochs", 0)
+    assert "patients" in cli("publish", REPO, status=2).err and not hub.repos
+    standin("mnli")
+    # As the predictor of that data is named.
+    cli("regenerate", "mnli", "--predictor", text_model(tmp_path / "patients"), "--epochs", 0)
+    for names in ([], ["all"]):
+        cli("publish", REPO, *names)
+        sent = readable(hub.repos[REPO].files)
+        assert not any(word in sent for word in ("patients", "secret", str(tmp_path)))
+    ours, theirs = (hard_bench.load("mnli_scores", repo=repo)["train"] for repo in (None, REPO))
+    assert theirs.to_list() == ours.to_list()
+    assert sum("scores" in path for path in hub.repos[REPO].files) == 1
+    cli("publish", REPO, "patients")
+    assert "secret" in hard_bench.load("patients_loss", repo=REPO)["train"][0]["text"]
+
+
+def test_reviewers_are_numbered_in_every_file(cli, built, standin, hub, workspace):
+    def given(repo):
+        rows = hard_bench.load("mnli_verdicts", repo=repo)["train"]
+        return [(row["reviewer"], row["row"], row["verdict"]) for row in rows]
+
+    store = ReviewStore(workspace, open_source(TASKS["mnli"]), "loss")
+    first, second = workspace.record("mnli").splits["loss"].rows[:2]
+    for verdict in [("Zofia", first, "wrong"), ("Anselm", second, "correct")]:
+        give(store, *verdict)
+    give(store, "Zofia", second, "correct")
+    cli("publish", REPO)
+    files, numbers = hub.repos[REPO].files, {"Zofia": "reviewer 1", "Anselm": "reviewer 2"}
+    assert not any(name in readable(files) for name in numbers)
+    assert given(REPO) == [(numbers[name], *rest) for name, *rest in given(None)]
+    assert b"reviewer 1 (person, 2 rows), reviewer 2 (person, 1 row)" in files["README.md"]
+    assert first not in hard_bench.load("mnli_loss_reviewed", repo=REPO)["train"]["row"]
+    assert "up to date" in cli("publish", REPO).out
+    cli("verify")
+
+    # As an earlier release published it. Its names must not reach a new card.
+    files["splits/mnli.json"] = workspace.record_path("mnli").read_bytes()
+    standin("rte")
+    cli("build", "rte")
+    cli("publish", REPO, "rte")
+    assert b"mnli_verdicts" in files["README.md"] and b"Zofia" not in files["README.md"]
+
+
+def test_a_commit_is_tried_again_when_the_hub_has_too_many_requests(cli, built, hub, monkeypatch):
+    waits = []
+    monkeypatch.setattr("hard_bench.hub.publish.time", SimpleNamespace(sleep=waits.append))
+    hub.busy = [{}] * 6
+    assert "Too many requests" in cli("publish", REPO, status=2).err
+    assert len(waits) == 5 and hub.repos[REPO].commits == 0
+    hub.busy = [{"Retry-After": "7"}, {"RateLimit": '"api";r=0;t=40'}]
+    cli("publish", REPO)
+    assert waits[5:] == [7, 41] and hub.repos[REPO].commits == 1
 
 
 @pytest.mark.parametrize(
@@ -114,7 +183,7 @@ def test_private_makes_a_private_repository_and_never_fills_a_public_one(
     ],
 )
 def test_another_dataset_or_a_newer_one_is_not_overwritten(cli, built, hub, files, message):
-    hub.repos[REPO] = Repo({"README.md": b"theirs", **files})
+    hub.repos[REPO] = Repo({"README.md": b"theirs", **files}, private=True)
     assert message in cli("publish", REPO, status=2).err
     assert hub.repos[REPO].commits == 0
 

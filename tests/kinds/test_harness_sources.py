@@ -157,7 +157,7 @@ def test_a_task_goes_to_splits_that_load_verify_and_publish(scored, cli, model, 
 
     assert find_task(workspace, "quiz").harness.include_path == folder
     assert folder not in workspace.record_path("quiz").read_text() + workspace.card_path.read_text()
-    assert "loss-train" in cli("publish", "someone/quiz", "--dry-run").out
+    assert "loss-train" in cli("publish", "someone/quiz", "quiz", "--dry-run").out
     # From here on, neither the harness nor its data is needed.
     shutil.rmtree(folder)
     assert "already scored" in scored("quiz").err
