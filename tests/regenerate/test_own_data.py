@@ -82,7 +82,7 @@ def test_the_harness_asks_its_test_rows(reviews, cli):
 
 
 def test_nothing_unasked_for_is_published(reviews, cli, hub):
-    cli("publish", "lab/mine")
+    cli("publish", "lab/mine", "my_reviews")
     files = hub.repos["lab/mine"].files
     tables = [pq.read_table(io.BytesIO(files[name])) for name in files if name.endswith("parquet")]
     texts = [files[name].decode() for name in files if not name.endswith("parquet")]

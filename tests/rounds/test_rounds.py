@@ -239,7 +239,7 @@ def test_written_examples_join_the_next_round_everywhere(
     cli("verify")
     (workspace.root / "profiles").mkdir()
     (workspace.root / "profiles/mine.json").write_text("{}")
-    cli("publish", "lab/rounds")
+    cli("publish", "lab/rounds", "mine")
     assert train_rows(3, repo="lab/rounds").to_list() == rows
     card = hub.repos["lab/rounds"].files["README.md"].decode()
     assert "- 1 written by people, and validated by people." in card

@@ -190,7 +190,7 @@ def test_verdicts_outlive_a_regeneration_and_are_published(task, cli, hub, tmp_p
         (late, "ambiguous", None),
         *((row, "wrong", "positive") for row in wrong),
     }
-    assert r"\<b\>\*first\*\</b\>" in hub.repos["lab/hard"].files["README.md"].decode()
+    assert r"\<b\>\*first\*\</b\>" in task.workspace.card_path.read_text()
 
 
 def test_a_verdict_follows_the_content_and_not_the_position(task):
