@@ -9,7 +9,7 @@ import torch
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig
 
 from hard_bench.catalog import TASKS
-from hard_bench.profiling.choose_sets import choose_sets
+from hard_bench.profiling.diagnostics.assembly import choose_sets
 from hard_bench.profiling.questions import Asking
 from hard_bench.profiling.run import ProfileRequest, profile
 from hard_bench.records.workspace import Workspace

@@ -12,8 +12,8 @@ from lm_eval.tasks import TaskManager
 
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.harness.registration import default_dir, shipped_dir
+from hard_bench.profiling.questions import recipe
 from hard_bench.profiling.quiet import quiet_harness
-from hard_bench.profiling.recipe import recipe
 from hard_bench.progress import say
 from hard_bench.records.workspace import Workspace
 from hard_bench.seeding import seeded_globally

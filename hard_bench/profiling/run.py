@@ -5,13 +5,12 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.profiling.ablation import Ablation
-from hard_bench.profiling.cache import Cache
-from hard_bench.profiling.diagnostics import DiagnosticSet
+from hard_bench.profiling.diagnostics import DiagnosticSet, Item
 from hard_bench.profiling.find_tasks import find_tasks
 from hard_bench.profiling.impact import is_above_chance
 from hard_bench.profiling.language_model import (
@@ -20,17 +19,21 @@ from hard_bench.profiling.language_model import (
     load_model,
     model_fingerprint,
     require_model,
+    right_probabilities,
 )
-from hard_bench.profiling.masks import overlaps
+from hard_bench.profiling.masks import NO_MASK, Cache, Masks, Rankings, WeightMask, overlaps
 from hard_bench.profiling.questions import Asking, Questions
-from hard_bench.profiling.rankings import NO_MASK, Rankings
+from hard_bench.profiling.quiet import one_bar
 from hard_bench.profiling.weights import Weights
 from hard_bench.progress import say
 from hard_bench.records.origin import library_versions, short_hash
 from hard_bench.records.profiles import (
     Ability,
+    HeldOutRows,
     Profile,
     ProfileSpec,
+    Rows,
+    TaskRows,
     pooled,
     profiles_dir,
     store_profile,
@@ -75,21 +78,20 @@ def profile(workspace: Workspace, request: ProfileRequest) -> Profile:
     )
     rankings, spec = _prepare(workspace, request)
     stored_tasks(workspace, spec)  # A damaged record is refused now, too.
-    ablation = Ablation(rankings.lm, rankings.weights, rankings.cache)
     tasks = [Questions(name, task, request.asking) for name, task in found.tasks.items()]
     # Unmasked runs come first: they show early whether the hours that follow can tell anything.
     for questions in tasks:
-        _tell_original(ablation, questions)
+        _tell_original(rankings, questions)
 
     masks = rankings.masks(request.sets, spec.spares_shared, spec.random_masks, spec.seed)
     rows, held_out = {}, {}
     for questions in tasks:
         runs = len(masks.most) + len(masks.least) + len(masks.random)
         say(f"Running {questions.name} under {runs} masks")
-        rows[questions.name] = ablation.task_rows(questions, masks)
+        rows[questions.name] = _task_rows(rankings, questions, masks)
     for each in (each for each in request.sets if each.held_out):
         say(f"Checking the masks on held-out items of {each.ability}")
-        held_out[each.ability] = ablation.held_out_rows(each, masks)
+        held_out[each.ability] = _held_out_rows(rankings, each.held_out, masks)
     groups = [pooled(name, [rows[n] for n in names]) for name, names in found.groups.items()]
     result = Profile(
         spec=spec,
@@ -161,8 +163,8 @@ def _ability(each: DiagnosticSet) -> Ability:
     )
 
 
-def _tell_original(ablation: Ablation, questions: Questions) -> None:
-    scores = ablation.task_scores(questions, NO_MASK)
+def _tell_original(rankings: Rankings, questions: Questions) -> None:
+    scores = _task_scores(rankings, questions, NO_MASK)
     mean = sum(scores) / len(scores)
     figure = f"{questions.name}: {questions.metric.title} is {mean:.1%} with no mask"
     if is_above_chance(scores, questions.chance, questions.constant):
@@ -173,3 +175,40 @@ def _tell_original(ablation: Ablation, questions: Questions) -> None:
             "It is safe to stop here, and try more rows, other --shots or another model."
         )
         warnings.warn(message, HardBenchWarning, stacklevel=1)
+
+
+def _task_rows(rankings: Rankings, questions: Questions, masks: Masks) -> TaskRows:
+    scores = partial(_task_scores, rankings, questions)
+    return TaskRows(
+        name=questions.name,
+        shots=questions.shots,
+        metric=questions.metric.title,
+        fingerprint=questions.fingerprint,
+        selection=questions.selection,
+        chance=questions.chance,
+        constant=questions.constant,
+        original=scores(NO_MASK),
+        most={name: scores(mask) for name, mask in masks.most.items()},
+        least={name: scores(mask) for name, mask in masks.least.items()},
+        random=tuple(map(scores, masks.random)),
+    )
+
+
+def _task_scores(rankings: Rankings, questions: Questions, mask: WeightMask) -> Rows:
+    run = partial(questions.scores, rankings.lm, mask.title, warn=mask is NO_MASK)
+    return rankings.scores_under(mask, questions.key(rankings.lm), run)
+
+
+def _held_out_rows(rankings: Rankings, items: Sequence[Item], masks: Masks) -> HeldOutRows:
+    def run(title: str) -> list[float]:
+        with one_bar(rankings.lm, title, sum(len(item.choices) for item in items)):
+            return right_probabilities(rankings.lm, items)
+
+    def scores(mask: WeightMask) -> Rows:
+        return rankings.scores_under(mask, items_fingerprint(items), partial(run, mask.title))
+
+    return HeldOutRows(
+        chance=tuple(1 / len(item.choices) for item in items),
+        original=scores(NO_MASK),
+        masked={name: scores(mask) for name, mask in masks.most.items()},
+    )

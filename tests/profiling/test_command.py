@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from tiny_models import text_model
 
 from hard_bench.harness.registration import shipped_dir
-from hard_bench.profiling import rankings
+from hard_bench.profiling import masks
 from hard_bench.profiling.questions import Questions
 from hard_bench.records.profiles import Profile, profile_paths
 
@@ -56,7 +56,7 @@ def work(monkeypatch):
 
         return counted
 
-    monkeypatch.setattr(rankings, "importance", counting("ranking", rankings.importance))
+    monkeypatch.setattr(masks, "importance", counting("ranking", masks.importance))
     monkeypatch.setattr(Questions, "scores", counting("run", Questions.scores))
     return done
 

@@ -12,7 +12,6 @@ from torch import nn
 from hard_bench.errors import HardBenchError
 from hard_bench.profiling import language_model as recompute
 from hard_bench.profiling.diagnostics import Item
-from hard_bench.profiling.importance import importance
 from hard_bench.profiling.language_model import (
     Encoded,
     choice_loss,
@@ -20,7 +19,7 @@ from hard_bench.profiling.language_model import (
     right_probabilities,
 )
 from hard_bench.profiling.masks import Extreme, overlaps, random_positions, shared_by_most
-from hard_bench.profiling.weights import Weights
+from hard_bench.profiling.weights import Weights, importance
 
 ITEMS = [
     Item(question="the river sky", choices=("red", "blue"), answer=0),

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from planted import CIRCUITS
 
-from hard_bench.profiling.cache import Cache
-from hard_bench.profiling.choose_sets import choose_sets
+from hard_bench.profiling.diagnostics.assembly import choose_sets
 from hard_bench.profiling.language_model import load_model
-from hard_bench.profiling.rankings import Rankings
+from hard_bench.profiling.masks import Cache, Rankings
 from hard_bench.profiling.weights import Weights
 
 

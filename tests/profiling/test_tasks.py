@@ -11,12 +11,11 @@ from tokenizers import Tokenizer, processors
 
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.harness.registration import shipped_dir
-from hard_bench.profiling.cache import Cache
-from hard_bench.profiling.choose_sets import choose_sets
+from hard_bench.profiling.diagnostics.assembly import choose_sets
 from hard_bench.profiling.find_tasks import find_tasks
 from hard_bench.profiling.language_model import load_model
+from hard_bench.profiling.masks import Cache, Rankings
 from hard_bench.profiling.questions import Asking, Questions
-from hard_bench.profiling.rankings import Rankings
 from hard_bench.profiling.weights import Weights
 
 FILTERS = [

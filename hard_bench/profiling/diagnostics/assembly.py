@@ -1,21 +1,14 @@
-"""Turns an ability's kinds of question into a set of distinct, balanced items."""
+"""Chooses a profile's diagnostic sets, and draws ours as distinct, balanced items."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
-from hard_bench.profiling.diagnostics import (
-    analogical,
-    deductive,
-    inductive,
-    quantitative,
-    recall,
-    spatial,
-    tables,
-    temporal,
-)
+from hard_bench.profiling.diagnostics import logic, quantitative, recall, space_and_time, tables
 from hard_bench.profiling.diagnostics.drawing import Draw, Problem, QuestionType
+from hard_bench.profiling.diagnostics.files import read_sets
 from hard_bench.profiling.diagnostics.sets import (
     ABILITIES,
     HELD_OUT_EVERY,
@@ -24,20 +17,40 @@ from hard_bench.profiling.diagnostics.sets import (
     require_ability,
 )
 
+
+def choose_sets(
+    paths: Sequence[Path],
+    abilities: Sequence[str],
+    seed: int,
+    items: int | None = None,
+    held_out: int | None = None,
+) -> list[DiagnosticSet]:
+    """The user's sets if there are `paths`, else ours. None stands for all the items."""
+    own = read_sets(*paths)
+    names = [each.ability for each in own] or list(ABILITIES)
+    for name in abilities:
+        require_ability(name, names)
+    wanted = [name for name in names if name in abilities or not abilities]
+    sets = [s for s in own if s.ability in wanted] or [generate(name, seed) for name in wanted]
+    return [
+        each.model_copy(update={"items": each.items[:items], "held_out": each.held_out[:held_out]})
+        for each in sets
+    ]
+
+
 # Raise this with any change to the items: a set is known by its ability, its seed and this.
 GENERATOR_VERSION = 1
 ITEMS = 2000
 ORIGIN = "Made by Hard-Bench's model-written generators and fact tables; not validated by experts."
 _TRIES = 1000
-# The other abilities have a fact table each.
-_PUZZLES: dict[str, Callable[[], list[QuestionType]]] = {
-    "analogical": analogical.kinds,
-    "deductive": deductive.kinds,
-    "inductive": inductive.kinds,
-    "quantitative": quantitative.kinds,
-    "spatial": spatial.kinds,
-    "temporal": temporal.kinds,
-    "recall": recall.kinds,
+# The other abilities have a table each.
+_PUZZLES = {
+    "deductive": logic.DEDUCTIVE,
+    "inductive": logic.INDUCTIVE,
+    "quantitative": quantitative.QUANTITATIVE,
+    "spatial": space_and_time.SPATIAL,
+    "temporal": space_and_time.TEMPORAL,
+    "recall": recall.RECALL,
 }
 
 
@@ -70,9 +83,11 @@ def draw_items(ability: str, seed: int) -> list[Drawn]:
     require_ability(ability, ABILITIES)
     draw = Draw(f"{ability} {seed}")
     if ability in _PUZZLES:
-        main_kinds = held_kinds = _PUZZLES[ability]()
+        main_kinds = held_kinds = _PUZZLES[ability]
+    elif ability == "analogical":
+        main_kinds = held_kinds = tables.analogy_kinds()
     else:
-        main_kinds, held_kinds = tables.kinds(ability, draw)
+        main_kinds, held_kinds = tables.fact_kinds(ability, draw)
     asked: set[str] = set()
     owners: dict[Hashable, bool] = {}
 

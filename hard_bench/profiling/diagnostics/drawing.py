@@ -1,8 +1,9 @@
-"""What every generator works with: seeded draws, and the problem that it hands back."""
+"""What every generator works with: seeded draws, words and grammar, and the problem it returns."""
 
 import hashlib
 import random
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -78,3 +79,65 @@ def numeric(draw: Draw, question: str, answer: int, basis: Hashable, step: int =
     below = draw.number(0, min(WRONG_CHOICES, (answer - 1) // step))
     options = [str(answer + (rank - below) * step) for rank in range(WRONG_CHOICES + 1)]
     return among(question, str(answer), options, basis)
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+NAMES = words(
+    "Anna Ben Carla David Emma Frank Grace Henry Ivan Julia Kate Leo Maria Nina Omar Paul Rosa Sam "
+    "Tom Vera Ali Chen Lucy Mark Sara Peter Amy Jack Laura Ravi"
+)
+COLORS = words("red blue green yellow black white brown pink purple gray")
+CITIES = words("Paris Rome London Berlin Tokyo Madrid Cairo Boston Dublin Sydney Oslo Lima")
+PETS = words("cat dog rabbit horse parrot turtle hamster goat frog duck")
+JOBS = words("baker pilot doctor farmer teacher singer nurse painter lawyer driver dancer writer")
+OBJECTS = words("cup book lamp ball key hat pen clock plate phone shoe coin ring spoon bottle")
+CONTAINERS = words("box bag basket drawer bucket suitcase chest crate")
+ROOMS = words("kitchen bedroom garage attic office hall cellar bathroom")
+FOODS = words("rice soup bread cheese pasta fish salad pizza cake fruit")
+EVENTS = words("meeting concert party game lesson show race exam interview parade")
+
+
+def with_article(noun: str) -> str:
+    """A noun with "a" or "an".
+
+    Goes by the first letter, which is right for every noun in the lists and tables here.
+    """
+    return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+
+
+def capitalized(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def listed(parts: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(parts[:-1])} {last} {parts[-1]}"
+
+
+def told(statements: Iterable[str], question: str) -> str:
+    return " ".join([*(f"{capitalized(statement)}." for statement in statements), question])
+
+
+class Scale(NamedTuple):
+    """How to say that one thing comes ahead of or behind another, and to ask for each place."""
+
+    ahead: str
+    behind: str
+    questions: tuple[str, str, str]
+
+
+def line_of_three(draw: Draw, scale: Scale, things: Sequence[str], article: str = "") -> Problem:
+    """Three things in a line of size, space or time, told pair by pair."""
+    line = draw.sample(things, 3)
+    statements = [
+        f"{article}{first} {scale.ahead} {article}{second}"
+        if draw.one_in(2)
+        else f"{article}{second} {scale.behind} {article}{first}"
+        for first, second in pairwise(line)
+    ]
+    # The middle is asked for as often as each end. Otherwise the word said twice is never right.
+    place = draw.number(0, 2)
+    question = told(draw.shuffled(statements), scale.questions[place])
+    return among(question, line[place], line, tuple(line))

@@ -8,8 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from hard_bench.errors import HardBenchError
-from hard_bench.profiling.diagnostics.layout import is_as_exported, set_from_json, set_to_json
-from hard_bench.profiling.diagnostics.sets import DiagnosticSet
+from hard_bench.profiling.diagnostics.sets import (
+    DiagnosticSet,
+    is_as_exported,
+    set_from_json,
+    set_to_json,
+)
 from hard_bench.progress import say
 from hard_bench.records.files import write_text
 
@@ -38,29 +42,28 @@ def export_sets(sets: Iterable[DiagnosticSet], folder: Path) -> list[Path]:
     return [path for path, _ in exports]
 
 
-def read_sets(path: Path) -> list[DiagnosticSet]:
-    """The set in a file, or those in a folder's JSON files."""
-    try:
-        paths = sorted(filter(_is_json_file, path.iterdir())) if path.is_dir() else [path]
-    except OSError as error:
-        raise _unreadable(path, error) from error
-    if not paths:
-        raise HardBenchError(f"{path} has no .json or .jsonl file. Name a set, or its folder.")
+def read_sets(*paths: Path) -> list[DiagnosticSet]:
+    """The sets in these files, and in these folders' JSON files."""
     sets: dict[str, tuple[Path, DiagnosticSet]] = {}
-    for file in paths:
+    for file in (file for path in paths for file in _json_files(path.expanduser())):
         found = set_from_json(_load(file), file)
         if found.ability in sets:
             raise HardBenchError(
                 f"{sets[found.ability][0]} and {file} are both for {found.ability}. "
-                'Change the "ability" of one, or move it.'
+                'Change the "ability" of one, or leave it out.'
             )
         sets[found.ability] = file, found
     return [found for _, found in sets.values()]
 
 
-def _is_json_file(path: Path) -> bool:
+def _json_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
     # macOS leaves a hidden `._name.json` beside each file that it copies.
-    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+    files = [each for each in path.glob("[!.]*") if each.suffix.lower() in _SUFFIXES]
+    if not files:
+        raise HardBenchError(f"{path} has no .json or .jsonl file. Name a set, or its folder.")
+    return sorted(files)
 
 
 def _is_replaceable(path: Path, new: dict[str, Any]) -> bool:
@@ -113,7 +116,7 @@ def _text(path: Path) -> str:
         with path.open("rb") as file:
             data = file.read(MOST_BYTES + 1)
     except OSError as error:
-        raise _unreadable(path, error) from error
+        raise HardBenchError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if len(data) > MOST_BYTES:
         raise HardBenchError(
             f"{path} holds more than the limit of {MOST_BYTES / 1e6:g} MB for a diagnostic set. "
@@ -140,7 +143,3 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise KeyError(f"the field {key[:60]!r} twice{place}")
         fields[key] = value
     return fields
-
-
-def _unreadable(path: Path, error: OSError) -> HardBenchError:
-    return HardBenchError(f"Cannot read {path}: {error.strerror}. Check the path.")

@@ -4,14 +4,15 @@
 """
 
 from hard_bench.profiling.diagnostics.drawing import (
+    NAMES,
     Draw,
     Problem,
-    QuestionType,
     among,
     kinds_of,
+    listed,
     numeric,
+    words,
 )
-from hard_bench.profiling.diagnostics.english import NAMES, listed, words
 
 _GOODS = words("apples books coins pens cards eggs stamps shells marbles stickers")
 _SUMS = (
@@ -46,20 +47,6 @@ _SHARES = {
     5: ("a fifth", "20%"),
     10: ("a tenth", "10%"),
 }
-
-
-def kinds() -> list[QuestionType]:
-    return kinds_of(
-        addition,
-        change_story,
-        multiplication,
-        comparison,
-        subtraction,
-        group_story,
-        division,
-        fraction,
-        two_steps,
-    )
 
 
 def addition(draw: Draw) -> Problem:
@@ -144,3 +131,16 @@ def _addends(draw: Draw) -> tuple[int, int, tuple[object, ...]]:
 def _factors(draw: Draw) -> tuple[int, int, tuple[object, ...]]:
     a, b = draw.number(2, 15), draw.number(2, 10)
     return a, b, ("product", *sorted((a, b)))
+
+
+QUANTITATIVE = kinds_of(
+    addition,
+    change_story,
+    multiplication,
+    comparison,
+    subtraction,
+    group_story,
+    division,
+    fraction,
+    two_steps,
+)

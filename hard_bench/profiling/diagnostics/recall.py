@@ -1,7 +1,6 @@
 """Recall: find in the text what it said. Every choice is in the text, and equally often."""
 
-from hard_bench.profiling.diagnostics.drawing import Draw, Problem, QuestionType, among, kinds_of
-from hard_bench.profiling.diagnostics.english import (
+from hard_bench.profiling.diagnostics.drawing import (
     CITIES,
     COLORS,
     FOODS,
@@ -10,6 +9,10 @@ from hard_bench.profiling.diagnostics.english import (
     OBJECTS,
     PETS,
     ROOMS,
+    Draw,
+    Problem,
+    among,
+    kinds_of,
     listed,
     told,
     words,
@@ -31,10 +34,6 @@ _NUMBERS = (
     ("{} scored {} points", "How many points did {} score?"),
 )
 _ORDINALS = words("first second third fourth")
-
-
-def kinds() -> list[QuestionType]:
-    return kinds_of(detail, who, number, word_list, two_details, description)
 
 
 def detail(draw: Draw) -> Problem:
@@ -95,3 +94,6 @@ def _people(
     names, values = draw.sample(NAMES, count), draw.sample(pool, count)
     statements = [wording.format(*pair) for pair in zip(names, values, strict=True)]
     return names, values, draw.shuffled(statements)
+
+
+RECALL = kinds_of(detail, who, number, word_list, two_details, description)

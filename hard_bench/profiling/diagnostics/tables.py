@@ -1,6 +1,6 @@
-"""Questions from fact tables: common sense, knowledge and semantic relationships.
+"""Questions from tables: common sense, knowledge, semantic relationships and analogies.
 
-A table in `<ability>.yaml` has:
+A table of facts in `<ability>.yaml` has:
     facts     each answer, with the subject or subjects that it is the answer for
     ask       wordings that give a subject: {x}, {X} capitalized, {ax} and {Ax} with "a" or "an";
               {name} is any person
@@ -9,14 +9,21 @@ A table in `<ability>.yaml` has:
 """
 
 from collections import Counter
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
 import yaml
 
-from hard_bench.profiling.diagnostics.drawing import WRONG_CHOICES, Draw, Problem, QuestionType
-from hard_bench.profiling.diagnostics.english import NAMES, capitalized, with_article
+from hard_bench.profiling.diagnostics.drawing import (
+    NAMES,
+    WRONG_CHOICES,
+    Draw,
+    Problem,
+    QuestionType,
+    capitalized,
+    with_article,
+)
 from hard_bench.profiling.diagnostics.sets import HELD_OUT_EVERY
 
 _SHORTLIST = 8
@@ -82,7 +89,7 @@ def facts_of(fields: dict[str, Any]) -> list[Fact]:
     ]
 
 
-def kinds(ability: str, draw: Draw) -> tuple[list[QuestionType], list[QuestionType]]:
+def fact_kinds(ability: str, draw: Draw) -> tuple[list[QuestionType], list[QuestionType]]:
     """The kinds of question for the items and for the held-out part, with no fact in common."""
     main, held = [], []
     for name, fields in read_tables(ability).items():
@@ -94,3 +101,37 @@ def kinds(ability: str, draw: Draw) -> tuple[list[QuestionType], list[QuestionTy
         main.append(QuestionType(name, _Part(fields, rest).problem, len(facts)))
         held.append(QuestionType(name, _Part(fields, aside).problem, len(facts)))
     return main, held
+
+
+_ANALOGIES = (
+    "{A} is to {b} as {c} is to what?",
+    "Complete the analogy: {a} is to {b} as {c} is to ...",
+    "{a} : {b} :: {c} : ?",
+    'Which word relates to "{c}" as "{b}" relates to "{a}"?',
+    'If "{a}" goes with "{b}", what goes with "{c}" in the same way?',
+    'The first pair is "{a}" and "{b}". A matching pair is "{c}" and what?',
+    'Just as "{a}" leads to "{b}", "{c}" leads to which word?',
+    'By analogy with "{a}, {b}", which word should follow "{c}"?',
+)
+
+
+def analogy_kinds() -> list[QuestionType]:
+    """Analogies carry the relation of one pair of words over to another word."""
+    found = []
+    for name, lines in read_tables("analogical").items():
+        rows = [line.split(", ") for line in lines]
+        found.append(QuestionType(name, partial(_analogy, name, rows), weight=len(rows[0]) - 1))
+    return found
+
+
+def _analogy(table: str, rows: list[list[str]], draw: Draw) -> Problem:
+    relation = draw.number(1, len(rows[0]) - 1)
+    example = target = draw.deal(table, rows)
+    while target[relation] == example[relation]:
+        target = draw.deal(table, rows)
+    # The word's other relatives are the wrong choices, so that association alone does not answer.
+    wrong = [word for word in target[1:] if word != target[relation]]
+    question = draw.pick(_ANALOGIES).format(
+        a=example[0], A=capitalized(example[0]), b=example[relation], c=target[0]
+    )
+    return Problem(question, target[relation], wrong, ((table, example[0]), (table, target[0])))
