@@ -11,7 +11,7 @@ from typing import Any
 from lm_eval.tasks import TaskManager
 
 from hard_bench.errors import HardBenchError, first_line
-from hard_bench.harness.registration import default_dir, shipped_dir
+from hard_bench.harness.registration import default_dir, lm_eval_command, shipped_dir
 from hard_bench.profiling.questions import recipe
 from hard_bench.profiling.quiet import quiet_harness
 from hard_bench.progress import say
@@ -54,9 +54,11 @@ def find_tasks(
         except HardBenchError:
             raise
         except Exception as error:  # A task's own code runs here, and a download.
+            flags = "--model", "dummy", "--limit", 1
+            command = lm_eval_command([name], *flags, workspace=workspace, include_path=folder)
             raise HardBenchError(
                 f"The harness cannot load {name} ({first_line(error)}). Check the network, and "
-                f"that this works: lm_eval --model dummy --limit 1 --tasks {name}"
+                f"that this works: {command}"
             ) from error
         for each, task in loaded["tasks"].items():
             earlier = found.tasks.setdefault(each, task)

@@ -17,6 +17,7 @@ from lm_eval.evaluator import evaluate
 from lm_eval.models.huggingface import HFLM
 
 from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
+from hard_bench.harness.evaluated_model import excess_tokens
 from hard_bench.harness.logs import STAMP_KEY
 from hard_bench.profiling.quiet import in_our_flags, one_bar, quiet_harness
 from hard_bench.records.origin import short_hash
@@ -85,6 +86,17 @@ class Questions:
             pair=short_hash(pair),
         )
 
+    def require_room(self, lm: HFLM) -> None:
+        """Refuses prompts that the harness would cut. It reads a text to score in windows."""
+        if self._task.OUTPUT_TYPE == "loglikelihood_rolling":
+            return
+        if (excess := max(excess_tokens(lm, row) for row in self._by_row())) > 0:
+            fix = f"fewer --shots than {self.shots}, or " if self.shots else ""
+            raise HardBenchError(
+                f"The longest question of {self.name} is {excess:,} over the {lm.max_length:,} "
+                f"tokens that the model reads. Give {fix}a model with a longer context."
+            )
+
     def scores(self, lm: HFLM, description: str, warn: bool = False) -> list[float]:
         seed, tasks = self._asking.seed, {"tasks": {self.name: self._task}}
         self._task.set_fewshot_seed(seed=seed)
@@ -125,9 +137,8 @@ class Questions:
                     f"{self.name} ran out of memory. Give a smaller --batch-size, or fewer --shots."
                 ) from error
             raise HardBenchError(
-                f"The harness cannot run {self.name} ({first_line(error)}). Check its file, that "
-                f"it has rows enough for --shots {self.shots}, and that the model's context is "
-                "long enough for it."
+                f"The harness cannot run {self.name} ({first_line(error)}). Check its file, and "
+                f"that it has rows enough for --shots {self.shots}."
             ) from error
 
 

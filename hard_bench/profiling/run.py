@@ -79,6 +79,8 @@ def profile(workspace: Workspace, request: ProfileRequest) -> Profile:
     rankings, spec = _prepare(workspace, request)
     stored_tasks(workspace, spec)  # A damaged record is refused now, too.
     tasks = [Questions(name, task, request.asking) for name, task in found.tasks.items()]
+    for questions in tasks:
+        questions.require_room(rankings.lm)
     # Unmasked runs come first: they show early whether the hours that follow can tell anything.
     for questions in tasks:
         _tell_original(rankings, questions)

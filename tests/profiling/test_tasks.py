@@ -94,6 +94,13 @@ def test_masks_with_other_positions_have_other_keys(planted, lm, tmp_path):
             assert positions.setdefault(json.dumps(mask.key), found) == found
 
 
+def test_a_prompt_that_the_harness_would_cut_is_refused(ask, lm):
+    # The model reads 64 tokens. A question has 6, and 7 with its answer.
+    ask(colours(), Asking(shots=8)).require_room(lm)
+    with pytest.raises(HardBenchError, match=r"is 5 over the 64 tokens.*--shots than 9"):
+        ask(colours(), Asking(shots=9)).require_room(lm)
+
+
 def test_a_filter_is_named_and_can_be_chosen(ask, lm):
     for asked, title, score in [
         (None, "exact_match,strict", 0),
