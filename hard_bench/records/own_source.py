@@ -27,7 +27,7 @@ class Finding(Frozen):
 class SourceRecord(Record):
     """Describes one import. It lies in `sources/<task>/<revision>/`, beside its tables."""
 
-    # From 2 on, the tables may be Arrow files. An import that has none is written as 1.
+    # From 2 on, the tables may be Arrow files.
     format_version: int = 2
     task: Task
     # The task's latest import has the highest.

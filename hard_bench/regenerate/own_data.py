@@ -4,6 +4,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,12 +22,11 @@ from hard_bench.records.tables import as_table
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import FILTERS
-from hard_bench.sources.files.table import listed, printable
+from hard_bench.sources.files.table import listed
 from hard_bench.sources.harness_rows import import_harness_task
 from hard_bench.sources.harness_tasks import PREFIX
 from hard_bench.sources.own import store
-from hard_bench.sources.own.findings import is_cut_short, report_lines
-from hard_bench.sources.own.imported import Imported
+from hard_bench.sources.own.findings import report_lines
 from hard_bench.sources.own.importing import import_data
 from hard_bench.sources.own.options import OwnOptions
 from hard_bench.sources.own.origins import (
@@ -37,6 +37,7 @@ from hard_bench.sources.own.origins import (
     short_name,
 )
 from hard_bench.sources.own.shards import differ_by_number, group_shards
+from hard_bench.sources.own.store import Imported
 from hard_bench.splits.tasks import find_task, find_tasks, is_built_in, refuse_a_config
 
 if TYPE_CHECKING:
@@ -236,13 +237,9 @@ def _import(workspace: Workspace, source: DataSource, name: str, options: OwnOpt
         )
     record = store.store(workspace, imported)
     say(f"Imported {_shown(source)} as {name}.")
-    for line in report_lines(record, imported.label_counts):
+    path = workspace.source_dir(name) / str(record.task.revision) / SOURCE_RECORD
+    for line in report_lines(record, imported.label_counts, path):
         say(f"  {line}")
-    if is_cut_short(record):
-        folder = workspace.source_dir(name) / str(record.task.revision)
-        say(f"  The longer lists are in {folder / SOURCE_RECORD}")
-    for message in imported.warnings:
-        warnings.warn(printable(message), HardBenchWarning, stacklevel=1)
     if active and active.revision != record.task.revision:
         say(f"  This differs from the {name} in the workspace, which stays until this one is done.")
 
@@ -264,7 +261,7 @@ def _is_same_dataset(active: Task, imported: Imported) -> bool:
     except HardBenchError:
         return active.source == imported.task.source
     old = _labelled_inputs(active, map(as_table, stored))
-    new = _labelled_inputs(imported.task, imported.tables.values())
+    new = _labelled_inputs(imported.task, chain(*map(imported.parts, store.SPLITS)))
     return 2 * len(old & new) >= min(len(old), len(new))
 
 

@@ -15,11 +15,10 @@ from datasets import ClassLabel, Dataset, Features, List, Value
 
 from hard_bench.catalog.task import HARNESS, HarnessTask, SourceSplit, Task
 from hard_bench.errors import HardBenchError, first_line
-from hard_bench.kinds import kind_of
 from hard_bench.kinds.completions import COMPLETION_FACTS
 from hard_bench.kinds.multiple_choice import COLUMNS, Choices, choice_facts
 from hard_bench.progress import progress
-from hard_bench.records.tables import as_dataset, as_table
+from hard_bench.records.tables import as_table
 from hard_bench.sources.files.table import listed
 from hard_bench.sources.harness_tasks import (
     MULTIPLE_CHOICE,
@@ -29,19 +28,20 @@ from hard_bench.sources.harness_tasks import (
     refusal,
     split_names,
 )
-from hard_bench.sources.own.defaults import default_k, language_predictor
 from hard_bench.sources.own.findings import Findings
-from hard_bench.sources.own.imported import Imported
+from hard_bench.sources.own.importing import LANGUAGE_PREDICTOR, default_k
+from hard_bench.sources.own.splitting import copy_key, draw_of, find_test_copies
+from hard_bench.sources.own.store import Imported
 
 
 @dataclass(frozen=True)
 class _Split:
-    """The documents that have an answer, and for each the values of our columns."""
+    """A split's documents, and by position the values of our columns for those that are kept."""
 
+    name: str
     docs: Dataset
-    rows: list[tuple[Any, ...]]
-    choices: list[Choices]
-    read: int
+    rows: dict[int, tuple[Any, ...]]
+    choices: dict[int, Choices]
 
 
 def import_harness_task(wanted: HarnessTask, name: str) -> Imported:
@@ -60,14 +60,16 @@ def import_harness_task(wanted: HarnessTask, name: str) -> Imported:
         except Exception as error:  # A task's templates and functions are its author's.
             reason = f"the harness cannot word one of its rows ({first_line(error)})"
             raise refusal(wanted.name, reason) from error
-    facts = choice_facts(train.choices, test.choices) if asks_choices else COMPLETION_FACTS
+    _leave_out_test_copies(wanted, train, test, findings)
+    choices = (list(split.choices.values()) for split in (train, test))
+    facts = choice_facts(*choices) if asks_choices else COMPLETION_FACTS
     labels = facts["labels"]
     features = _our_features(asks_choices, labels)
     taken = {*train.docs.column_names, *test.docs.column_names}
     if "row" in taken:
         raise refusal(wanted.name, "it has a column `row`, which our splits use for row numbers")
     columns = [f"hard_bench_{column}" if taken & set(features) else column for column in features]
-    rights = [row[2] for row in train.rows] if labels else [0] * len(train.rows)
+    rights = [row[2] for row in train.rows.values()] if labels else [0] * len(train.rows)
     counts = np.bincount(rights, minlength=len(labels)).tolist()
     task = Task(
         name=name,
@@ -81,15 +83,15 @@ def import_harness_task(wanted: HarnessTask, name: str) -> Imported:
         tests={"test": SourceSplit(name=test_name, rows=len(test.rows))},
         licence="That of the task's dataset.",
         citation="See the task's README in lm-evaluation-harness.",
-        predictor=language_predictor(),
+        predictor=LANGUAGE_PREDICTOR,
         harness=wanted,
         **facts,
     )
     named = dict(zip(columns, features.values(), strict=True))
-    tables = {"train": _table(train, named), "test": _table(test, named)}
-    _find_leaks(task, tables, findings)
+    tables = {"train": [_table(train, named)], "test": [_table(test, named)]}
     note = f"The harness words the rows, from {dataset or 'its own code'}."
-    return Imported(task, tables, counts, train.read + test.read, (note,), findings.all(), None, ())
+    read = len(train.docs) + len(test.docs)
+    return Imported(task, tables.__getitem__, counts, read, (note,), findings.all(), None)
 
 
 def _training_docs(task: Any, split: str) -> Any:
@@ -119,7 +121,7 @@ def _our_features(asks_choices: bool, labels: Sequence[str]) -> dict[str, Any]:
 
 def _read(task: Any, docs: Any, split: str, findings: Findings) -> _Split:
     docs = docs if isinstance(docs, Dataset) else Dataset.from_list(list(docs))
-    rows, choices = {}, []
+    rows, choices = {}, {}
     for position, doc in enumerate(progress(f"Reading {split}", docs, unit="row")):
         # A list, where the choices are contexts.
         context = task.fewshot_context(doc, 0, gen_prefix=task.doc_to_prefix(doc))
@@ -127,7 +129,7 @@ def _read(task: Any, docs: Any, split: str, findings: Findings) -> _Split:
         if task.OUTPUT_TYPE == MULTIPLE_CHOICE:
             own = list(task.doc_to_choice(doc))
             if row := _question(task, doc, context, own):
-                choices.append(tuple(map(str, own)))
+                choices[position] = tuple(map(str, own))
         else:
             row = _completion(task, doc, context)
         if row:
@@ -136,8 +138,7 @@ def _read(task: Any, docs: Any, split: str, findings: Findings) -> _Split:
             findings.add("unanswered", f"{split}, row {position}")
     if not rows:
         raise refusal(task.config.task, f"no row of its {split} split has an answer")
-    kept = as_dataset(as_table(docs).take(list(rows)), docs.features)
-    return _Split(kept, list(rows.values()), choices, len(docs))
+    return _Split(split, docs, rows, choices)
 
 
 def right_choice(task: Any, doc: Mapping[str, Any], choices: Sequence[str]) -> int | None:
@@ -187,18 +188,27 @@ def _completion(task: Any, doc: Mapping[str, Any], context: str) -> tuple[str, s
 
 def _table(split: _Split, ours: Mapping[str, Any]) -> pa.Table:
     schema = Features({**split.docs.features, **ours}).arrow_schema
-    added = [list(values) for values in zip(*split.rows, strict=True)]
-    return pa.table([*as_table(split.docs).columns, *added], schema=schema)
+    added = [list(values) for values in zip(*split.rows.values(), strict=True)]
+    return pa.table([*as_table(split.docs).take(list(split.rows)).columns, *added], schema=schema)
 
 
-def _find_leaks(task: Task, tables: Mapping[str, pa.Table], findings: Findings) -> None:
-    train, test = (
-        list(kind_of(task).duplicate_keys(task, as_dataset(table))) for table in tables.values()
-    )
-    seen = set(train)
-    leaked = [row for row, key in enumerate(test) if key in seen]
-    if len(leaked) == len(test):
-        reason = f"every row that it is tested on is in its {task.train.name} split too"
-        raise refusal(task.source.removeprefix(PREFIX), reason)
-    for row in leaked:
-        findings.add("leaks", f"{task.tests['test'].name}, row {row}")
+def _leave_out_test_copies(
+    wanted: HarnessTask, train: _Split, test: _Split, findings: Findings
+) -> None:
+    trained, tested = list(train.rows), list(test.rows)
+    keys = ([_keys(*row[:2]) for row in split.rows.values()] for split in (train, test))
+    for row, original in find_test_copies(*keys).items():
+        place = f"{train.name}, row {trained[row]} = {test.name}, row {tested[original]}"
+        findings.add("test_copies", place)
+        del train.rows[trained[row]]
+        train.choices.pop(trained[row], None)
+    if not train.rows:
+        reason = f"every row that it could train on is in its {test.name} split too"
+        raise refusal(wanted.name, reason)
+
+
+def _keys(asked: Any, answered: Any) -> list[bytes]:
+    """A completion is known by its prompt too, and a question by its choices in any order."""
+    if isinstance(asked, str):
+        return [copy_key([asked, answered]), draw_of([asked])]
+    return [copy_key([*sorted(asked), *sorted(answered)])]

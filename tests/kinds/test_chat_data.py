@@ -2,6 +2,7 @@
 
 import json
 import random
+import warnings
 from pathlib import Path
 
 import datasets
@@ -15,7 +16,7 @@ from tiny_causal_models import causal_model, completion_loss, plain_scores
 from tiny_models import text_model
 
 import hard_bench
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.models import load_classifier
 from hard_bench.sources import open_source
 from hard_bench.sources.own.importing import OwnOptions, import_data
@@ -160,7 +161,7 @@ def test_lists_are_read_from_a_csv_that_datasets_wrote():
     odd = ["it's", "a \"b\" 'c'", "array(1, dtype=object)", "} {", "line\nend\\", "long " * 20]
     asked = [(r["prompt"], [*r["options"], odd[n % 6]]) for n, r in enumerate(questions(18))]
     for rows in (
-        [{"question": q, "choices": own, "answer": 1} for q, own in asked],
+        [{"question": q, "choices": own, "answer": 0} for q, own in asked],
         [
             {"question": q, "choices": {"text": own, "label": list("VWXYZ")}, "answerKey": "W"}
             for q, own in asked
@@ -215,10 +216,11 @@ def test_a_question_is_held_out_with_its_copy_whose_choices_are_in_another_order
 
 def test_a_context_that_the_model_is_not_shown_brings_a_warning():
     rows = [{"instruction": r["prompt"], "input": "", "output": r["completion"]} for r in pairs(20)]
-    assert not imported(rows, completion="output").warnings
+    with warnings.catch_warnings(action="error", category=HardBenchWarning):
+        imported(rows, completion="output")
     rows[3]["input"] = "a cat"
-    (warning,) = imported(rows, completion="output").warnings
-    assert "not shown the column input" in warning
+    with pytest.warns(HardBenchWarning, match="not shown the column input"):
+        imported(rows, completion="output")
 
 
 def test_other_columns_are_named_with_flags():

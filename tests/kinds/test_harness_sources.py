@@ -26,8 +26,10 @@ from scipy.special import log_softmax
 from tiny_causal_models import log_likelihoods, plain_scores
 
 import hard_bench
+from hard_bench.catalog.task import HarnessTask
 from hard_bench.models import load_classifier
 from hard_bench.sources import open_source
+from hard_bench.sources.harness_rows import import_harness_task
 from hard_bench.splits.tasks import find_task
 
 GENERATIVE = {
@@ -187,7 +189,7 @@ def test_a_row_with_no_right_choice_is_counted_and_left_out(scored):
     [
         ({"training_split": None}, [], "no training or few-shot split"),
         ({"training_split": None, "fewshot_split": "test"}, [], "apart from test"),
-        ({"test": questions(40)}, [], "is in its train split too"),
+        ({"test": questions(40)}, [], "is in its test split too"),
         ({"output_type": "loglikelihood_rolling"}, [], "loglikelihood_rolling"),
         ({"doc_to_image": ["picture"]}, [], "images"),
         ({"doc_to_target": [0, 1]}, [], "several right choices"),
@@ -240,3 +242,13 @@ def test_the_table_gives_each_splits_lengths(scored):
         # Each word of an answer is one token.
         lengths = [len(row["options"][row["label"]].split()) for row in rows]
         assert figures["answer_tokens"] == pytest.approx(np.mean(lengths), abs=0.01)
+
+
+@pytest.mark.parametrize("config", [{}, GENERATIVE])
+def test_training_copies_of_test_questions_are_left_out(config):
+    test = [*questions(40)[:3], *questions(5, seed=1)]
+    task = HarnessTask(name="quiz", include_path=harness_task("theirs", test=test, **config))
+    data = import_harness_task(task, "quiz")
+    assert data.tables["train"]["id"].to_pylist() == list(range(3, 40))
+    assert [(each.kind, each.count) for each in data.findings] == [("test_copies", 3)]
+    assert len(data.tables["test"]) == 8

@@ -2,6 +2,7 @@
 
 import io
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,10 +32,10 @@ def greys(data):
     }
 
 
-def write_ramps(folder, black, white, dtype, gains, corner=None):
+def write_ramps(folder, black, white, dtype, gains, corner=None, ramp=RAMP):
     for label, gain in gains.items():
         for i in range(3):
-            values = (black + np.rot90(RAMP, i) * gain * (white - black)).astype(dtype)
+            values = (black + np.rot90(ramp, i) * gain * (white - black)).astype(dtype)
             values[4, 4] = values[4, 4] if corner is None else corner
             write(f"{folder}/{label}/{i}.tif", image_bytes(Image.fromarray(values), "TIFF"))
 
@@ -54,13 +55,13 @@ def write_ramps(folder, black, white, dtype, gains, corner=None):
 )
 def test_images_keep_their_contrast_and_a_dark_class_stays_dark(black, white, dtype, corner):
     write_ramps("a/train", black, white, dtype, {"bright": 1, "dark": 0.5}, corner)
-    write_ramps("a/test", black, white, dtype, {"dark": 0.5}, corner)
+    write_ramps("a/test", black, white, dtype, {"dark": 0.5}, corner, RAMP.T)
     data = imported("a")
     images = greys(data)
     bright, dark = (images[f"train/{label}/0.tif"] for label in ("bright", "dark"))
     assert bright[-1, -1] - bright[0, 0] > 0.6
     assert (dark[-1, -1] - dark[0, 0]) / (bright[-1, -1] - bright[0, 0]) == pytest.approx(0.5, 0.05)
-    assert (images["test/dark/0.tif"] == dark).all()
+    assert (images["test/dark/0.tif"].T == dark).all()
     assert found(data)["stretched"].count == 9
 
 
@@ -123,17 +124,26 @@ def test_images_that_are_nowhere_near_are_asked_for(column, cell):
     assert images_of(imported("pets/labels.csv", images="elsewhere")) == expected
 
 
-def test_names_become_texts_only_when_chosen_and_with_a_warning():
+def test_names_become_texts_only_when_chosen():
     write_table("image_id", "{name}", "elsewhere/{name}.png")
-    data = imported("pets/labels.csv", text=["image_id"])
-    assert (data.task.modality, "--images" in data.warnings[0]) == ("text", True)
+    with pytest.raises(HardBenchError, match="add --text image_id"):
+        imported("pets/labels.csv")
+    assert imported("pets/labels.csv", text=["image_id"]).task.modality == "text"
+
+
+def test_a_table_whose_images_are_mostly_missing_is_refused():
+    write_table("file", "{name}.png", "pets/{name}.png")
+    for path in sorted(Path("pets").glob("*.png"))[:6]:
+        path.unlink()
+    with pytest.raises(HardBenchError, match="most are not at those paths"):
+        imported("pets/labels.csv")
 
 
 def test_short_texts_beside_images_are_still_texts():
     write_images("pets", ["logos"])
     rows = [[f"{text[:9]}{i}", label] for i, (text, label) in enumerate(text_rows())]
     data = imported(write_csv("pets/words.csv", rows))
-    assert (data.task.modality, data.warnings) == ("text", ())
+    assert data.task.modality == "text"
 
 
 def test_a_name_is_never_given_the_image_of_another_folder():

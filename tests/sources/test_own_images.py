@@ -50,7 +50,7 @@ def test_litter_and_split_folders_are_no_classes():
 
 def test_a_label_is_its_folders_name():
     names = ("0", "1", "2", "10", "Crane", "crane")
-    data = imported(write_images("a", [*names, "-1"]))
+    data = imported(write_images("a", [*names, "-1"]), drop_minus_one=True)
     assert data.task.labels == names
     assert all(file.split("/")[0] == label for file, label in labelled(data, "file"))
     assert (found(data)["alike_labels"].count, found(data)["unlabelled"].count) == (1, 5)
@@ -61,9 +61,9 @@ def test_a_class_without_a_test_folder_shifts_no_id(arguments):
     write_images("a", ["train/ant", "train/bee", "train/cow", "val/ant", "val/cow"])
     write("a/val/cow/copy.bmp", image_bytes(Image.open("a/train/cow/0.png"), "BMP"))
     data = imported(arguments[0], test=arguments[1])
-    assert (data.task.labels, data.label_counts) == (("ant", "bee", "cow"), [5, 5, 5])
+    assert (data.task.labels, data.label_counts) == (("ant", "bee", "cow"), [5, 5, 4])
     assert data.tables["test"]["label"].to_pylist() == [0] * 5 + [2] * 6
-    assert found(data)["leaks"].count == 1
+    assert found(data)["test_copies"].count == 1
 
 
 def test_splits_are_found_inside_a_wrapper_and_under_longer_names():
@@ -107,7 +107,7 @@ def test_a_list_of_files_and_class_folders_can_test_each_other():
     rows = [[f"{c}/{i}.png", c] for c in "xy" for i in "01"]
     listed = write_csv("a/list.csv", rows, ("file", "label"))
     one, other = imported(listed, test="a/more"), imported("a/more", test=str(listed))
-    assert "leaks" not in found(one)
+    assert "test_copies" not in found(one)
     assert labelled(one, "image", ["test"]) == labelled(other, "image", ["train"])
     assert labelled(one, "image", ["train"]) == labelled(other, "image", ["test"])
 

@@ -15,10 +15,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict
-from own_datasets import delimited, imported, labelled, text_rows, write, write_csv, write_images
+from own_datasets import (
+    delimited,
+    found,
+    imported,
+    labelled,
+    text_rows,
+    write,
+    write_csv,
+    write_images,
+)
 
 from hard_bench import HardBenchError
-from hard_bench.errors import HardBenchWarning
 from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
 from hard_bench.sources.files import table as limits
 from hard_bench.sources.own.store import read_split
@@ -37,52 +45,76 @@ def pairs(data, column="text", splits=("train", "test")):
     return sorted(map(list, labelled(data, column, splits)))
 
 
-@pytest.mark.parametrize("written", ["-1", "-1.0", "−1"])
-def test_minus_one_is_left_out_with_a_warning_whose_flag_keeps_it(written):
-    (warning,) = with_labels(written, "0", "1").warnings
-    assert "20 rows" in warning and "--keep-minus-one" in warning
-    data = with_labels(written, "0", "1", keep_minus_one=True)
-    assert (data.task.labels, data.label_counts, data.warnings) == (("-1", "0", "1"), [16] * 3, ())
+@pytest.mark.parametrize("written", ["-1", "-1.0", "−1", " -1", "[-1]"])
+def test_minus_one_among_numbers_is_refused_with_a_flag_for_each_reading(written):
+    with pytest.raises(HardBenchError, match=r"--keep-minus-one.*--drop-minus-one"):
+        with_labels(written, "0", "1")
+    kept = with_labels(written, "0", "1", keep_minus_one=True)
+    assert (kept.task.labels, kept.label_counts) == (("-1", "0", "1"), [16] * 3)
+    dropped = with_labels(written, "0", "1", drop_minus_one=True)
+    assert (dropped.task.labels, found(dropped)["unlabelled"].count) == (("0", "1"), 20)
 
 
-def test_a_rare_minus_one_is_a_warning_among_numbers_but_not_among_words():
-    assert with_labels("-1", *"01" * 30).warnings
-    assert not with_labels("-1", *["no", "yes"] * 30).warnings
+def test_one_minus_one_is_a_question_among_numbers_and_unlabelled_among_words():
+    odd = str(write_csv("test.csv", [["a", "-1"], ["b", "0"]]))
+    for labels, options in ((["-1", *"01" * 30], {}), ("01", {"test": odd})):
+        with pytest.raises(HardBenchError, match="--drop-minus-one"):
+            with_labels(*labels, **options)
+    assert with_labels("-1", *["no", "yes"] * 30).task.labels == ("no", "yes")
+    with pytest.raises(HardBenchError, match="not both"):
+        with_labels(*"01", keep_minus_one=True, drop_minus_one=True)
 
 
 def test_a_folder_named_minus_one_may_be_a_class():
     root = write_images("a", ["-1", "0", "1"])
-    assert "--keep-minus-one" in imported(root).warnings[0]
+    with pytest.raises(HardBenchError, match=r"--keep-minus-one.*--drop-minus-one"):
+        imported(root)
     data = imported(root, keep_minus_one=True)
     assert data.task.labels == ("-1", "0", "1")
     assert all(file.split("/")[0] == label for file, label in labelled(data, "file"))
 
 
-def test_a_warning_of_the_import_reaches_the_user(workspace):
-    write_csv("a.csv", text_rows(labels=("-1", "0", "1")))
-    with pytest.warns(HardBenchWarning, match="--keep-minus-one"):
-        tasks_to_regenerate(workspace, ["a.csv"])
+def test_a_class_label_settles_what_minus_one_is():
+    rows = Dataset.from_dict({"text": FRAME.text, "label": [-1, 0, 1] * 20})
+    rows.cast_column("label", ClassLabel(names=["0", "1"])).to_parquet("ids.parquet")
+    rows.class_encode_column("label").to_parquet("names.parquet")
+    assert imported("ids.parquet").label_counts == [16, 16]
+    assert imported("names.parquet").task.labels == ("-1", "0", "1")
 
 
-@pytest.mark.parametrize("mark", ["#", "|", ";", ",", ", ", "/", " ", " + "])
+def assert_refused_unless_meant(labels, cause):
+    with pytest.raises(HardBenchError, match=f"{cause}.*--labels-are-classes"):
+        with_labels(*labels)
+    assert len(with_labels(*labels, labels_are_classes=True).task.labels) == len(labels)
+
+
+@pytest.mark.parametrize("mark", ["#", "|", ";", ",", ", ", "/", " ", " + ", "_", " and "])
 @pytest.mark.parametrize("labels", [("price", "speed", "staff"), ("1", "2", "3")])
-def test_joined_labels_are_said_to_be_several(mark, labels):
+def test_joined_labels_are_refused(mark, labels):
     joined = [mark.join(labels[:2]), mark.join(labels[1:]), mark.join(labels[::2])]
-    (warning,) = with_labels(*labels, *joined).warnings
-    assert "several labels" in warning
+    assert_refused_unless_meant([*labels, *joined], "several labels")
 
 
-def test_labels_that_never_stand_alone_are_still_seen_to_be_joined():
-    assert "several labels" in with_labels("a|b", "b|c", "a|c").warnings[0]
+@pytest.mark.parametrize("labels", [("a|b", "b|c", "a|c"), ("[1]", "[2]", "[1 2]")])
+def test_other_lists_of_labels_are_refused(labels):
+    assert_refused_unless_meant(labels, "several labels")
 
 
 @pytest.mark.parametrize("form", ["{:.2f}", "{:.1f}%", "{:.3e}"])
 @pytest.mark.parametrize("point", ".,")
-def test_scores_are_said_to_be_no_classes(form, point):
+def test_scores_are_refused(form, point):
     scores = [form.format(0.13 + i / 7).replace(".", point) for i in range(60)]
-    assert "scores, not classes" in with_labels(*scores[:25]).warnings[0]
-    with pytest.raises(HardBenchError, match="scores, not classes"):
+    for count in (25, 41):
+        assert_refused_unless_meant(scores[:count], "scores, not classes")
+    with pytest.raises(HardBenchError, match="scores, not classes") as error:
         with_labels(*scores)
+    assert "--labels-are-classes" not in str(error.value)
+
+
+def test_whole_numbers_are_scores_if_their_column_says_so():
+    rows = [[text, 5 * (i % 20)] for i, (text, _) in enumerate(ROWS)]
+    with pytest.raises(HardBenchError, match="scores, not classes"):
+        imported(write_csv("a.csv", rows, ("text", "Exam score")))
 
 
 @pytest.mark.parametrize(
@@ -96,8 +128,8 @@ def test_scores_are_said_to_be_no_classes(form, point):
         range(30),
     ],
 )
-def test_classes_that_only_resemble_lists_or_scores_bring_no_warning(labels):
-    assert with_labels(*labels).warnings == ()
+def test_classes_that_only_resemble_lists_or_scores_are_read(labels):
+    assert len(with_labels(*labels).task.labels) == len(labels)
 
 
 @pytest.mark.parametrize(

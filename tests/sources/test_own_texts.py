@@ -15,8 +15,8 @@ from own_datasets import delimited, found, imported, labelled, text_rows, write,
 
 from hard_bench import HardBenchError
 from hard_bench.sources.own import labels
-from hard_bench.sources.own.defaults import default_k, default_predictor
-from hard_bench.sources.own.holding_out import hold_out
+from hard_bench.sources.own.importing import default_k, default_predictor
+from hard_bench.sources.own.splitting import hold_out
 
 ROWS = text_rows()
 
@@ -120,6 +120,12 @@ def test_a_texts_line_ends_are_the_same_from_every_format():
         assert ("one\ntwo\nthree", "no") in labelled(imported(path), "text")
 
 
+def test_padding_goes_but_an_indented_block_stays_aligned():
+    rows = [["    x = 1\n    y = 2\n", " no"], ["  one\ntwo ", "yes\r\n"], *ROWS]
+    found = labelled(imported(write_csv("a.csv", rows)), "text")
+    assert {("    x = 1\n    y = 2", "no"), ("one\ntwo", "yes")} <= set(found)
+
+
 def test_spellings_of_a_label_are_merged_and_reported():
     data = imported(write_csv("a.csv", [["a", "YES"], ["b", "yes "], *ROWS]))
     assert data.task.labels == ("no", "yes")
@@ -140,8 +146,9 @@ def test_stated_classes_keep_their_ids_and_two_cranes_stay_two():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (["-1", "1"] * 20, "only the label 1.*20 rows whose label is empty or -1"),
-        ([i / 7 for i in range(40)], "40 values of label in 40 rows"),
+        (["", "1"] * 20, "only the label 1.*20 rows whose label is empty or -1"),
+        (["-1", "1"] * 20, "--keep-minus-one"),
+        ([f"id{i}" for i in range(40)], "40 values in 40 rows"),
         (['["a"]', '["a", "b"]'] * 20, "line 3 has several labels"),
         (["['a']", "['a', 'b']"] * 20, "line 3 has several labels"),
         (["a", "b" * 1001] * 20, "limit of 1,000 characters"),
@@ -175,14 +182,16 @@ def test_copies_are_reported_and_stay_on_one_side():
     assert (len(train), len(test), train & test) == (32, 8, set())
 
 
-def test_a_given_test_set_is_whole_and_its_leaks_are_reported():
+def test_a_given_test_set_is_whole_and_its_training_copies_are_left_out():
     test = [["Yes", ROWS[1][0]], ["no", "new"], ["maybe", "newer"]]
     write_csv("train.csv", test, ("LABEL", "Text"))
     data = imported(write_csv("latest_test_batch.csv", ROWS), test="train.csv")
-    assert labelled(data, "text", ["train"]) == list(map(tuple, ROWS))
+    assert labelled(data, "text", ["train"]) == list(map(tuple, ROWS[:1] + ROWS[2:]))
     assert labelled(data, "text", ["test"]) == [(t, label.lower()) for label, t in test]
     assert data.task.labels == ("no", "yes", "maybe")
-    assert found(data)["leaks"].places == ("train.csv, line 2 = latest_test_batch.csv, line 3",)
+    (place,) = found(data)["test_copies"].places
+    assert place == "latest_test_batch.csv, line 3 = train.csv, line 2"
+    assert data.original.places["left_out"].to_pylist()[:3] == [None, "copy of a test row", None]
     assert found(data)["rare_labels"].places == ("maybe",)
 
 

@@ -1,25 +1,24 @@
 """Which columns hold the inputs and the label, and what each column is called afterwards."""
 
+import json
 import re
 import shlex
 import unicodedata
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from hard_bench.errors import HardBenchError
 from hard_bench.sources.files import FileTable, column_key
-from hard_bench.sources.files.table import listed
-from hard_bench.sources.own.answer_layouts import COLUMN_NAMES
-from hard_bench.sources.own.image_names import images_hint
-from hard_bench.sources.own.nested import holds_objects, inner_columns
+from hard_bench.sources.files.table import cell_text, listed
+from hard_bench.sources.own.image_files import ask_for_images
 from hard_bench.sources.own.options import OwnOptions
 from hard_bench.sources.own.pictures import is_image_name
 
-# From the surest names down.
-_LABELS = (
-    {"label", "labels"},
-    {"goldlabel", "class", "category", "target", "sentiment", "intent", "topic", "y"},
-)
+_LABELS = {"label", "labels"}
+_LIKE_LABELS = {"goldlabel", "class", "category", "target", "sentiment", "intent", "topic", "y"}
 _TEXTS = {"sentence", "review", "body", "content", "message", "tweet", "comment", "utterance"}
 _PAIRS = (
     ("sentence1", "sentence2"),
@@ -33,32 +32,24 @@ _PAIRS = (
     ("question", "sentence"),
     ("question", "passage"),
 )
+KNOWN_NAMES = _LABELS.union(_LIKE_LABELS, _TEXTS, *_PAIRS)
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The positions of a table's input columns and of its label column."""
+    """What a table's rows are, and the positions of the columns that hold them.
 
+    Texts and images have a label. In the other forms, `label` is the last input: the answer.
+    """
+
+    form: Literal["text", "image", "messages", "turns", "completion", "choices"]
     inputs: tuple[int, ...]
     label: int
-    is_image: bool
-
-
-def expected_names(options: OwnOptions) -> set[str]:
-    """The column names that help a reader to find the header."""
-    pairs = {name for pair in _PAIRS for name in pair}
-    return {*_LABELS[0], *_LABELS[1], *_TEXTS, *pairs, *COLUMN_NAMES, *given_names(options)}
-
-
-def given_names(options: OwnOptions) -> list[str]:
-    """Every name that `--text` and `--label` may mean. A comma may part two, or be in one."""
-    texts = [name for item in options.text or () for name in (item, *item.split(","))]
-    return list(filter(None, [*texts, options.completion, options.label]))
 
 
 def find_columns(table: FileTable, options: OwnOptions) -> Columns:
     """The input and label columns: as `options` names them, or else by names and content."""
-    if table.layout_error and any(table.find(n) is None for n in given_names(options)[-1:]):
+    if table.layout_error and any(table.find(n) is None for n in options.column_names[-1:]):
         raise HardBenchError(table.layout_error)
     inputs = table.require_each(options.text or ())
     if options.images and not inputs:
@@ -67,11 +58,8 @@ def find_columns(table: FileTable, options: OwnOptions) -> Columns:
         raise HardBenchError("Give --text once, or twice for pairs.")
     free = [i for i in range(len(table.header)) if i not in inputs and not _is_index(table, i)]
     label = table.require(options.label) if options.label else _find_label(table, free, len(inputs))
-    if holds_objects(table, label):
-        raise _ask_inside(table, [label]) or HardBenchError(
-            f"{table.path} has objects in {table.header[label]}, not labels. {table.column_list} "
-            "Choose another with --label."
-        )
+    if _holds_objects(table, label):
+        raise _ask_for_label(table, f"objects in {table.header[label]}, not labels", [], [label])
     inputs = inputs or _find_inputs(table, [i for i in free if i != label])
     if len({*inputs, label}) <= len(inputs) or label in table.images:
         raise HardBenchError(
@@ -80,28 +68,28 @@ def find_columns(table: FileTable, options: OwnOptions) -> Columns:
     is_image = any(_holds_images(table, i) for i in inputs)
     if is_image and len(inputs) > 1:
         raise HardBenchError("A task has one image, one text or two texts. Give --text once.")
-    return Columns(tuple(inputs), label, is_image)
+    return Columns("image" if is_image else "text", tuple(inputs), label)
 
 
 def same_columns(test: FileTable, train: FileTable, columns: Columns) -> Columns:
     """The test table's columns of the same names. Image folders have no names to go by."""
-    if columns.is_image and "image" in (train.unit, test.unit):
+    if columns.form == "image" and "image" in (train.unit, test.unit):
         own = find_columns(test, OwnOptions())
-        if own.is_image:
+        if own.form == "image":
             return own
-    names = [train.header[i] for i in columns.inputs]
-    label_name = train.header[columns.label]
-    if test.unit == "image" or any(test.find(name) is None for name in (*names, label_name)):
+    names = [train.header[i] for i in (*columns.inputs, columns.label)]
+    if test.unit == "image" or any(test.find(name) is None for name in names):
         raise HardBenchError(
-            f"The test set {test.path} needs the columns {listed([*names, label_name])}, "
+            f"The test set {test.path} needs the columns {listed(list(dict.fromkeys(names)))}, "
             f"as in {train.path}. {test.column_list}"
         )
-    return Columns(tuple(map(test.require, names)), test.require(label_name), columns.is_image)
+    *inputs, label = map(test.require, names)
+    return Columns(columns.form, tuple(inputs), label)
 
 
 def stored_names(table: FileTable, columns: Columns) -> dict[int, str]:
     """Names in snake case for the inputs and the other columns. None clashes with ours."""
-    names = {columns.inputs[0]: "image"} if columns.is_image else {}
+    names = {columns.inputs[0]: "image"} if columns.form == "image" else {}
     taken = {"row", "label", *names.values()}
     for index in (*columns.inputs, *range(len(table.header))):
         if index in names or index == columns.label or index in table.images:
@@ -119,23 +107,36 @@ def stored_names(table: FileTable, columns: Columns) -> dict[int, str]:
     return names
 
 
+def with_inner_columns(table: FileTable, names: Iterable[str]) -> FileTable:
+    """The table with a further column for each name that is a path inside one of its own."""
+    for name in names:
+        key = column_key(name)
+        outer = [i for i, own in enumerate(table.header) if key.startswith(f"{column_key(own)}.")]
+        if not outer or table.find(name) is not None:
+            continue
+        for path, cells in _inner_columns(table.header[outer[0]], table.values(outer[0])).items():
+            if column_key(path) == key:
+                rows = [(*row, cells.get(i, "")) for i, row in enumerate(table.rows)]
+                table = replace(table, header=(*table.header, path), rows=rows)
+    return table
+
+
 def _find_label(table: FileTable, free: Sequence[int], inputs: int) -> int:
     declared = [i for i in free if i in table.class_names]
     few = [i for i in free if _are_few(table.sample(i))]
-    # With no column to spare, the one that repeats itself is the label.
-    only = few if sum(bool(table.sample(i)) for i in free) <= (1 if inputs else 2) else []
+    # With no column to spare, the one that repeats itself is the label, unless it says who speaks.
+    has_spare = sum(bool(table.sample(i)) for i in free) > (1 if inputs else 2)
+    only = [i for i in few if not has_spare and i not in _named(table, few, {"role", "from"})]
     if table.layout_error:
         # What follows a comma in a few sentences is no label.
         only = [i for i in only if 2 * sum(map(bool, table.values(i))) > len(table.rows)]
-    named = [_named(table, free, names) for names in _LABELS]
-    found = next(filter(None, (named[0], declared, named[1], only)), [])
+    found = _named(table, free, _LABELS) or declared or _named(table, free, _LIKE_LABELS) or only
     if len(found) == 1:
         return found[0]
-    fault = "several columns that could be the label" if found else "no column named label"
-    nested = [] if found else [i for i in free if holds_objects(table, i)]
-    error = _ask_inside(table, nested) or _ask(table, fault, "--label", found or few)
-    answers = _named(table, free, {"answer", "response", "output", "chosen", "completion"})
-    if answers and not found:
+    if found:
+        raise _ask(table, "several columns that could be the label", "--label", found)
+    error = _ask_for_label(table, "no column named label", few, free)
+    if answers := _named(table, free, {"answer", "response", "output", "chosen", "completion"}):
         flag = f"--completion {shlex.quote(table.header[answers[0]])}"
         raise HardBenchError(f"{error}\nOr, if its rows are prompts with answers, add: {flag}")
     raise error
@@ -158,16 +159,16 @@ def _find_inputs(table: FileTable, free: Sequence[int]) -> list[int]:
         # A name such as `comment` settles it only if no other column has longer texts.
         longest = named if not prose or prose[0] in named else []
         words = [i for i in free if _is_words(table, i)]
-        found = next(filter(None, (plain, longest, prose)), words)
+        found = plain or longest or prose or words
     if len(found) > 1:
-        found = [i for i in found if not holds_objects(table, i)] or found
+        found = [i for i in found if not _holds_objects(table, i)] or found
     if len(found) == 1:
         return found
     fault = "several columns that could be the text" if found else "no text column"
     error = _ask(table, fault, "--text", found, " (twice for pairs)")
     if images or prose or not free or table.layout_error:
         raise error
-    raise HardBenchError(f"{error}\n{images_hint(table, free)}")
+    raise HardBenchError(f"{error}\nA column may name images. {ask_for_images(table, free)}")
 
 
 def _ask(
@@ -181,20 +182,22 @@ def _ask(
     )
 
 
-def _ask_inside(table: FileTable, columns: Sequence[int]) -> HardBenchError | None:
-    """The error that names the likely labels inside these columns' objects, if there are any."""
-    inner = {name: cells for i in columns for name, cells in inner_columns(table, i).items()}
-    names = {*_LABELS[0], *_LABELS[1], "choices"}
-    likely = sorted(
-        (name for name, cells in inner.items() if _are_few(cells)),
-        key=lambda name: column_key(name.rpartition(".")[2]) not in names,
-    )
-    if not likely:
-        return None
+def _ask_for_label(
+    table: FileTable, fault: str, likely: Sequence[int], outer: Sequence[int]
+) -> HardBenchError:
+    """The error that suggests a label inside the objects of `outer`, or else one of `likely`."""
+    paths = [
+        path
+        for i in outer
+        for path, cells in _inner_columns(table.header[i], table.sample(i)).items()
+        if _are_few(list(cells.values()))
+    ]
+    if not paths:
+        return _ask(table, fault, "--label", likely)
+    paths.sort(key=lambda p: column_key(p.split(".")[-1]) not in {*KNOWN_NAMES, "choices"})
     return HardBenchError(
-        f"{table.path} seems to have its labels inside nested objects, at: {listed(likely, 10)}. "
-        f"{table.column_list} Choose one with --label, for example: "
-        f"--label {shlex.quote(likely[0])}"
+        f"{table.path} seems to have its labels inside nested objects, at: {listed(paths, 10)}. "
+        f"{table.column_list} Choose one, for example: --label {shlex.quote(paths[0])}"
     )
 
 
@@ -232,3 +235,36 @@ def _holds_images(table: FileTable, column: int) -> bool:
     # The address of a picture on the web is no file.
     files = [cell for cell in cells if is_image_name(cell) and "://" not in cell]
     return len(files) > 0.9 * len(cells)
+
+
+def _holds_objects(table: FileTable, column: int) -> bool:
+    """Whether most of the column's cells are JSON objects, or lists of them."""
+    cells = [cell for cell in table.sample(column)[:200] if cell != "[]"]
+    return 2 * sum(bool(_inner_columns("", [cell])) for cell in cells) > len(cells)
+
+
+def _inner_columns(name: str, cells: Sequence[str]) -> dict[str, dict[int, str]]:
+    """The values inside a column's objects, by a path such as `name.result.value` and by row.
+
+    Annotators who agree give one value. Different values stay a list, which is no label.
+    """
+    columns: dict[str, dict[int, str]] = defaultdict(dict)
+    for row, cell in enumerate(cells):
+        found = defaultdict(set)
+        with suppress(ValueError, RecursionError):
+            for path, value in _leaves(json.loads(cell), ""):
+                found[name + path].add(value)
+        for path, values in found.items():
+            columns[path][row] = cell_text(sorted(values) if len(values) > 1 else values.pop())
+    return columns
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(inner, f"{path}.{key}")
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(inner, path)
+    elif path and value is not None:
+        yield path, cell_text(value)

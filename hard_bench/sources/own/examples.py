@@ -1,173 +1,147 @@
-"""A table's usable rows. Every other row is counted, with its reason."""
+"""The usable rows of texts or images with labels. Every other row is counted, with its reason."""
 
-import hashlib
+import os
 import re
+import tempfile
 import unicodedata
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from hard_bench.errors import HardBenchError
-from hard_bench.progress import counted, progress
-from hard_bench.same_text import text_key
+from hard_bench.progress import progress
 from hard_bench.sources.files import FileTable
-from hard_bench.sources.files.table import require_size
+from hard_bench.sources.files.table import cell_text, require_size
+from hard_bench.sources.own import pictures
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.findings import Findings
-from hard_bench.sources.own.image_names import require_images, require_texts
-from hard_bench.sources.own.labels import count_minus_ones, written_labels
+from hard_bench.sources.own.image_files import images_in, require_texts
+from hard_bench.sources.own.labels import written_labels
 from hard_bench.sources.own.options import OwnOptions
-from hard_bench.sources.own.pictures import (
-    MOST_PIXELS,
-    Picture,
-    ValueRanges,
-    is_too_large,
-    read_pictures,
-    value_ranges,
-)
-from hard_bench.sources.own.spool import Spool
+from hard_bench.sources.own.splitting import Example, copy_key, draw_of, place_of
 
-_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--", "\u200b\ufeff")
 _LINE_END = re.compile(r"\r\r?\n|\r")
 _TRIED_IMAGES = 100
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-@dataclass(frozen=True, slots=True)
-class Example:
-    """One usable row of a user's table, with its label as it was written."""
+class _Spool:
+    """A temporary file for an import's images, so that its memory does not grow with them."""
 
-    table: FileTable
-    row: int
-    # Texts, one image in a spool, or a prompt and its answer.
-    inputs: tuple[Any, ...]
-    label: str
-    # The same for duplicates.
-    key: bytes
-    # Its place in the draw of the held-out rows.
-    draw: bytes
-    shorter_side: int = 0
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
 
-    @property
-    def place(self) -> str:
-        return _place(self.table, self.row)
+    def add(self, content: bytes) -> Callable[[], bytes]:
+        """Keeps an image, and returns the function that reads it back."""
+        start = self._file.seek(0, os.SEEK_END)
+        self._file.write(content)
+        self._file.flush()
+        return partial(self._read, start, len(content))
+
+    def _read(self, start: int, size: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(size)
 
 
 def read_examples(
     tables: Sequence[tuple[FileTable, Columns]], options: OwnOptions, findings: Findings
-) -> list[list[Example]]:
-    """Each table's rows that have an input and a label. The others are added to `findings`."""
-    sample: list[bytes | Path] = []
-    for table, columns in tables:
-        column = columns.inputs[0]
-        if not columns.is_image:
-            if len(columns.inputs) == 1:
-                require_texts(table, column, bool(options.text), findings)
-            continue
-        if column not in table.images:
-            require_images(table, column, findings)
-        rows = range(0, len(table.rows), max(len(table.rows) // _TRIED_IMAGES, 1))
-        sample += filter(None, (_image(table, row, column) for row in rows))
-    ranges = value_ranges(sample)
+) -> tuple[list[list[Example]], list[str]]:
+    """Each table's rows that have an input and a label, and a note on the columns."""
+    labelled = [(*each, _labelled_rows(*each, options, findings)) for each in tables]
+    table, columns = tables[0]
+    used, label = " and ".join(table.header[i] for i in columns.inputs), table.header[columns.label]
+    note = f"Columns: {used} for the {columns.form}, and {label} for the label."
+    if table.find("completion") == columns.label and not options.label:
+        note += f" To score it as an answer, add --completion {label}."
+    if columns.form == "text":
+        if len(columns.inputs) == 1:
+            require_texts(table, columns.inputs[0], bool(options.text))
+        return [list(_texts(*each, findings)) for each in labelled], [note]
+    images = [images_in(each, own.inputs[0]) for each, own in tables]
+    sample = [image for own in images for image in own[:: max(len(own) // _TRIED_IMAGES, 1)]]
+    ranges = pictures.value_ranges(list(filter(None, sample)))
     for low, high in ranges.values():
         findings.add("stretched", f"{low:g} to {high:g}", count=0)
-    return [_examples(*each, options, ranges, findings) for each in tables]
-
-
-def _examples(
-    table: FileTable, columns: Columns, options: OwnOptions, ranges: ValueRanges, findings: Findings
-) -> list[Example]:
-    findings.add("blank", count=table.blank_rows)
-    labelled: dict[int, str] = {}
-    labels = written_labels(table, columns.label, options.keep_minus_one)
-    if not options.keep_minus_one:
-        _warn_of_minus_one(table, columns.label, labels, findings)
-    for row, label in enumerate(labels):
-        if row == len(labels) - 1 and labels.count(label) == 1 and _is_total(table.rows[row]):
-            findings.add("total", _place(table, row))
-        elif label is None:
-            findings.add("unlabelled", _place(table, row))
-        else:
-            labelled[row] = label
-    read = partial(_images, ranges=ranges) if columns.is_image else _texts
-    examples = list(read(table, columns.inputs, labelled, findings))
-    if not examples:
+    try:
+        both = zip(labelled, images, strict=True)
+        found = [list(_images(*each, own, ranges, findings)) for each, own in both]
+    except OSError as error:
         raise HardBenchError(
-            f"{table.path} has no row with both an input and a label.{findings.explain()} "
-            "Check --text and --label."
-        )
-    return examples
+            f"Cannot keep the images in a temporary file: {error.strerror or error}. "
+            "Free some space, or set TMPDIR to a folder that has room for them."
+        ) from error
+    return found, [] if table.unit == "image" else [note]
 
 
-def _warn_of_minus_one(
-    table: FileTable, column: int, labels: Sequence[str | None], findings: Findings
-) -> None:
-    """Warns where -1 may be a class: among other numbers, or on more than a few rows."""
-    if column in table.class_names and table.unit != "image":
-        return
-    count = count_minus_ones(table, column)
-    is_among_numbers = any(label[-1:].isdecimal() for label in set(labels) if label)
-    if count and (is_among_numbers or count >= len(labels) / 20):
-        findings.warn(
-            f"Left out {counted(count, 'row')} of the {len(labels):,} in {table.path.name}: "
-            "the label -1 usually means unlabelled. If it is a class, add --keep-minus-one."
-        )
+def one_spelling(value: object) -> str:
+    """A value's text, with the same line ends and accents whichever system saved it."""
+    return unicodedata.normalize("NFC", _LINE_END.sub("\n", cell_text(value)))
 
 
-def _is_total(cells: Sequence[str]) -> bool:
-    return next((cell for cell in cells if cell.strip()), "").strip(" :").lower() in _TOTALS
+def _labelled_rows(
+    table: FileTable, columns: Columns, options: OwnOptions, findings: Findings
+) -> dict[int, str]:
+    labels = dict(enumerate(written_labels(table, columns.label, options)))
+    last = len(labels) - 1
+    opening = next((cell for cell in table.rows[last] if cell.strip()), "")
+    if opening.strip(" :").lower() in _TOTALS and list(labels.values()).count(labels[last]) == 1:
+        findings.add("total", place_of(table, last))
+        del labels[last]
+    for row, label in labels.items():
+        if label is None:
+            findings.add("unlabelled", place_of(table, row))
+    return {row: label for row, label in labels.items() if label is not None}
 
 
 def _texts(
-    table: FileTable, inputs: Sequence[int], labelled: dict[int, str], findings: Findings
+    table: FileTable, columns: Columns, labels: dict[int, str], findings: Findings
 ) -> Iterator[Example]:
-    for row, label in progress(f"Reading {table.path.name}", labelled.items(), unit="row"):
-        cells = (_LINE_END.sub("\n", table.rows[row][i].strip()) for i in inputs)
-        texts = tuple(unicodedata.normalize("NFC", cell) for cell in cells)
+    for row, label in progress(f"Reading {table.path.name}", labels.items(), unit="row"):
+        texts = tuple(_trimmed(one_spelling(table.rows[row][i])) for i in columns.inputs)
         if not any(texts):
-            findings.add("empty", _place(table, row))
+            findings.add("empty", table.where(row))
             continue
-        yield Example(table, row, texts, label, text_key(texts), draw_of(texts))
+        draw = draw_of(texts)
+        swapped = [copy_key(texts[::-1])] if len(texts) == 2 else []
+        yield Example(table, row, texts, label, (copy_key(texts), draw, *swapped), draw)
 
 
-def draw_of(texts: Sequence[str]) -> bytes:
-    """The hash that decides whether a row is held out.
-
-    Stored tasks' test sets follow from it, so like a fingerprint it can never change.
-    """
-    plain = (unicodedata.normalize("NFKC", text).translate(_STRAIGHT) for text in texts)
-    joined = "\n".join(" ".join(text.casefold().split()) for text in plain)
-    return hashlib.sha256(joined.encode()).digest()[:16]
+def _trimmed(text: str) -> str:
+    """A text without the padding around it. An indented block, such as code, stays aligned."""
+    first, _, rest = text.rstrip().lstrip("\n").partition("\n")
+    return f"{first}\n{rest}" if first.strip() and rest[:1] in (" ", "\t") else text.strip()
 
 
 def _images(
     table: FileTable,
-    inputs: Sequence[int],
-    labelled: dict[int, str],
+    columns: Columns,
+    labels: dict[int, str],
+    files: Sequence[bytes | Path | None],
+    ranges: pictures.ValueRanges,
     findings: Findings,
-    ranges: ValueRanges,
 ) -> Iterator[Example]:
+    (column,) = columns.inputs
     images: dict[int, bytes | Path] = {}
-    for row in labelled:
-        if image := _image(table, row, inputs[0]):
+    for row in labels:
+        if image := files[row]:
             images[row] = image
         else:
-            findings.add("empty", _place(table, row))
-    _require_within_limits(table, inputs[0], images)
-    pictures = read_pictures(list(images.values()), ranges)
-    shown = progress(f"Reading {table.path.name}", pictures, total=len(images), unit="image")
-    size, spool = 0, Spool()
+            findings.add("empty", place_of(table, row))
+    _require_within_limits(table, column, images)
+    read = pictures.read_pictures(list(images.values()), ranges)
+    shown = progress(f"Reading {table.path.name}", read, total=len(images), unit="image")
+    size, spool = 0, _Spool()
     for row, picture in zip(images, shown, strict=True):
-        if not isinstance(picture, Picture):
-            findings.add("unreadable", f"{_image_name(table, row, inputs[0])} ({picture.reason})")
+        if isinstance(picture, str):
+            findings.add("unreadable", f"{_image_name(table, row, column)} ({picture})")
             continue
         require_size(size := size + len(picture.content), str(table.path))
         findings.add("scaled", count=picture.was_scaled)
         findings.add("stretched", count=picture.was_stretched)
         content, digest = (spool.add(picture.content),), picture.digest
-        yield Example(table, row, content, labelled[row], digest, digest, picture.shorter_side)
+        yield Example(table, row, content, labels[row], (digest,), digest, picture.shorter_side)
 
 
 def _require_within_limits(table: FileTable, column: int, images: dict[int, bytes | Path]) -> None:
@@ -176,28 +150,17 @@ def _require_within_limits(table: FileTable, column: int, images: dict[int, byte
     It goes by their headers and a sample, because decoding every image can take an hour.
     """
     if (step := len(images) // _TRIED_IMAGES) >= 10:
-        tried = read_pictures(list(images.values())[::step], {})
-        size = step * sum(len(each.content) for each in tried if isinstance(each, Picture))
+        tried = pictures.read_pictures(list(images.values())[::step], {})
+        size = step * sum(len(each.content) for each in tried if not isinstance(each, str))
         # Halved, so that no error of the estimate refuses data that fits.
         require_size(size // 2, str(table.path))
     for row, image in progress(f"Checking {table.path.name}", images.items(), unit="image"):
-        if is_too_large(image):
+        if pictures.is_too_large(image):
             raise HardBenchError(
-                f"{_image_name(table, row, column)} has more than the limit of {MOST_PIXELS:,} "
-                "pixels. Scale it down, or remove it."
+                f"{_image_name(table, row, column)} has more than the limit of "
+                f"{pictures.MOST_PIXELS:,} pixels. Scale it down, or remove it."
             )
 
 
 def _image_name(table: FileTable, row: int, column: int) -> str:
-    return " ".join(filter(None, [_place(table, row), table.rows[row][column]]))
-
-
-def _image(table: FileTable, row: int, column: int) -> bytes | Path | None:
-    if column in table.images:
-        return table.images[column][row]
-    name = table.rows[row][column].strip().replace("\\", "/")
-    return table.path.parent / name if name else None
-
-
-def _place(table: FileTable, row: int) -> str:
-    return table.rows[row][table.require("file")] if table.unit == "image" else table.where(row)
+    return f"{place_of(table, row)} {table.rows[row][column]}".strip()

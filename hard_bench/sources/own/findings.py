@@ -1,6 +1,8 @@
 """The data report: what an import left out, and what it kept but found odd."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from hard_bench.progress import counted
 from hard_bench.records.own_source import Finding, SourceRecord
@@ -18,6 +20,7 @@ _WORDING = {
     "no_messages": ("row", "Left out {} with no list of messages"),
     "not_text": ("chat", "Left out {} with tool calls, images or sound"),
     "no_choices": ("question", "Left out {} whose answer is not one of two or more choices"),
+    "test_copies": ("training row", "Left out {} that the test set also has"),
     "total": ("row", "Left out {} of totals"),
     "unreadable": ("image", "Left out {} that cannot be read"),
     "not_an_image": ("file", "Left out {} of another kind than images"),
@@ -29,7 +32,6 @@ _WORDING = {
     "rare_labels": ("label", "Found {} with one training row or none"),
     "duplicates": ("duplicate row", "Kept {}"),
     "conflicts": ("example", "Kept {} whose copies have conflicting labels"),
-    "leaks": ("test row", "Kept {} leaked from the training set, which flatters accuracy"),
 }
 
 
@@ -37,36 +39,27 @@ class Findings:
     """Collects what an import leaves out or finds odd, by kind, with the places."""
 
     def __init__(self) -> None:
-        self._counts: dict[str, int] = {}
-        self._places: dict[str, list[str]] = {}
-        self.warnings: list[str] = []
+        self._counts: Counter[str] = Counter()
+        self._places: dict[str, list[str]] = defaultdict(list)
 
     def add(self, kind: str, place: str | None = None, count: int = 1) -> None:
-        self._counts[kind] = self._counts.get(kind, 0) + count
-        places = self._places.setdefault(kind, [])
-        if place is not None and len(places) < _MOST_PLACES:
-            places.append(place)
-
-    def warn(self, message: str) -> None:
-        """Notes a doubt that the user should settle before trusting the task."""
-        self.warnings.append(message)
+        self._counts[kind] += count
+        if place is not None and len(self._places[kind]) < _MOST_PLACES:
+            self._places[kind].append(place)
 
     def all(self) -> tuple[Finding, ...]:
         return tuple(
             Finding(kind=kind, count=self._counts[kind], places=tuple(self._places[kind]))
             for kind in _WORDING
-            if self.has(kind)
+            if self._counts[kind]
         )
-
-    def has(self, kind: str) -> bool:
-        return bool(self._counts.get(kind))
 
     def explain(self) -> str:
         """The findings as sentences, for an error that follows from what was left out."""
-        return "".join(f" {sentence(finding)}" for finding in self.all())
+        return "".join(f" {_sentence(finding)}" for finding in self.all())
 
 
-def sentence(finding: Finding) -> str:
+def _sentence(finding: Finding) -> str:
     noun, wording = _WORDING[finding.kind]
     text = wording.format(counted(finding.count, noun))
     if not finding.places:
@@ -75,13 +68,8 @@ def sentence(finding: Finding) -> str:
     return f"{text}: {'; '.join(map(printable, finding.places[:_SHOWN_PLACES]))}{more}"
 
 
-def is_cut_short(record: SourceRecord) -> bool:
-    """Whether the record lists more places than the report shows."""
-    return any(len(finding.places) > _SHOWN_PLACES for finding in record.findings)
-
-
-def report_lines(record: SourceRecord, label_counts: Sequence[int]) -> Iterator[str]:
-    """The report that is printed after an import."""
+def report_lines(record: SourceRecord, label_counts: Sequence[int], path: Path) -> Iterator[str]:
+    """The report that is printed after an import. `path` is where its record is stored."""
     task, test = record.task, record.task.tests["test"]
     yield (
         f"Of {counted(record.rows_read, 'row')}, {task.train.rows:,} are for training and "
@@ -92,9 +80,11 @@ def report_lines(record: SourceRecord, label_counts: Sequence[int]) -> Iterator[
         count = counted(len(labels), "label")
         yield printable(f"{count}, with training rows: {listed(labels, 12)}.")
     yield from map(printable, record.notes)
-    yield from map(sentence, record.findings)
+    yield from map(_sentence, record.findings)
     if task.private_columns:
         yield (
             f"Kept for `export`, but never published: {listed(task.private_columns, 12)}. "
             "--keep-column adds such a column to the splits."
         )
+    if any(len(finding.places) > _SHOWN_PLACES for finding in record.findings):
+        yield f"The longer lists are in {path}"

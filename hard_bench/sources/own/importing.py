@@ -1,154 +1,226 @@
 """From a user's data to a task and its two tables. Nothing is stored here."""
 
-from collections import Counter
+import math
 from collections.abc import Iterator, Sequence
+from statistics import median, median_low
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from datasets import ClassLabel, Features, Value
+from datasets import ClassLabel, Features, Image, List, Value
 
-from hard_bench.catalog.task import Task
+from hard_bench.catalog.task import OWN, ImageFormat, PredictorDefaults, SourceSplit, Task
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
+from hard_bench.kinds.answers import SMALL_LANGUAGE_MODEL
+from hard_bench.kinds.completions import COMPLETION_FACTS
+from hard_bench.kinds.multiple_choice import COLUMNS, choice_facts
 from hard_bench.sources.files import FileTable
 from hard_bench.sources.files.table import listed
-from hard_bench.sources.own.answer_importing import import_answers
-from hard_bench.sources.own.answer_layouts import find_layout
+from hard_bench.sources.own.answers import find_answers, read_answers
 from hard_bench.sources.own.columns import Columns, find_columns, same_columns, stored_names
-from hard_bench.sources.own.defaults import default_k, default_predictor, image_format
-from hard_bench.sources.own.examples import Example, read_examples
+from hard_bench.sources.own.examples import read_examples
 from hard_bench.sources.own.findings import Findings
-from hard_bench.sources.own.imported import Imported
-from hard_bench.sources.own.labels import Labels, declared_names, doubt_about, find_labels
+from hard_bench.sources.own.labels import Labels, declared_names, find_labels, require_classes
 from hard_bench.sources.own.options import OwnOptions
 from hard_bench.sources.own.original_rows import original_rows
 from hard_bench.sources.own.origins import DataSource, read_origin
-from hard_bench.sources.own.splitting import find_duplicates, held_out, other_values
-from hard_bench.sources.own.spool import Spool, Spooled
+from hard_bench.sources.own.splitting import Example, split_examples
+from hard_bench.sources.own.store import Imported
 
+LANGUAGE_PREDICTOR = PredictorDefaults(model=SMALL_LANGUAGE_MODEL, batch_size=16)
+_ROUND_KS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
+_SMALL_IMAGES = ImageFormat(size=32, resize=32, mean=(0.5, 0.5, 0.5), std=(0.25, 0.25, 0.25))
+_PHOTOS = ImageFormat(size=224, resize=256, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+_MOST_EPOCHS = 30
 _IMAGES_AT_ONCE = 64
+_TEXT = Value("string")
+_CHAT = List({"role": _TEXT, "content": _TEXT})
+_FEATURES: dict[str, dict[str, Any]] = {
+    "messages": {"messages": _CHAT},
+    "turns": {"prompt": _CHAT, "completion": _CHAT},
+    "completion": {"prompt": _TEXT, "completion": _TEXT},
+    "choices": {"question": _TEXT, "choices": List(_TEXT)}
+    | dict(zip(COLUMNS, (List(_TEXT), List(_TEXT), Value("int64")), strict=True)),
+}
 
 
 def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
     """Reads files, a folder or a Hub dataset, and makes it the task `name`."""
     findings = Findings()
     origin = read_origin(source, options, findings)
-    table = origin.train
-    if empty := [each for each in origin.tables if not each.rows]:
-        raise HardBenchError(f"{empty[0].path} has a header but no rows. Add the examples.")
-    if layout := find_layout(table, options):
-        return import_answers(origin, layout, name, options, findings)
-    columns = find_columns(table, options)
-    names = stored_names(table, columns)
-    kept = {*columns.inputs, *table.require_each(options.keep or ())}
-
-    read = [(table, columns)]
-    if origin.test:
-        read.append((origin.test, same_columns(origin.test, table, columns)))
-    train, test, *_ = *read_examples(read, options, findings), []
-    declared = declared_names(table, columns.label)
-    labels = find_labels(declared, (e.label for e in train), (e.label for e in test), findings)
-    _require_classes(table, columns, labels, train, test, findings)
-    if not test:
-        train, test = held_out(table, train, labels)
-    find_duplicates(train, test, labels, findings)
-    uses = Counter(labels.ids[example.label] for example in train)
-    counts = [uses[label] for label in range(len(labels.names))]
-    for label, count in zip(labels.names, counts, strict=True):
-        if count < 2:
-            findings.add("rare_labels", label)
-
-    image = image_format([e.shorter_side for e in train]) if columns.is_image else None
+    findings.add("blank", count=sum(each.blank_rows for each in origin.tables))
+    read = _with_columns(origin.tables, options)
+    table, columns = read[0]
+    names, has_answers = stored_names(table, columns), columns.form in _FEATURES
+    kept = table.require_each(options.keep or ())
+    found, notes = (read_answers if has_answers else read_examples)(read, options, findings)
+    if empty := [each for each, rows in zip(origin.tables, found, strict=True) if not rows]:
+        wanted, flag = ("an answer", "--completion") if has_answers else ("a label", "--label")
+        raise HardBenchError(
+            f"{empty[0].path} has no row with both an input and {wanted}.{findings.explain()} "
+            f"Check --text and {flag}."
+        )
+    labels = Labels(("",), {"": 0}) if has_answers else _classes(found, columns, options, findings)
+    train, test, test_copies = split_examples(found, labels, findings)
+    if has_answers:
+        features, facts, counts = _answer_task(columns, train, test)
+    else:
+        inputs = [names[column] for column in columns.inputs]
+        features, facts, counts = _class_task(inputs, labels, train, findings)
+    others = {
+        f"source_{own}" if own in features else own: column
+        for column, own in names.items()
+        if column not in columns.inputs
+    }
     task = Task(
         name=name,
-        modality="image" if image else "text",
-        inputs=tuple(names[i] for i in columns.inputs),
-        labels=labels.names,
+        title=origin.title,
+        family=OWN,
+        source=origin.description,
+        train=SourceSplit(name="train", rows=len(train)),
+        tests={"test": SourceSplit(name=origin.test_name, rows=len(test))},
+        licence=origin.licence or "None stated.",
+        citation="None stated.",
         k=default_k(counts),
-        image=image,
-        predictor=default_predictor(len(train), image),
-        private_columns=tuple(column for i, column in names.items() if i not in kept),
-        **origin.task_facts(len(train), len(test)),
+        private_columns=tuple(own for own, column in others.items() if column not in kept),
+        **facts,
     )
-    others = {column: i for i, column in names.items() if i not in columns.inputs}
-    used = " and ".join(table.header[i] for i in columns.inputs)
-    labelled = table.header[columns.label]
-    choice = f"Columns: {used} for the {task.modality}, and {labelled} for the label."
-    if table.find("completion") == columns.label and not options.label:
-        choice += f" To score it as an answer, add --completion {labelled}."
-    stored, spools = {}, {}
-    for split, rows in (("train", train), ("test", test)):
-        values = other_values(rows, table, others)
-        if image:
-            spools[split] = Spool.of_tables(_in_parts(task, rows, labels, values))
-        stored[split] = spools[split].table() if image else _arrow(task, rows, labels, values)
-    return Imported(
-        task,
-        stored,
-        counts,
-        origin.rows_read,
-        tuple(origin.notes if table.unit == "image" else [choice, *origin.notes]),
-        findings.all(),
-        original_rows(read, {"train": train, "test": test}),
-        tuple(findings.warnings),
-        spools,
+    splits = {"train": train, "test": test}
+    schema = Features(features | dict.fromkeys(others, _TEXT)).arrow_schema
+
+    def parts(split: str) -> Iterator[pa.Table]:
+        rows = splits[split]
+        step = _IMAGES_AT_ONCE if task.image else len(rows)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            further = [_other_cells(part, table, column) for column in others.values()]
+            yield pa.table([*_own_cells(task, part, labels), *further], schema=schema)
+
+    notes += [f"{each.path.name}: {note}." for each in origin.tables for note in each.notes]
+    rows_read = sum(len(each.rows) + each.blank_rows for each in origin.tables)
+    original = original_rows(read, splits, test_copies)
+    return Imported(task, parts, counts, rows_read, tuple(notes), findings.all(), original)
+
+
+def default_k(label_counts: Sequence[int]) -> int:
+    """The rows per label of a user's task.
+
+    It is at most a quarter of a typical label's rows, or hard and random would be much the same.
+    """
+    typical = median_low(count for count in label_counts if count)
+    return max(k for k in _ROUND_KS if k == 1 or k <= typical / 4)
+
+
+def default_predictor(rows: int, image: ImageFormat | None) -> PredictorDefaults:
+    """The predictor and its training settings, for a user's task of this size.
+
+    It trains for one epoch, as in the paper, or for just enough steps to learn from: a predictor
+    that goes on memorises the wrong labels.
+    """
+    if image is None:
+        model, rate, others, steps = "sentence-transformers/all-MiniLM-L6-v2", 1e-4, 5e-5, 50
+    elif image.is_small:
+        model, rate, others, steps = "ffn", 1e-3, 3e-4, 200
+    else:
+        model, rate, others, steps = "resnet18.a1_in1k", 1e-3, 1e-4, 40
+    batch_size = 16 if rows < 5_000 else 64
+    epochs = math.ceil(steps / math.ceil(rows / batch_size))
+    return PredictorDefaults(
+        model=model,
+        learning_rate=rate,
+        rate_of_others=others,
+        batch_size=batch_size,
+        epochs=min(epochs, _MOST_EPOCHS),
     )
 
 
-def _require_classes(
-    table: FileTable,
-    columns: Columns,
-    labels: Labels,
-    train: Sequence[Example],
-    test: Sequence[Example],
-    findings: Findings,
-) -> None:
-    trained = {labels.ids[example.label] for example in train}
-    if len(trained) < 2:
-        has_gaps = findings.has("unlabelled")
-        hint = "If -1 is a class, add --keep-minus-one." if has_gaps else "Add more."
+def _with_columns(
+    tables: Sequence[FileTable], options: OwnOptions
+) -> list[tuple[FileTable, Columns]]:
+    train, *tests = tables
+    columns = find_answers(train, options) or find_columns(train, options)
+    if options.answer_style and columns.form != "choices":
         raise HardBenchError(
-            f"{table.path} has only the label {labels.names[min(trained)]}, and a task needs two."
-            f"{findings.explain()} {hint}"
+            f"--answer-style is for the columns question, choices and answer. {train.column_list} "
+            "Leave it out, or leave out the flags that name other columns."
         )
-    doubt = doubt_about(labels.names)
-    if len(trained) > max(len(train) / 2, 10):
-        raise HardBenchError(
-            f"{table.path} has {len(trained):,} values of {table.header[columns.label]} in "
-            f"{len(train):,} rows, so they are no classes. {table.column_list} "
-            f"{doubt or 'Choose another with --label.'}"
-        )
-    if doubt:
-        findings.warn(f"{table.path.name}, column {table.header[columns.label]}: {doubt}")
-    tested = {labels.ids[example.label] for example in test}
-    if test and not trained & tested:
-        ours, theirs = (listed([labels.names[i] for i in sorted(s)]) for s in (trained, tested))
+    return [(train, columns), *((test, same_columns(test, train, columns)) for test in tests)]
+
+
+def _classes(
+    found: Sequence[list[Example]], columns: Columns, options: OwnOptions, findings: Findings
+) -> Labels:
+    table = found[0][0].table
+    declared = declared_names(table, columns.label)
+    labels = find_labels(declared, ([each.label for each in rows] for rows in found), findings)
+    if not (declared or options.labels_are_classes):
+        require_classes(table, columns.label, labels.names, sum(map(len, found)))
+    used = [{labels.ids[each.label] for each in rows} for rows in found]
+    if not used[0] & used[-1]:
+        ours, theirs = (listed([labels.names[i] for i in sorted(ids)]) for ids in used)
         raise HardBenchError(
             f"The training labels are {ours}, but the test labels are {theirs}. "
             "Write them the same way in both."
         )
+    return labels
 
 
-def _in_parts(
-    task: Task, examples: Sequence[Example], labels: Labels, others: dict[str, list[str]]
-) -> Iterator[pa.Table]:
-    for start in range(0, len(examples), _IMAGES_AT_ONCE):
-        part = slice(start, start + _IMAGES_AT_ONCE)
-        yield _arrow(task, examples[part], labels, {n: cells[part] for n, cells in others.items()})
-
-
-def _arrow(
-    task: Task, examples: Sequence[Example], labels: Labels, others: dict[str, list[str]]
-) -> pa.Table:
-    kind = kind_of(task)
-    columns = zip(*(example.inputs for example in examples), strict=True)
-    inputs = {
-        name: [kind.to_cell(raw.read() if isinstance(raw, Spooled) else raw) for raw in column]
-        for name, column in zip(task.inputs, columns, strict=True)
+def _class_task(
+    inputs: Sequence[str], labels: Labels, train: Sequence[Example], findings: Findings
+) -> tuple[dict[str, Any], dict[str, Any], list[int]]:
+    """The stored columns, the task's own fields, and each label's count of training rows."""
+    ids = [labels.ids[example.label] for example in train]
+    if len(set(ids)) < 2:
+        raise HardBenchError(
+            f"{train[0].table.path} has only the label {labels.names[ids[0]]} to train on, and a "
+            f"task needs two.{findings.explain()} Add rows with another label."
+        )
+    counts = np.bincount(ids, minlength=len(labels.names)).tolist()
+    for label, count in zip(labels.names, counts, strict=True):
+        if count < 2:
+            findings.add("rare_labels", label)
+    side = median(example.shorter_side for example in train)
+    image = None if not side else _SMALL_IMAGES if side <= 64 else _PHOTOS
+    facts = {
+        "modality": "image" if image else "text",
+        "inputs": tuple(inputs),
+        "labels": labels.names,
+        "image": image,
+        "predictor": default_predictor(len(train), image),
     }
-    features = Features(
-        {name: kind.feature() for name in inputs}
-        | {"label": ClassLabel(names=list(task.labels))}
-        | {name: Value("string") for name in others}
-    )
-    ids = [labels.ids[example.label] for example in examples]
-    return pa.table({**inputs, "label": ids, **others}, schema=features.arrow_schema)
+    features = dict.fromkeys(inputs, Image() if image else _TEXT)
+    return features | {"label": ClassLabel(names=list(labels.names))}, facts, counts
+
+
+def _answer_task(
+    columns: Columns, train: Sequence[Example], test: Sequence[Example]
+) -> tuple[dict[str, Any], dict[str, Any], list[int]]:
+    """As `_class_task`. Rows have labels only where all questions share their choices."""
+    features = dict(_FEATURES[columns.form])
+    facts = COMPLETION_FACTS | {"inputs": tuple(features)}
+    if columns.form == "choices":
+        choices = ([tuple(each.inputs[1]) for each in rows] for rows in (train, test))
+        facts = choice_facts(*choices) | {"inputs": COLUMNS[:2]}
+    facts |= {"label_column": list(features)[-1], "predictor": LANGUAGE_PREDICTOR}
+    if labels := facts["labels"]:
+        features[COLUMNS[-1]] = ClassLabel(names=list(labels))
+    rights = [each.inputs[-1] if labels else 0 for each in train]
+    return features, facts, np.bincount(rights, minlength=len(labels)).tolist()
+
+
+def _own_cells(task: Task, examples: Sequence[Example], labels: Labels) -> list[list[Any]]:
+    kind = kind_of(task)
+    columns = [list(cells) for cells in zip(*(each.inputs for each in examples), strict=True)]
+    if task.image:
+        columns = [[kind.to_cell(read()) for read in columns[0]]]
+    if kind.has_classes:
+        columns.append([labels.ids[example.label] for example in examples])
+    return columns
+
+
+def _other_cells(examples: Sequence[Example], train: FileTable, column: int) -> list[str]:
+    """The examples' cells in a column of the training table, which a test table may lack."""
+    table = examples[0].table
+    own = column if table.header == train.header else table.find(train.header[column])
+    return ["" if own is None else table.rows[each.row][own].strip() for each in examples]

@@ -6,19 +6,20 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files import FileTable
+from hard_bench.sources.files import FileTable, column_key
 from hard_bench.sources.files.table import cell_text, listed
 from hard_bench.sources.own.findings import Findings
+from hard_bench.sources.own.options import OwnOptions
 
 MOST_LABELS = 50_000
 MOST_LABEL_CHARACTERS = 1_000
 MINUS_ONE = "-1"
-UNLABELLED = ("", MINUS_ONE)
 _SCORE = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)? ?%?")
 # Between the labels of one row. The second kind is as often part of one name.
-_LIST_MARKS, _OTHER_MARKS = "#|;,", "/+& "
+_LIST_MARKS, _OTHER_MARKS = ("#", "|", ";", ","), ("/", "+", "&", "_", " and ", " ")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 # A column with an empty cell comes back from pandas with every 1 as 1.0.
 _WHOLE = re.compile(r"\+?(-?\d+)([.,]0{1,2})?")
@@ -30,72 +31,87 @@ _EXPONENT = re.compile(r"-?\d(\.\d+)?[eE][+-]\d\d")
 
 @dataclass(frozen=True)
 class Labels:
-    """A task's class names, and the class that each written label stands for."""
+    """A task's class names, and the id of the class that each written label stands for."""
 
     names: tuple[str, ...]
-    # The id of every spelling.
     ids: dict[str, int]
 
 
-def written_labels(table: FileTable, column: int, keep_minus_one: bool = False) -> list[str | None]:
+def written_labels(table: FileTable, column: int, options: OwnOptions) -> list[str | None]:
     """Each row's label, or None. An id that the table has a name for becomes that name.
 
     Among such ids -1 is always unlabelled, as `datasets` defines it.
     """
-    declared = declared_names(table, column)
-    unlabelled = ("",) if keep_minus_one and not declared else UNLABELLED
-    found: dict[str, str | None] = {}
-    for row, cell in enumerate(cells := table.values(column)):
-        if cell in found:
-            continue
-        label = _unwrapped(cell, table.where(row))
-        if _plain(label) in unlabelled:
-            found[cell] = None
-        elif not declared:
-            found[cell] = label
-        elif label.isdecimal() and int(label) < len(declared):
-            found[cell] = declared[int(label)]
-        else:
+    cells, declared = table.values(column), declared_names(table, column)
+    written: dict[str, str] = {}
+    for row, cell in enumerate(cells):
+        if cell not in written:
+            written[cell] = _unwrapped(cell, table.where(row))
+    is_class = not declared and is_minus_one_a_class(written.values(), table.path, options)
+    unlabelled = ("",) if is_class else ("", MINUS_ONE)
+    found = {cell: label for cell, label in written.items() if plain(label) not in unlabelled}
+    if (count := len(declared or set(map(_key, found.values())))) > MOST_LABELS:
+        raise HardBenchError(
+            f"{table.path} has {count:,} different values of {table.header[column]}, more than the "
+            f"limit of {MOST_LABELS:,} labels. Choose a column of classes with --label."
+        )
+    if declared:
+        by_id = {str(i): name for i, name in enumerate(declared)}
+        if odd := [cell for cell, label in found.items() if label not in by_id]:
             raise HardBenchError(
-                f"{table.where(row)} has the label {listed([label])}, but the ids go from 0 to "
-                f"{len(declared) - 1}. Correct it, or make it -1."
+                f"{table.where(cells.index(odd[0]))} has the label {listed(odd[:1])}, but the ids "
+                f"go from 0 to {len(declared) - 1}. Correct it, or make it -1."
             )
-    _require_few(table, column, found.values())
-    return [found[cell] for cell in cells]
+        found = {cell: by_id[label] for cell, label in found.items()}
+    return list(map(found.get, cells))
 
 
-def count_minus_ones(table: FileTable, column: int) -> int:
-    """The number of rows whose label is written as -1."""
-    uses = Counter(table.values(column))
-    return sum(n for cell, n in uses.items() if _plain(_unwrapped(cell, "")) == MINUS_ONE)
+def is_minus_one_a_class(labels: Iterable[str], path: Path, options: OwnOptions) -> bool:
+    """Whether -1 is a class. Among words it is none, and among numbers only the user knows."""
+    numbers = set(filter(_SCORE.fullmatch, map(plain, labels)))
+    if numbers > {MINUS_ONE} and not (options.keep_minus_one or options.drop_minus_one):
+        raise HardBenchError(
+            f"{path} has the labels {listed(sorted(numbers, key=label_order))}. If -1 is a class, "
+            "add --keep-minus-one. If it marks the rows that have no label, add --drop-minus-one."
+        )
+    return options.keep_minus_one
 
 
-def doubt_about(names: Sequence[str]) -> str | None:
-    """Says so if these labels look like scores or like lists of labels, rather than classes."""
-    joined = _joined_labels(names)
+def require_classes(table: FileTable, column: int, names: Sequence[str], rows: int) -> None:
+    """Refuses the labels of so many rows if they look like scores, lists of labels or ids."""
+    joined, header = _joined_labels(names), table.header[column]
     fractions = [n for n in names if re.search(r"[.,]\d|%", n) and n not in joined]
-    is_stars = len(names) <= 11 and all(re.search(r"[.,]50*$", n) for n in fractions)
-    numbers = sum(bool(_SCORE.fullmatch(name)) for name in names)
-    if fractions and len(names) > 5 and numbers >= 0.9 * len(names) and not is_stars:
-        return (
-            f"The labels seem to be scores, not classes: there are {len(names):,}, such as "
-            f"{listed(fractions[:3])}. Cut them into a few ranges, such as low and high, or choose "
-            "another column with --label."
+    # Up to eleven whole or half numbers are a scale, as of stars.
+    is_scale = len(names) <= 11 and all(re.search(r"[.,]50*$", n) for n in fractions)
+    are_numbers = sum(bool(_SCORE.fullmatch(name)) for name in names) >= 0.9 * len(names)
+    is_named_so = re.search("score|rating", column_key(header))
+    if are_numbers and (fractions or is_named_so) and len(names) > 5 and not is_scale:
+        fault = (
+            f"seems to hold scores, not classes: it has {len(names):,} values, such as "
+            f"{listed((fractions or names)[:3])}. Cut them into a few ranges, such as low and high"
         )
-    if joined:
-        return (
-            f"Some rows seem to have several labels, such as {listed(list(map(repr, joined[:3])))}"
-            ", but each such combination counts as a class of its own. A task has one label for "
-            "each row. Keep one, or choose another column with --label."
+    elif joined:
+        fault = (
+            f"seems to give some rows several labels, such as {listed(list(map(repr, joined)), 3)}"
+            ". Keep one label for each row"
         )
-    return None
+    elif len(names) > max(rows / 2, 10):
+        fault = f"has {len(names):,} values in {rows:,} rows, too many for classes. Merge some"
+    else:
+        return
+    flag = " If each value is a class, add --labels-are-classes." if len(names) < rows else ""
+    raise HardBenchError(
+        f"{table.path}: the column {header} {fault}, or choose another column with --label. "
+        f"{table.column_list}{flag}"
+    )
 
 
 def _joined_labels(names: Sequence[str]) -> list[str]:
     """The labels that are made of other labels, such as `price|speed`."""
-    alone = set(map(_key, names))
+    keys = {name: name.strip("[](){}").replace("'", "") for name in names}
+    alone = set(map(_key, keys.values()))
     for mark in _LIST_MARKS + _OTHER_MARKS:
-        parts = {name: [_key(p) for p in name.split(mark) if p.strip()] for name in names}
+        parts = {name: [_key(p) for p in keys[name].split(mark) if p.strip()] for name in names}
         several = {name: each for name, each in parts.items() if len(set(each)) > 1}
         known = alone
         # The levels of a hierarchy, as in `billing|refund`, never change places.
@@ -116,7 +132,7 @@ def declared_names(table: FileTable, column: int) -> tuple[str, ...]:
 
 
 def find_labels(
-    declared: Sequence[str], train: Iterable[str], test: Iterable[str], findings: Findings
+    declared: Sequence[str], splits: Iterable[Iterable[str]], findings: Findings
 ) -> Labels:
     """Makes classes of the written labels, merging spellings that differ by case or spaces.
 
@@ -127,12 +143,12 @@ def find_labels(
         if len(alike) > 1:
             findings.add("alike_labels", ", ".join(map(repr, alike)))
     by_key = {_key(name): i for i, name in reversed(list(enumerate(declared)))}
-    for labels in (train, test):
+    for labels in splits:
         spellings = _spellings(Counter(label for label in labels if label not in ids))
         for key in sorted(spellings, key=label_order):
             if key not in by_key:
                 by_key[key] = len(names)
-                names.append(_plain(spellings[key][0]))
+                names.append(plain(spellings[key][0]))
             ids |= dict.fromkeys(spellings[key], by_key[key])
     written = defaultdict(list)
     for spelling, label in ids.items():
@@ -159,7 +175,8 @@ def _spellings(uses: Counter[str]) -> dict[str, list[str]]:
     return groups
 
 
-def _plain(label: str) -> str:
+def plain(label: str) -> str:
+    """A label or an answer without stray spaces, and a whole number without its `.0`."""
     text = unicodedata.normalize("NFC", label).replace("\u200b", "").replace("\ufeff", "")
     text = " ".join(text.split())
     if _EXPONENT.fullmatch(text):
@@ -169,7 +186,7 @@ def _plain(label: str) -> str:
 
 
 def _key(label: str) -> str:
-    return unicodedata.normalize("NFKC", _plain(label)).casefold().replace(" ", "")
+    return unicodedata.normalize("NFKC", plain(label)).casefold().replace(" ", "")
 
 
 def _unwrapped(cell: str, where: str) -> str:
@@ -180,9 +197,9 @@ def _unwrapped(cell: str, where: str) -> str:
             "Shorten it, or choose another column with --label."
         )
     try:
-        several = json.loads(cell) if cell.startswith("[") else None
+        several = json.loads(cell) if cell.lstrip().startswith("[") else None
     except (ValueError, RecursionError):
-        several = re.findall(r"'([^']*)'", cell) if _PYTHON_LIST.fullmatch(cell) else None
+        several = re.findall(r"'([^']*)'", cell) if _PYTHON_LIST.fullmatch(cell.strip()) else None
     if several is None:
         return cell
     if len(several) > 1:
@@ -191,15 +208,3 @@ def _unwrapped(cell: str, where: str) -> str:
             "Keep one, or choose another column with --label."
         )
     return cell_text(several[0]) if several else ""
-
-
-def _require_few(table: FileTable, column: int, labels: Iterable[str | None]) -> None:
-    declared = table.class_names.get(column, ())
-    names = {_key(label): label for label in labels if label}
-    count = len(declared) or len(names)
-    if count > MOST_LABELS:
-        fix = doubt_about(list(names.values())) or "Choose a column of classes with --label."
-        raise HardBenchError(
-            f"{table.path} has {count:,} different values of {table.header[column]}, more than the "
-            f"limit of {MOST_LABELS:,} labels. {fix}"
-        )

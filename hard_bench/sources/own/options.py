@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Literal
 
+from hard_bench.errors import HardBenchError
+
 # How a table of multiple-choice questions names the right choice.
 AnswerStyle = Literal["name", "text", "letter", "from-0", "from-1"]
 
@@ -31,6 +33,18 @@ class OwnOptions:
     labels_are_classes: bool = False
     answer_style: AnswerStyle | None = None
     quoting: Literal["csv", "none"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.keep_minus_one and self.drop_minus_one:
+            raise HardBenchError("Give --keep-minus-one or --drop-minus-one, but not both.")
+        if self.label and self.completion:
+            raise HardBenchError("--label names classes and --completion answers. Give one.")
+
+    @property
+    def column_names(self) -> list[str]:
+        """Every column that the flags may mean. A comma may part two names, or be in one."""
+        texts = [name for item in self.text or () for name in (item, *item.split(","))]
+        return list(filter(None, [*texts, self.completion, self.label]))
 
     @property
     def given(self) -> list[str]:

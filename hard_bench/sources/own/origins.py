@@ -1,26 +1,30 @@
 """From a SOURCE and `--test` to tables, and to what a card may say of where they came from."""
 
 import re
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hard_bench.catalog.task import OWN, SourceSplit
-from hard_bench.errors import HardBenchError
+import datasets
+from huggingface_hub import HfApi
+from huggingface_hub.errors import RepositoryNotFoundError
+
+from hard_bench.errors import HardBenchError, UnavailableError, first_line
+from hard_bench.records.tables import as_table
 from hard_bench.sources.files import FileTable, read_table
-from hard_bench.sources.files.table import cell_text, listed
+from hard_bench.sources.files.arrow import table_from_arrow
+from hard_bench.sources.files.table import cell_text, listed, require_size
 from hard_bench.sources.files.text import COMPRESSED_SUFFIXES, unpacked_name
+from hard_bench.sources.locations import mirror
 from hard_bench.sources.own import shards
-from hard_bench.sources.own.answer_layouts import find_layout
-from hard_bench.sources.own.columns import expected_names, find_columns, given_names
+from hard_bench.sources.own.answers import ANSWER_NAMES, find_answers
+from hard_bench.sources.own.columns import KNOWN_NAMES, find_columns, with_inner_columns
 from hard_bench.sources.own.findings import Findings
-from hard_bench.sources.own.hub_datasets import open_hub_dataset, saved_splits, table_of
-from hard_bench.sources.own.image_folders import has_class_folders, read_image_folders
-from hard_bench.sources.own.image_names import with_images
-from hard_bench.sources.own.labels import written_labels
-from hard_bench.sources.own.nested import with_inner_columns
+from hard_bench.sources.own.image_files import has_class_folders, read_image_folders, with_images_in
+from hard_bench.sources.own.labels import MINUS_ONE, plain
 from hard_bench.sources.own.options import OwnOptions
 
 # A path, a pattern or a Hub id; or several files that are one dataset.
@@ -28,7 +32,8 @@ DataSource = str | tuple[Path, ...]
 # By name. A split is read only if it is used.
 _Splits = Mapping[str, Callable[[], FileTable]]
 _HUB_ID = re.compile(r"[A-Za-z0-9][\w.-]*/[\w][\w.-]*", re.ASCII)
-_UNSTATED = "None stated."
+_SAVED = ("state.json", "dataset_info.json")
+_NO_LABEL = {"", MINUS_ONE, "[]"}
 _FILE_SUFFIXES = (*shards.TABLE_SUFFIXES, *COMPRESSED_SUFFIXES, ".txt", ".xls")
 
 
@@ -36,38 +41,13 @@ _FILE_SUFFIXES = (*shards.TABLE_SUFFIXES, *COMPRESSED_SUFFIXES, ".txt", ".xls")
 class Origin:
     """The tables of a user's data, and the title, description and licence for its card."""
 
-    train: FileTable
-    test: FileTable | None
-    test_name: str = "test"
+    # The training table, and then the test table if there is one.
+    tables: list[FileTable]
+    test_name: str
     # Published, so never a path on this machine.
-    title: str = ""
-    description: str = ""
-    licence: str | None = None
-
-    @property
-    def tables(self) -> list[FileTable]:
-        return [each for each in (self.train, self.test) if each]
-
-    @property
-    def rows_read(self) -> int:
-        return sum(len(each.rows) + each.blank_rows for each in self.tables)
-
-    @property
-    def notes(self) -> list[str]:
-        return [f"{each.path.name}: {note}." for each in self.tables for note in each.notes]
-
-    def task_facts(self, train_rows: int, test_rows: int) -> dict[str, Any]:
-        """The fields of a task that is made from this data, whatever its kind."""
-        test_name = self.test_name if self.test else "held-out"
-        return {
-            "title": self.title,
-            "family": OWN,
-            "source": self.description,
-            "train": SourceSplit(name="train", rows=train_rows),
-            "tests": {"test": SourceSplit(name=test_name, rows=test_rows)},
-            "licence": self.licence or _UNSTATED,
-            "citation": _UNSTATED,
-        }
+    title: str
+    description: str
+    licence: str | None
 
 
 def local_path(source: str) -> Path | None:
@@ -110,65 +90,29 @@ def read_origin(source: DataSource, options: OwnOptions, findings: Findings) -> 
         raise HardBenchError(f"{shown} is not a Hub dataset. Leave out --subset.")
     if options.sheet and not (files or (path and path.is_file())):
         raise HardBenchError(f"{shown} is not an Excel workbook. Leave out --sheet.")
-    if files:
-        origin = _from_files(title, files, options, findings)
-    elif path is None:
-        return _from_hub(shown, options, findings)
-    elif path.is_dir():
-        origin = _from_folder(path, options, findings)
-    else:
-        origin = _from_file(path, options, findings)
-    description = cell_text(path.name) if path and path.is_file() else title
-    return replace(origin, title=title, description=description)
+    description, licence = cell_text(path.name) if path and path.is_file() else title, None
+    try:
+        if path or files:
+            splits = _local_splits(source, options, findings, options.test is None)
+        else:
+            splits, commit, licence = _hub_splits(shown, options.subset)
+            title = f"{shown} ({options.subset})" if options.subset else shown
+            description = f"{title} at commit {commit[:12]}" if commit else title
+        if files and options.test and options.test not in splits and len(splits) > 1:
+            raise HardBenchError(
+                f"The files have a test split of their own, beside --test {options.test}. Leave "
+                "that out. Or if it is a pattern, put it in quotes, as in --test 'test-*.parquet'."
+            )
+        tables, test_name = _train_and_test(shown, splits, options, findings)
+    except OSError as error:
+        message = f"Cannot read {error.filename}: {error.strerror}. Check its permissions."
+        raise HardBenchError(message) from error
+    return Origin(tables, test_name, title, description, licence)
 
 
-def _from_file(path: Path, options: OwnOptions, findings: Findings) -> Origin:
-    train = _as_told(_read_file(path, options, options.sheet), options)
-    if options.test is None:
-        return Origin(train, None)
-    if options.sheet and not (local_path(options.test) or listed_files(options.test)):
-        test = replace(_read_file(path, options, options.test), unit=f"sheet {options.test}, row")
-        return Origin(train, _as_told(test, options))
-    return Origin(train, _read_test(options.test, options, findings))
-
-
-def _from_files(
-    name: str, files: Sequence[Path], options: OwnOptions, findings: Findings
-) -> Origin:
-    by_split = shards.splits_of_files(files)
-    if options.test and options.test not in by_split and len(by_split) > 1:
-        raise HardBenchError(
-            f"The files have a test split of their own, beside --test {options.test}. Leave out "
-            "--test. Or if it is a pattern, put it in quotes, as in --test 'test-*.parquet'."
-        )
-    return _from_splits(name, _readers(by_split, options, options.sheet), options, findings)
-
-
-def _from_folder(folder: Path, options: OwnOptions, findings: Findings) -> Origin:
-    if splits := _folder_splits(folder, options):
-        return _from_splits(str(folder), splits, options, findings)
-    train, test = read_image_folders(folder, findings, options.test is None, options.keep_minus_one)
-    if options.test is not None:
-        test = _read_test(options.test, options, findings)
-    return Origin(train, test)
-
-
-def _from_hub(repo: str, options: OwnOptions, findings: Findings) -> Origin:
-    data = open_hub_dataset(repo, options.subset)
-    splits = {
-        name: partial(table_of, rows, Path(repo, name), Path())
-        for name, rows in data.splits.items()
-    }
-    title = f"{repo} ({options.subset})" if options.subset else repo
-    return replace(
-        _from_splits(repo, splits, options, findings),
-        title=title,
-        description=f"{title} at commit {data.commit[:12]}" if data.commit else title,
-        licence=data.licence,
-    )
-
-
-def _from_splits(name: str, splits: _Splits, options: OwnOptions, findings: Findings) -> Origin:
+def _train_and_test(
+    name: str, splits: _Splits, options: OwnOptions, findings: Findings
+) -> tuple[list[FileTable], str]:
     """Takes the training split, and for testing the one that is named or else the likeliest."""
     if "train" not in splits and len(splits) > 1:
         raise HardBenchError(
@@ -179,80 +123,146 @@ def _from_splits(name: str, splits: _Splits, options: OwnOptions, findings: Find
     trained = "train" if "train" in splits else next(iter(splits))
     train = _as_told(splits[trained](), options)
     others = sorted(set(splits) - {trained})
-    test, test_name = None, "test"
+    test, test_name = None, options.test if options.test in others else "test"
     if options.test in others:
-        test, test_name = _as_told(splits[options.test](), options), options.test
+        test = splits[test_name]()
         others.remove(test_name)
     elif options.test is not None:
         hint = f" Or name a split of {name}: {listed(others, 20)}." if others else ""
-        test = _read_test(options.test, options, findings, hint)
+        test = _read_test(options.test, train, options, findings, hint)
     else:
-        layout = find_layout(train, options)
-        label = train.header[layout.columns[-1] if layout else find_columns(train, options).label]
-        likely = [s for start in shards.TEST_NAMES for s in others if s.split("_")[0] == start]
-        for split in likely:
+        for split in [s for start in shards.TEST_NAMES for s in others if s.split("_")[0] == start]:
             others.remove(split)
-            table = with_inner_columns(splits[split](), given_names(options))
-            column = table.find(label)
-            if column is not None and (
-                set(table.sample(column)) - {"-1"} if layout else any(written_labels(table, column))
-            ):
-                test, test_name = _as_told(table, options), split
+            table = with_inner_columns(splits[split](), options.column_names)
+            label = (find_answers(train, options) or find_columns(train, options)).label
+            column = table.find(train.header[label])
+            if column is not None and set(map(plain, set(table.values(column)))) - _NO_LABEL:
+                test, test_name = table, split
                 break
             train = train.noting(f"passed over the {split} split, which has no labels")
     if others:
         train = train.noting(f"left unread what is beside it: {listed(others)}")
-    return Origin(train, test, test_name)
+    return ([train, _as_told(test, options)], test_name) if test else ([train], "held-out")
 
 
-def _read_test(source: str, options: OwnOptions, findings: Findings, hint: str = "") -> FileTable:
-    path = local_path(source)
-    if path and path.is_file():
-        return _as_told(_read_file(path, options), options)
-    if path:
-        splits = _folder_splits(path, options)
-        if not splits:
-            return read_image_folders(path, findings, False, options.keep_minus_one)[0]
-    elif files := listed_files(source):
-        splits = _readers(shards.splits_of_files(files), options)
-    else:
+def _read_test(
+    source: str, train: FileTable, options: OwnOptions, findings: Findings, hint: str
+) -> FileTable:
+    if not (local_path(source) or listed_files(source)):
+        if options.sheet and train.path.is_file():
+            sheet = _read_file(train.path, replace(options, sheet=source))
+            return replace(sheet, unit=f"sheet {source}, row")
         raise HardBenchError(f"There is no file or folder {source}. Check --test.{hint}")
+    splits = _local_splits(source, replace(options, sheet=None), findings, with_test=False)
     if len(splits) > 1:
         raise HardBenchError(
             f"{source} holds several splits: {listed(list(splits), 20)}. Give --test the file, the "
             "folder or the quoted pattern of one."
         )
-    (read,) = splits.values()
-    return _as_told(read(), options)
+    return next(iter(splits.values()))()
 
 
-def _folder_splits(folder: Path, options: OwnOptions) -> _Splits:
-    """The splits of a saved dataset or a folder of tables. Class folders of images have none."""
-    if saved := saved_splits(folder):
-        return {
-            name: partial(table_of, rows, folder / name, folder) for name, rows in saved.items()
-        }
-    files = shards.table_files(folder)
-    if not files or (options.images is None and has_class_folders(folder)):
-        return {}
-    return _readers(shards.splits_of_folder(folder, files), options)
-
-
-def _readers(
-    files: Mapping[str, Sequence[Path]], options: OwnOptions, sheet: str | None = None
+def _local_splits(
+    source: DataSource, options: OwnOptions, findings: Findings, with_test: bool
 ) -> _Splits:
-    read = partial(_read_file, options=options, sheet=sheet)
-    return {name: partial(shards.read_shards, each, read) for name, each in files.items()}
+    """The splits of files, of a saved dataset, or of a folder of tables or images."""
+    read, path = partial(_read_file, options=options), Path(str(source)).expanduser()
+    if files := listed_files(source):
+        by_split = shards.splits_of_files(files)
+    elif not path.is_dir():
+        return {"train": partial(read, path)}
+    elif (path / "dataset_dict.json").is_file() or all((path / n).is_file() for n in _SAVED):
+        return _saved_splits(path)
+    elif (files := shards.table_files(path)) and (options.images or not has_class_folders(path)):
+        by_split = shards.splits_of_folder(path, files)
+    else:
+        return read_image_folders(path, with_test, options, findings)
+    return {name: partial(shards.read_shards, each, read) for name, each in by_split.items()}
 
 
-def _read_file(path: Path, options: OwnOptions, sheet: str | None = None) -> FileTable:
-    expect = expected_names(options)
-    return read_table(path, sheet, expect, options.encoding, options.separator, options.line_format)
+def _read_file(path: Path, options: OwnOptions) -> FileTable:
+    expect = {*KNOWN_NAMES, *ANSWER_NAMES, *options.column_names}
+    layout = options.encoding, options.separator, options.line_format, options.quoting
+    return read_table(path, options.sheet, expect, *layout)
 
 
 def _as_told(table: FileTable, options: OwnOptions) -> FileTable:
     """The table with the inner columns and the images that the options point to."""
-    table = with_inner_columns(table, given_names(options))
-    if options.images is None or not table.rows:
+    if not table.rows:
+        raise HardBenchError(f"{table.path} has a header but no rows. Add the examples.")
+    table = with_inner_columns(table, options.column_names)
+    if options.images is None or table.unit == "image":
         return table
-    return with_images(table, Path(options.images).expanduser(), options)
+    return with_images_in(table, Path(options.images).expanduser(), options)
+
+
+def _saved_splits(folder: Path) -> _Splits:
+    try:
+        saved = datasets.load_from_disk(str(folder.resolve()))
+    except Exception as error:  # A damaged folder fails in JSON, Arrow or `datasets` itself.
+        raise HardBenchError(
+            f"{folder} cannot be read as a saved dataset ({first_line(error)}). Save it again."
+        ) from error
+    splits = {"train": saved} if isinstance(saved, datasets.Dataset) else saved
+    return {name: partial(_table_of, rows, folder / name, folder) for name, rows in splits.items()}
+
+
+def _hub_splits(repo: str, subset: str | None) -> tuple[_Splits, str | None, str | None]:
+    """A Hub dataset's splits, commit and licence. A copy in the mirror has only the first."""
+    commit = licence = None
+    root = mirror()
+    is_mirrored = root and (root / "hub" / repo).is_dir()
+    try:
+        if root and is_mirrored:
+            # The usual cache goes by a folder's name and card, and would miss a change of rows.
+            with tempfile.TemporaryDirectory() as cache:
+                builder = _prepared(str(root / "hub" / repo), subset, cache_dir=cache)
+                found = builder.as_dataset(in_memory=True)
+        else:
+            info = HfApi().dataset_info(repo)
+            commit, licence = info.sha, info.card_data.get("license") if info.card_data else None
+            found = _prepared(repo, subset, revision=commit).as_dataset()
+    except HardBenchError:
+        raise
+    except RepositoryNotFoundError as error:
+        raise UnavailableError(
+            f"There is no file or folder {repo}, and the Hub shows no dataset of that name. "
+            "Check it. For a private or gated one, get access and run `hf auth login`."
+        ) from error
+    except Exception as error:  # The errors of the client, YAML and Arrow share no base class.
+        raise UnavailableError(
+            f"There is no file or folder {repo}, and it cannot be read from the "
+            f"{'mirror' if is_mirrored else 'Hub'} ({first_line(error)}). "
+            "Check the path, try again, or download its data and give the file."
+        ) from error
+    splits = {str(n): partial(_table_of, rows, Path(repo, n), Path()) for n, rows in found.items()}
+    return splits, commit, ", ".join(licence) if isinstance(licence, list) else licence
+
+
+def _prepared(repo: str, subset: str | None, **options: Any) -> datasets.DatasetBuilder:
+    try:
+        builder = datasets.load_dataset_builder(repo, subset, **options)
+    except ValueError as error:
+        subsets = datasets.get_dataset_config_names(repo, revision=options.get("revision"))
+        if subset in subsets or (subset is None and len(subsets) < 2):
+            raise
+        fault = f"has no subset {subset}" if subset else "has several subsets"
+        raise HardBenchError(
+            f"{repo} {fault}. Choose one of {listed(subsets, 40)}, for example: "
+            f"--subset {subsets[0]}"
+        ) from error
+    if builder.name == "csv":
+        # Or pandas would take the words NA, None and null for empty cells.
+        options |= {"keep_default_na": False, "na_values": [""]}
+        builder = datasets.load_dataset_builder(repo, subset, **options)
+    if stated := (builder.info.splits or {}).get("train"):
+        require_size(stated.num_bytes, f"{repo}'s train split")
+    builder.download_and_prepare()
+    return builder
+
+
+def _table_of(rows: datasets.Dataset, path: Path, image_root: Path) -> FileTable:
+    """One split as a table. `path` names it in messages."""
+    require_size(rows.data.nbytes, str(path))
+    table = as_table(rows).replace_schema_metadata(rows.features.arrow_schema.metadata)
+    return table_from_arrow(table, path, image_root)

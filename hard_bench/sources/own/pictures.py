@@ -3,7 +3,7 @@
 import hashlib
 import io
 import math
-import os
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,15 +32,7 @@ _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "PPM")
 Image.init()
 _READABLE = [name for name in _FORMATS if name in Image.OPEN]
 # A file with anything else, such as the place where a photo was taken, is written anew.
-_HARMLESS_METADATA = {
-    "jfif",
-    "jfif_version",
-    "jfif_unit",
-    "jfif_density",
-    "dpi",
-    "progressive",
-    "progression",
-}
+_HARMLESS_METADATA = re.compile(r"jfif(_version|_unit|_density)?|dpi|progressive|progression")
 _BYTES = "8-bit"
 # For each type of pixel that is to be stretched, the values that become black and white.
 ValueRanges = Mapping[str, tuple[float, float]]
@@ -58,22 +50,12 @@ class Picture:
     was_stretched: bool
 
 
-@dataclass(frozen=True)
-class Unreadable:
-    reason: str
-
-
 def is_image_name(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
 def is_too_large(image: bytes | Path) -> bool:
-    """Whether an image's header states more pixels than the limit.
-
-    A file that cannot be opened is for `read_pictures` to name.
-    """
-    if isinstance(image, Path) and not os.path.isfile(image):  # noqa: PTH113 (it never raises)
-        return False
+    """Whether an image's header states more pixels than the limit. A damaged one's does not."""
     try:
         with warnings.catch_warnings(action="ignore"), _open(image) as file:
             return file.width * file.height > MOST_PIXELS
@@ -104,10 +86,8 @@ def value_ranges(images: Sequence[bytes | Path]) -> ValueRanges:
     return ranges
 
 
-def read_pictures(
-    images: Sequence[bytes | Path], ranges: ValueRanges
-) -> Iterator[Picture | Unreadable]:
-    """Decodes and cleans images, in order. Few are read ahead, so a caller can stop early."""
+def read_pictures(images: Sequence[bytes | Path], ranges: ValueRanges) -> Iterator[Picture | str]:
+    """Each image cleaned, or why it cannot be. Few are read ahead, so a caller can stop early."""
     read, threads = partial(_read, ranges=ranges), share_of_cores()
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(images), 4 * threads):
@@ -118,13 +98,16 @@ def read_pictures(
 
 
 def _open(image: bytes | Path) -> Image.Image:
+    # Opening a named pipe would wait for ever.
+    if isinstance(image, Path) and not image.is_file():
+        raise OSError("there is no such file")
     return Image.open(image if isinstance(image, Path) else io.BytesIO(image), formats=_READABLE)
 
 
 def _extremes(image: bytes | Path) -> tuple[str, float, float, float] | None:
     """An image's type of pixel, its lowest and highest value, and the usual white of that type."""
     try:
-        if is_too_large(image) or (isinstance(image, Path) and not image.is_file()):
+        if is_too_large(image):
             return None
         with _open(image) as file:
             file.draft(None, (SHORTER_SIDE, SHORTER_SIDE))
@@ -146,29 +129,23 @@ def _extremes(image: bytes | Path) -> tuple[str, float, float, float] | None:
         return None
 
 
-def _read(image: bytes | Path, ranges: ValueRanges) -> Picture | Unreadable:
+def _read(image: bytes | Path, ranges: ValueRanges) -> Picture | str:
     try:
-        if isinstance(image, Path) and not image.is_file():
-            return Unreadable("there is no such file")
-        content = image.read_bytes() if isinstance(image, Path) else image
-        with _open(content) as file:
+        with _open(image) as file:
             fits = file.width * file.height <= MOST_PIXELS
-            return _clean(file, content, ranges) if fits else Unreadable("it is too large")
+            return _clean(file, image, ranges) if fits else "it is too large"
     except Image.UnidentifiedImageError:
-        return Unreadable("it is in no format that can be read")
+        return "it is in no format that can be read"
     except Exception as error:  # Pillow's decoders fail on a damaged file in many ways.
-        return Unreadable(getattr(error, "strerror", None) or first_line(error))
+        return getattr(error, "strerror", None) or first_line(error)
 
 
-def _clean(file: Image.Image, content: bytes, ranges: ValueRanges) -> Picture:
+def _clean(file: Image.Image, source: bytes | Path, ranges: ValueRanges) -> Picture:
     is_photo, is_large = file.format in ("JPEG", "MPO"), min(file.size) > SHORTER_SIDE
     file.draft(None, (SHORTER_SIDE, SHORTER_SIDE))
     file.load()
-    as_it_is = (
-        file.format in ("JPEG", "PNG")
-        and file.mode == "RGB"
-        and set(file.info) <= _HARMLESS_METADATA
-    )
+    is_plain = file.format in ("JPEG", "PNG") and file.mode == "RGB"
+    as_it_is = is_plain and all(_HARMLESS_METADATA.fullmatch(str(key)) for key in file.info)
     # EXIF may be broken in any way, and the pixels are good without it.
     with suppress(Exception):
         ImageOps.exif_transpose(file, in_place=True)
@@ -184,7 +161,8 @@ def _clean(file: Image.Image, content: bytes, ranges: ValueRanges) -> Picture:
             image.save(buffer, "JPEG", quality=95)
         else:
             image.save(buffer, "PNG")
-        content = buffer.getvalue()
+        source = buffer.getvalue()
+    content = source.read_bytes() if isinstance(source, Path) else source
     digest = hashlib.sha256(b"%dx%d" % image.size + image.tobytes()).digest()[:16]
     return Picture(content, digest, min(image.size), is_large, bool(stretch))
 

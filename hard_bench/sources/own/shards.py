@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, Self
 
@@ -140,22 +140,64 @@ def splits_of_folder(folder: Path, files: Sequence[Path]) -> dict[str, list[Path
 
 def read_shards(files: Sequence[Path], read: Callable[[Path], FileTable]) -> FileTable:
     """Reads files of the same columns as one table, whose rows know their own file and line."""
-    first, root = _Shard.of(files[0]), _root(files)
+    series, root = _by_series(files), _root(files)
+    notes = [
+        f"was given only {len(shards):,} of the {shards[0].total:,} shards that its name counts"
+        for shards in series
+        if len(shards) < shards[0].total
+    ]
     if len(files) == 1:
-        return read(files[0]).noting(*_missing(files))
-    path = first.series if len(_by_series(files)) == 1 else root / f"*{first.suffix}"
-    sizes = [file.stat().st_size for file in files]
-    require_size(sum(sizes), str(path))
+        return read(files[0]).noting(*notes)
+    path = series[0][0].series if len(series) == 1 else root / f"*{series[0][0].suffix}"
+    require_size(sum(file.stat().st_size for file in files), str(path))
     tables: list[FileTable] = []
-    unpacked = 0
+    unpacked, noted = 0, defaultdict(list)
     # Spark writes a file of no bytes for a partition with no rows.
-    filled = [file for file, size in zip(files, sizes, strict=True) if size] or files
+    filled = [file for file in files if file.stat().st_size] or files
     for file in progress(f"Reading {path.name}", filled, unit="file"):
-        table = read(file)
-        tables.append(_in_order_of(tables[0], table) if tables else table)
-        require_size(unpacked := unpacked + _size(table), f"Unpacked, {path}")
-    joined = f"read {counted(len(files), 'file')} as one table"
-    return _joined(tables, path, root).noting(joined, *_missing(files))
+        table, name = read(file), file.relative_to(root).as_posix()
+        tables.append(replace(table, files=[name] * len(table.rows)))
+        _require_alike(tables[0], table)
+        images = (each for own in table.images.values() for each in own if type(each) is bytes)
+        unpacked += sum(map(len, chain(chain.from_iterable(table.rows), images)))
+        require_size(unpacked, f"Unpacked, {path}")
+        for note in table.notes:
+            noted[note].append(name)
+    notes += [f"in {listed(names, 3)}, {note}" for note, names in noted.items()]
+    whole = replace(joined(tables), path=path, notes=tuple(notes))
+    return whole.noting(f"read {counted(len(files), 'file')} as one table")
+
+
+def joined(tables: Sequence[FileTable]) -> FileTable:
+    """One table after another. Columns match by name, and a table may lack some."""
+    positions = list(map(_positions, tables))
+    keys = dict.fromkeys(chain(*positions))
+    # For each column, every table with its position there.
+    columns = [
+        [(t, own.get(key)) for t, own in zip(tables, positions, strict=True)] for key in keys
+    ]
+    cells = (
+        chain(*(repeat("", len(t.rows)) if i is None else t.values(i) for t, i in parts))
+        for parts in columns
+    )
+    return replace(
+        tables[0],
+        header=tuple(next(t.header[i] for t, i in parts if i is not None) for parts in columns),
+        rows=list(zip(*cells, strict=True)),
+        lines=[line for table in tables for line in table.lines],
+        files=[name for table in tables for name in table.files],
+        blank_rows=sum(table.blank_rows for table in tables),
+        images={
+            column: _joined_values([(t, t.images.get(i)) for t, i in parts])
+            for column, parts in enumerate(columns)
+            if any(i in t.images for t, i in parts)
+        },
+        typed={
+            column: _joined_values([(t, t.typed.get(i)) for t, i in parts])
+            for column, parts in enumerate(columns)
+            if all(i is None or i in t.typed for t, i in parts)
+        },
+    )
 
 
 def _root(files: Sequence[Path]) -> Path:
@@ -170,76 +212,35 @@ def _by_series(files: Sequence[Path]) -> list[list[_Shard]]:
     return [sorted(each, key=lambda shard: int(shard.number or 0)) for each in series.values()]
 
 
-def _missing(files: Sequence[Path]) -> list[str]:
-    return [
-        f"was given only {len(shards):,} of the {shards[0].total:,} shards that its name counts"
-        for shards in _by_series(files)
-        if len(shards) < shards[0].total
-    ]
+def _positions(table: FileTable) -> dict[tuple[str, int], int]:
+    """Each column's position, by its name and the number of its namesakes before it."""
+    keys = list(map(column_key, table.header))
+    return {(key, keys[:i].count(key)): i for i, key in enumerate(keys)}
 
 
-def _size(table: FileTable) -> int:
-    images = (each for column in table.images.values() for each in column if type(each) is bytes)
-    return sum(map(len, chain(chain.from_iterable(table.rows), images)))
-
-
-def _in_order_of(first: FileTable, table: FileTable) -> FileTable:
-    """The table with its columns in the order of the first file's."""
-    ours, theirs = ([column_key(name) for name in each.header] for each in (first, table))
-    if sorted(ours) != sorted(theirs) or first.unit != table.unit:
+def _require_alike(first: FileTable, table: FileTable) -> None:
+    ours, theirs = (
+        {key: each.class_names.get(i) for key, i in _positions(each).items()}
+        for each in (first, table)
+    )
+    if ours.keys() != theirs.keys() or first.unit != table.unit:
         raise HardBenchError(
             f"{table.path} has other columns or another format than {first.path}: "
             f"{listed(table.header, 40)}, against {listed(first.header, 40)}. "
             "Save them alike, or give one at a time."
         )
     if ours != theirs:
-        order = [table.require(name) for name in first.header]
-
-        def moved(columns: dict[int, Any]) -> dict[int, Any]:
-            return {new: columns[old] for new, old in enumerate(order) if old in columns}
-
-        table = replace(
-            table,
-            rows=[tuple(row[i] for i in order) for row in table.rows],
-            class_names=moved(table.class_names),
-            images=moved(table.images),
-            typed=moved(table.typed),
-        )
-    if table.class_names != first.class_names:
         raise HardBenchError(
             f"{table.path} states other class names than {first.path}, so an id may mean another "
             "label. Save them with the same names, or give one at a time."
         )
-    return table
 
 
-def _joined(tables: Sequence[FileTable], path: Path, root: Path) -> FileTable:
-    names = [table.path.relative_to(root).as_posix() for table in tables]
-    notes = defaultdict(list)
-    for name, table in zip(names, tables, strict=True):
-        for note in table.notes:
-            notes[note].append(name)
-    typed = {i: _joined_values([t.typed.get(i) for t in tables]) for i in tables[0].typed}
-    return replace(
-        tables[0],
-        path=path,
-        rows=[row for table in tables for row in table.rows],
-        lines=[line for table in tables for line in table.lines],
-        files=[name for name, table in zip(names, tables, strict=True) for _ in table.rows],
-        blank_rows=sum(table.blank_rows for table in tables),
-        notes=tuple(f"in {listed(files, 3)}, {note}" for note, files in notes.items()),
-        images={
-            i: [image for t in tables for image in t.images.get(i, [None] * len(t.rows))]
-            for i in {i for table in tables for i in table.images}
-        },
-        typed={i: values for i, values in typed.items() if values is not None},
-    )
-
-
-def _joined_values(parts: Sequence[Any]) -> Any:
-    """One column's typed values from every file, or None if their types differ."""
-    if all(isinstance(part, list) for part in parts):
-        return list(chain.from_iterable(parts))
-    if all(isinstance(part, pa.ChunkedArray) and part.type == parts[0].type for part in parts):
-        return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
-    return None
+def _joined_values(parts: Sequence[tuple[FileTable, Any]]) -> Any:
+    """One column's typed values from each table, in Arrow if all have the same type there."""
+    kinds = {getattr(values, "type", None) for _, values in parts if values is not None}
+    kind = kinds.pop() if len(kinds) == 1 else None
+    filled = [pa.nulls(len(t.rows), kind) if values is None else values for t, values in parts]
+    if kind is not None:
+        return pa.chunked_array(filled, kind)
+    return [each for part in filled for each in (part if type(part) is list else part.to_pylist())]

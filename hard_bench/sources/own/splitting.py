@@ -1,62 +1,162 @@
-"""Parting a user's examples into training and test rows, and finding copies among them."""
+"""Parting a user's examples into training and test rows, with no copy on both sides."""
 
-from collections import defaultdict
+import hashlib
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from hard_bench.errors import HardBenchError
+from hard_bench.same_text import text_key
 from hard_bench.sources.files import FileTable
 from hard_bench.sources.files.table import listed
-from hard_bench.sources.own.examples import Example
 from hard_bench.sources.own.findings import Findings
-from hard_bench.sources.own.holding_out import hold_out
 from hard_bench.sources.own.labels import Labels
 
+TEST_SHARE = 0.2
+MOST_TEST_ROWS = 10_000
+_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--", "\u200b\ufeff")
+_BEFORE_A_NUMBER = re.compile(r"[-*/.](?=\s*\d)")
 
-def held_out(
-    table: FileTable, examples: Sequence[Example], labels: Labels
-) -> tuple[list[Example], list[Example]]:
-    rows = hold_out([e.draw for e in examples], [labels.ids[e.label] for e in examples])
-    if not rows:
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One usable row of a user's table, with its label as it was written."""
+
+    table: FileTable
+    row: int
+    # Texts, a function that gives an image, or a prompt and its answer.
+    inputs: tuple[Any, ...]
+    label: str
+    # As `find_test_copies` takes them. Copies share the first.
+    keys: tuple[bytes, ...]
+    # Its place in the draw of the held-out rows.
+    draw: bytes
+    shorter_side: int = 0
+
+    @property
+    def place(self) -> str:
+        return place_of(self.table, self.row)
+
+
+def place_of(table: FileTable, row: int) -> str:
+    return table.rows[row][table.require("file")] if table.unit == "image" else table.where(row)
+
+
+def draw_of(texts: Sequence[str]) -> bytes:
+    """The hash that decides whether a row is held out.
+
+    Stored tasks' test sets follow from it, so like a fingerprint it can never change.
+    """
+    plain = (unicodedata.normalize("NFKC", text).translate(_STRAIGHT) for text in texts)
+    joined = "\n".join(" ".join(text.casefold().split()) for text in plain)
+    return hashlib.sha256(joined.encode()).digest()[:16]
+
+
+def copy_key(texts: Sequence[str]) -> bytes:
+    """A hash that copies share, whatever their case, spaces and punctuation.
+
+    Punctuation counts where it is the meaning: `:)` is not `:(`, and `6/2` is not `6*2`.
+    """
+    if not any(letter.isalnum() for text in texts for letter in text):
+        return draw_of(texts)
+    return text_key(_BEFORE_A_NUMBER.sub(lambda mark: f"<{ord(mark[0])}>", text) for text in texts)
+
+
+def split_examples(
+    found: Sequence[list[Example]], labels: Labels, findings: Findings
+) -> tuple[list[Example], list[Example], list[Example]]:
+    """The training rows, the test rows, and the training rows that are left out as their copies.
+
+    `found` has the training table's examples, and then the test table's if there is one.
+    """
+    rows, test = found[0], found[-1]
+    path = rows[0].table.path
+    if len(found) == 1:
+        held = hold_out([each.draw for each in rows], [labels.ids[each.label] for each in rows])
+        test = [rows[row] for row in sorted(held)]
+        rows = [example for row, example in enumerate(rows) if row not in held]
+    copied = find_test_copies([each.keys for each in rows], [each.keys for each in test])
+    train = [example for row, example in enumerate(rows) if row not in copied]
+    if len(found) == 1 and not (train and test):
         raise HardBenchError(
-            f"{table.path} has too few different rows to hold some out for testing. "
+            f"{path} has too few different rows to hold some out for testing. "
             "Add rows, or give a test set with --test."
         )
-    train = [example for row, example in enumerate(examples) if row not in rows]
-    return train, [examples[row] for row in sorted(rows)]
+    if not train:
+        raise HardBenchError(
+            f"Every row of {path} is also in the test set, {test[0].table.path}. Give --test other "
+            "rows, or give the training file alone to have a part of it held out."
+        )
+    for row, original in copied.items():
+        findings.add("test_copies", _places([rows[row], test[original]]))
+    for examples in (train, test):
+        _report_duplicates(examples, labels, findings)
+    return train, test, [rows[row] for row in copied]
 
 
-def other_values(
-    examples: Sequence[Example], train: FileTable, columns: dict[str, int]
-) -> dict[str, list[str]]:
-    """The examples' cells in the columns that are neither input nor label.
+def find_test_copies(
+    train: Sequence[Sequence[bytes]], test: Sequence[Sequence[bytes]]
+) -> dict[int, int]:
+    """For each training row that gives a test row away, the position of that test row.
 
-    `columns` are positions in the training table. A test table may lack some.
+    A row's first key is that of its whole input. The others are of a part or of another form, such
+    as its prompt. One that more rows share than a test set can hold is no question of its own.
     """
-    table, values = examples[0].table, {}
-    for name, column in columns.items():
-        own = column if table.header == train.header else table.find(train.header[column])
-        values[name] = ["" if own is None else table.rows[e.row][own].strip() for e in examples]
-    return values
+    tested = {key: row for row, keys in enumerate(test) for key in keys}
+    uses = Counter(key for keys in train for key in set(keys) if key in tested)
+    most, copies = max(TEST_SHARE * len(train), 1), {}
+    for row, keys in enumerate(train):
+        for key in keys:
+            if key in tested and (key == keys[0] or uses[key] <= most):
+                copies.setdefault(row, tested[key])
+    return copies
 
 
-def find_duplicates(
-    train: Sequence[Example], test: Sequence[Example], labels: Labels, findings: Findings
-) -> None:
-    """Reports rows with the same input: duplicates, conflicting labels, and test set leaks."""
-    copies: dict[bytes, tuple[list[Example], list[Example]]] = defaultdict(lambda: ([], []))
-    for side, examples in enumerate((train, test)):
-        for example in examples:
-            copies[example.key][side].append(example)
-    for in_train, in_test in copies.values():
-        for same in (in_train, in_test):
-            if len(same) > 1:
-                findings.add("duplicates", _places(same), len(same) - 1)
-        both = in_train + in_test
-        if len({labels.ids[example.label] for example in both}) > 1:
-            names = listed([labels.names[labels.ids[example.label]] for example in both])
-            findings.add("conflicts", f"{_places(both)} ({names})")
-        if in_train and in_test:
-            findings.add("leaks", _places([*in_test, in_train[0]]), len(in_test))
+def hold_out(keys: Sequence[bytes], labels: Sequence[int]) -> set[int]:
+    """The test rows. Rows of one key stay together, and every label keeps a training row.
+
+    Keys are hashes of the content, and their order is the draw. So the test set depends on no seed
+    and no row order, and changes little when rows are added.
+    """
+    groups: dict[bytes, list[int]] = defaultdict(list)
+    for row, key in enumerate(keys):
+        groups[key].append(row)
+    totals = Counter(labels)
+    share = min(TEST_SHARE, MOST_TEST_ROWS / len(keys))
+    targets = {label: min(max(round(n * share), 1), n - 1) for label, n in totals.items()}
+    taken: Counter[int] = Counter()
+    test: set[int] = set()
+
+    def take_if_within(rows: list[int], limits: dict[int, int]) -> None:
+        counts = Counter(labels[row] for row in rows)
+        if all(taken[label] + count <= limits[label] for label, count in counts.items()):
+            taken.update(counts)
+            test.update(rows)
+
+    drawn = [groups[key] for key in sorted(groups)]
+    for rows in drawn:
+        take_if_within(rows, targets)
+    # A label whose rows all come in groups larger than its share still gets a test row.
+    all_but_one = {label: n - 1 for label, n in totals.items()}
+    for rows in sorted(drawn, key=len):
+        if any(not taken[labels[row]] for row in rows):
+            take_if_within(rows, all_but_one)
+    return test
+
+
+def _report_duplicates(examples: Sequence[Example], labels: Labels, findings: Findings) -> None:
+    copies = defaultdict(list)
+    for example in examples:
+        copies[example.keys[0]].append(example)
+    for same in copies.values():
+        if len(same) > 1:
+            findings.add("duplicates", _places(same), len(same) - 1)
+            names = [labels.names[labels.ids[example.label]] for example in same]
+            if len(set(names)) > 1:
+                findings.add("conflicts", f"{_places(same)} ({listed(names)})")
 
 
 def _places(examples: Sequence[Example]) -> str:

@@ -2,8 +2,11 @@
 
 import hashlib
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,35 +16,74 @@ from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, UnavailableError
 from hard_bench.records.files import remove, replacing, sha256_of
 from hard_bench.records.origin import short_hash
-from hard_bench.records.own_source import ORIGINAL_ROWS, SOURCE_RECORD, SourceRecord, import_folders
+from hard_bench.records.own_source import (
+    ORIGINAL_ROWS,
+    SOURCE_RECORD,
+    Finding,
+    OriginalRows,
+    SourceRecord,
+    import_folders,
+)
 from hard_bench.records.tables import as_dataset, read_parquet
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
-from hard_bench.sources.own.imported import Imported
 
-_Chunks = Callable[[], Iterable[bytes]]
+SPLITS = ("train", "test")
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Data as a task, with its rows and what the import found, before it is stored."""
+
+    task: Task
+    # Gives the table of `train` or `test` in parts, so that images need not fit in memory.
+    parts: Callable[[str], Iterable[pa.Table]]
+    label_counts: list[int]
+    rows_read: int
+    notes: tuple[str, ...]
+    findings: tuple[Finding, ...]
+    # None for a task of the harness, whose tables have its rows as they are.
+    original: OriginalRows | None
+
+    @property
+    def tables(self) -> dict[str, pa.Table]:
+        return {split: pa.concat_tables(self.parts(split)) for split in SPLITS}
+
+
+class _HashedFile(io.RawIOBase):
+    """A file that keeps only the hash of what is written to it."""
+
+    def __init__(self) -> None:
+        self.sha256 = hashlib.sha256()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, content: Any) -> int:
+        self.sha256.update(content)
+        return len(content)
 
 
 def store(workspace: Workspace, imported: Imported) -> SourceRecord:
     """Writes an import as the task's latest. The one that its splits came from stays."""
+    task, sha256 = imported.task, {}
     # Images are kept as Arrow, which is mapped into memory where Parquet has to be read whole.
-    files: dict[str, _Chunks] = {
-        f"{split}.arrow": spool.chunks for split, spool in imported.spools.items()
-    } or {f"{split}.parquet": _parquet(table) for split, table in imported.tables.items()}
-    sha256 = {name: _sha256(chunks()) for name, chunks in files.items()}
-    task = imported.task
+    write, suffix = (_write_arrow, "arrow") if task.image else (_write_parquet, "parquet")
+    files = {f"{split}.{suffix}": split for split in SPLITS}
+    for name, split in files.items():
+        write(iter(imported.parts(split)), hashed := _HashedFile())
+        sha256[name] = hashed.sha256.hexdigest()
     revision = short_hash([task.model_dump(mode="json"), sha256])
     folder = workspace.source_dir(task.name) / revision
     with workspace.lock():
-        for name, chunks in files.items():
+        for name, split in files.items():
             # Windows cannot replace a file that another process of the launch has mapped.
             if not _is_intact(folder / name, sha256[name]):
                 with replacing(folder / name) as draft, draft.open("wb") as file:
-                    file.writelines(chunks())
+                    write(iter(imported.parts(split)), file)
         if imported.original:
             imported.original.write(folder / ORIGINAL_ROWS)
         record = SourceRecord(
-            format_version=2 if imported.spools else 1,
             task=task.model_copy(update={"revision": revision}),
             serial=max(_serials(workspace, task.name).values(), default=0) + 1,
             sha256=sha256,
@@ -55,11 +97,10 @@ def store(workspace: Workspace, imported: Imported) -> SourceRecord:
 
 def stored_task(workspace: Workspace, name: str, revision: str | None) -> Task | None:
     """The task as one of its imports defines it, or None if that import is not stored."""
-    for folder in import_folders(workspace.source_dir(name)):
-        if folder.name == revision:
-            task = SourceRecord.read(folder / SOURCE_RECORD).task
-            return task.model_copy(update={"stored_in": folder})
-    return None
+    folder = workspace.source_dir(name) / str(revision)
+    if folder not in import_folders(workspace.source_dir(name)):
+        return None
+    return SourceRecord.read(folder / SOURCE_RECORD).task.model_copy(update={"stored_in": folder})
 
 
 def latest_revision(workspace: Workspace, name: str) -> str | None:
@@ -103,17 +144,15 @@ def split_file(task: Task, split: str) -> tuple[Path, str | None]:
     return task.stored_in / name, hashes.get(name)
 
 
-def _parquet(table: pa.Table) -> _Chunks:
-    buffer = io.BytesIO()
-    pq.write_table(table, buffer, compression="zstd")
-    return lambda: [buffer.getvalue()]
+def _write_parquet(parts: Iterator[pa.Table], file: io.IOBase) -> None:
+    pq.write_table(pa.concat_tables(parts), file, compression="zstd")
 
 
-def _sha256(chunks: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.hexdigest()
+def _write_arrow(parts: Iterator[pa.Table], file: io.IOBase) -> None:
+    first = next(parts)
+    with pa.ipc.new_file(file, first.schema) as writer:
+        for part in chain([first], parts):
+            writer.write_table(part)
 
 
 def _is_intact(path: Path, sha256: str | None) -> bool:
@@ -125,12 +164,10 @@ def _again(task: Task) -> str:
 
 
 def _serials(workspace: Workspace, name: str) -> dict[str, int]:
-    return {each.name: _serial(each) for each in import_folders(workspace.source_dir(name))}
-
-
-def _serial(folder: Path) -> int:
-    # A damaged record must not stand in the way of the import that replaces it.
-    try:
-        return SourceRecord.read(folder / SOURCE_RECORD).serial
-    except DamagedError:
-        return 0
+    serials = {}
+    for folder in import_folders(workspace.source_dir(name)):
+        try:
+            serials[folder.name] = SourceRecord.read(folder / SOURCE_RECORD).serial
+        except DamagedError:  # It must not stand in the way of the import that replaces it.
+            serials[folder.name] = 0
+    return serials
