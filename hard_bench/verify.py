@@ -15,7 +15,7 @@ from hard_bench.records.scores import Scores
 from hard_bench.records.splits import StoredFile, TaskRecord
 from hard_bench.records.tables import as_table, read_parquet
 from hard_bench.records.workspace import Workspace
-from hard_bench.rounds.check import lists_them, require_picked
+from hard_bench.rounds.pick import lists_them, require_picked
 from hard_bench.selection import AUTOFILTERED, REVIEWED, config_rules
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source, open_source

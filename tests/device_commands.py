@@ -40,7 +40,7 @@ from hard_bench.records.rounds import stored_rounds
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate import duration, predictor
-from hard_bench.rounds.predictions import label_probabilities
+from hard_bench.rounds.pick import label_probabilities
 from hard_bench.scoring import batch
 from hard_bench.sources import open_source
 from hard_bench.training import batches

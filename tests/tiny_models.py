@@ -27,13 +27,13 @@ def _tokenizer(kind):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=core, **options)
 
 
-def text_model(folder, kind="bert", dropout=0.1, **options):
+def text_model(folder, kind="bert", dropout=0.1, positions=64, **options):
     tokenizer = _tokenizer(kind)
     config = {
         "bert": lambda: transformers.BertConfig(
             **_SIZES,
             intermediate_size=32,
-            max_position_embeddings=64,
+            max_position_embeddings=positions,
             hidden_dropout_prob=dropout,
             attention_probs_dropout_prob=dropout,
             **options,

@@ -11,7 +11,7 @@ def demo(home: options.Home = None, json: options.Json = False) -> None:
     """Run the whole method on scikit-learn's digits, with no download."""
     from hard_bench.catalog import get_task
     from hard_bench.experiments.grid import Grid, active_scores
-    from hard_bench.experiments.model_runs import TrainSettings
+    from hard_bench.experiments.learners import TrainSettings
     from hard_bench.experiments.results_text import results_text
     from hard_bench.experiments.train import train
     from hard_bench.hub.folder import how_to_load

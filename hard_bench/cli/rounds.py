@@ -75,8 +75,7 @@ def rounds(
     require_classes(found, "`rounds`")
 
     from hard_bench.hub.folder import how_to_load
-    from hard_bench.rounds.run import run_rounds
-    from hard_bench.rounds.settings import RoundOptions
+    from hard_bench.rounds.run import RoundOptions, run_rounds
 
     flags = RoundOptions(
         model=model,

@@ -46,7 +46,7 @@ def train(
         typer.Option(
             metavar="SPLIT",
             help="The splits to train on, such as loss,learnable,loss_reviewed,round1,random. "
-            "There are also `easiest`, `full` (or `full-set`) for the whole training set, and "
+            "There are also `easiest`, `full` for the whole training set, and "
             "`hardtest`, which tests on the hardest fifth of it.",
             show_default="the task's hard splits, and random",
         ),
@@ -130,7 +130,7 @@ def train(
     }
     methods = _methods(method or ["finetune"], model, lora_rank, of_training)
 
-    from hard_bench.experiments.model_runs import TrainSettings
+    from hard_bench.experiments.learners import TrainSettings
     from hard_bench.experiments.train import train as run
     from hard_bench.models.adapters import LORA_RANK
     from hard_bench.records.workspace import Workspace

@@ -4,40 +4,28 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hard_bench.catalog import STANDARD_SPLITS, Task
 from hard_bench.errors import DivergedError, HardBenchError, HardBenchWarning
+from hard_bench.experiments.dev_set import DevSet
 from hard_bench.experiments.losses import row_losses, tabulate_losses, tested_on
 from hard_bench.experiments.results import Outcome, Results, outcomes_of, tabulate
-from hard_bench.experiments.trials import Trial, make_trial
+from hard_bench.experiments.trials import make_trial
 from hard_bench.kinds import require_classes
 from hard_bench.labels.verdicts import review_state
 from hard_bench.progress import counted, say
-from hard_bench.records.runs import (
-    DEV,
-    LORA,
-    LOSS,
-    PROBE,
-    ZERO_SHOT,
-    EvaluatedOn,
-    Run,
-    RunSpec,
-    stored_run,
-)
+from hard_bench.records.runs import DEV, LOSS, EvaluatedOn, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import RoundSplit
 from hard_bench.records.verdicts import read_verdicts
-from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import (
     AUTOFILTERED,
-    CONTROL,
-    FULL,
-    LEARNABLE,
     LENGTH_MATCHED,
+    RANDOM,
     REVIEWED,
     RULES,
     Evidence,
@@ -51,29 +39,8 @@ from hard_bench.splits.editions import require_recorded_source
 from hard_bench.splits.load import ensure_built, ensure_current
 from hard_bench.splits.plan import gather_evidence
 
-
-class Method(Protocol):
-    """A way to learn from a trial's rows, such as fine-tuning one model."""
-
-    @property
-    def name(self) -> str: ...
-
-    def run(self, trial: Trial) -> tuple[Run, bool]:
-        """The run, and whether it had been finished before."""
-
-
-def method_name(method: str, model: str) -> str:
-    """What messages call a model that is used by this method."""
-    return f"{model} ({method})" if method in (LORA, PROBE, ZERO_SHOT) else model
-
-
-def finished_run(workspace: Workspace, spec: RunSpec) -> Run | None:
-    """The stored run of this spec. A damaged one counts as missing, so that it is done again."""
-    try:
-        return stored_run(workspace.runs_dir, spec)
-    except DamagedError as error:
-        say(f"The run {spec.name} is done again, because it is damaged: {error.cause}.")
-        return None
+if TYPE_CHECKING:
+    from hard_bench.experiments.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -105,17 +72,17 @@ class Grid:
 
     def cells(self, k: int) -> Iterator[tuple[Selection, int, int]]:
         """Each run's (split, shots, seed). Whole seeds finish first, so that a part is of use."""
-        named = [Selection.parse(split) for split in self.splits or STANDARD_SPLITS]
+        named = [Selection.typed(split) for split in self.splits or STANDARD_SPLITS]
         # A split that is tested on held-out rows cannot be read without its own control.
-        named += [each.control for each in named if each.rule.held_out and each.control]
+        named += [each.control for each in named if each.is_tested_on and each.control]
         for shots in dict.fromkeys(self.shots or (k,)):
             for seed in range(max(self.seeds, self.samplings)):
                 splits = named if seed < self.seeds else []
-                sampled = [Selection(CONTROL)] if seed < self.samplings else []
+                sampled = [RANDOM] if seed < self.samplings else []
                 for split in dict.fromkeys(splits + sampled):
                     yield split, int(shots), seed
             # The whole training set is the same at every size.
-            named = [each for each in named if each.by != FULL]
+            named = [each for each in named if not each.is_whole_set]
 
 
 @dataclass(frozen=True)
@@ -138,49 +105,48 @@ def resolve_grid(workspace: Workspace, source: Source, scores: Scores, grid: Gri
     """Checks a grid's splits against one task, and fills in those that it leaves to the task."""
     name, configs = source.task.name, [*scores.names, *config_rules()]
     named = grid.splits or _held_splits(workspace, source, configs)
-    # A user's score may be called `full`, and keeps that name.
-    short = {} if "full" in scores.names else {"full": FULL}
-    selections = [Selection.parse(short.get(str(split), str(split))) for split in named]
+    selections = [Selection.typed(str(split)) for split in named]
     record = workspace.record(name)
     for each in selections:
-        if each.by not in configs and each.round is None and str(each) not in RULES:
+        if each.by not in configs and not each.is_round and str(each) not in RULES:
             # Round 0 is the random start, which `train` does not take.
             rounds = list(record.round_splits)[1:] if record else []
-            unfiltered = [*rounds, *(rule for rule in RULES if rule not in configs)]
+            unfiltered = [
+                *rounds,
+                *(Selection(rule).title for rule in RULES if rule not in configs),
+            ]
             raise HardBenchError(
                 f"There is no split '{each}' of {name}. Choose from: {', '.join(configs)}, each "
                 f"also with _{REVIEWED} or _{AUTOFILTERED}; and {', '.join(unfiltered)}."
             )
-        if grid.on == DEV and each.rule.held_out:
+        if grid.on == DEV and each.is_tested_on:
             raise HardBenchError(
                 f"{each} is tested on rows of its own, not on the dev set. Leave it out."
             )
-    if filtered := [each for each in selections if each.filter or each.round is not None]:
+    if filtered := [each for each in selections if each.filter or each.is_round]:
         require_classes(source.task, f"The split {filtered[0]}")
-    reviewed = [each for each in selections if each.filter == REVIEWED and each.round is None]
+    reviewed = [each for each in selections if each.is_reviewed and not each.is_round]
     if reviewed and not read_verdicts(workspace.verdicts_path(name)):
         raise HardBenchError(f"{name} has no verdicts. Run: hard-bench review {name}_loss")
     if grid.drop_suspects:
-        hard = [each for each in selections if each.rule.is_hard and each.rule.is_config]
+        hard = [each for each in selections if each.is_hard and each.rule.is_config]
         # The judges of a learnable split have already kept doubtful rows out.
-        plain = [each.by for each in hard if each.by != LEARNABLE or each.by in scores.names]
-        selections += [Selection(by, AUTOFILTERED) for by in plain if Selection(by) in hard]
+        plain = [each for each in hard if not (each.filter or each.is_learnable)]
+        selections += [Selection(each.by, AUTOFILTERED) for each in plain]
     task_k = record.k if record else source.task.k
     depth = max(grid.shots or [task_k])
     if grid.on == DEV:
-        # Enough to replace the dev rows, about a tenth of a split at most, with room to spare.
-        depth += depth // 5 + 12
+        # Enough to replace the rows that overlap the dev set, with room to spare.
+        depth += depth // 2 + 12
     evidence = gather_evidence(workspace, source, selections, compute=True, k=int(depth))
     if sizes := [
-        _round(each, source, evidence, grid.shots).k
-        for each in selections
-        if each.round is not None
+        _round(each, source, evidence, grid.shots).k for each in selections if each.is_round
     ]:
         grid = replace(grid, shots=grid.shots or (min(sizes),))
     shots = max(grid.shots or [task_k])
     for each in reviewed:
         _tell_of_unchecked_rows(name, scores, each, shots, evidence)
-    return ResolvedGrid(replace(grid, splits=tuple(map(str, selections))), evidence)
+    return ResolvedGrid(replace(grid, splits=tuple(each.title for each in selections)), evidence)
 
 
 def _round(
@@ -226,7 +192,7 @@ def _held_splits(workspace: Workspace, source: Source, configs: Sequence[str]) -
     """The standard splits, and each other hard one or control that the workspace holds."""
     task = source.task.name
     held = ensure_current(workspace, task, source).splits if workspace.record(task) else {}
-    hard = [s for s in map(Selection.parse, held) if s.by in configs and s.rule.is_hard]
+    hard = [s for s in map(Selection.parse, held) if s.by in configs and s.is_hard]
     return list(dict.fromkeys([*STANDARD_SPLITS, *map(str, hard), *held.keys() & {LENGTH_MATCHED}]))
 
 
@@ -234,7 +200,7 @@ def run_grid(
     source: Source,
     scores: Scores,
     k: int,
-    methods: Iterable[Method],
+    runners: Iterable["Runner"],
     resolved: ResolvedGrid,
     after_run: Callable[[Run], None] = lambda run: None,
 ) -> Results:
@@ -245,14 +211,15 @@ def run_grid(
     warn_of_short_labels(counts, task.labels, max(grid.shots or (k,)), task.name)
     outcomes: list[Outcome] = []
     loss_runs: list[Run] = []
-    for method in methods:
+    dev = DevSet(source) if grid.on == DEV else None
+    for runner in runners:
         for number, (split, shots, seed) in enumerate(cells, start=1):
-            trial = make_trial(source, scores, split, shots, seed, resolved.evidence, grid.on)
+            trial = make_trial(source, scores, split, shots, seed, resolved.evidence, dev)
             try:
-                run, reused = method.run(trial)
+                run, reused = runner.run(trial)
             except DivergedError as error:
                 warnings.warn(str(error), HardBenchWarning, stacklevel=1)
-                diverged.append(f"{method.name} on {trial.name}")
+                diverged.append(f"{runner.learner.name} on {trial.name}")
                 continue
             after_run(run)
             if run.record.metric == LOSS:
@@ -264,7 +231,7 @@ def run_grid(
                 outcomes += found
                 figures = ", ".join(f"{outcome.metrics['accuracy']:.1%}" for outcome in found)
             note = " on the dev set" * (grid.on == DEV) + " (finished before)" * reused
-            say(f"[{number}/{len(cells)}] {method.name} on {trial.name}: {figures}{note}")
+            say(f"[{number}/{len(cells)}] {runner.learner.name} on {trial.name}: {figures}{note}")
     losses = tuple(tabulate_losses(loss_runs, scores.origin.predictor))
     rest = Results(diverged=tuple(diverged), losses=losses)
     return tabulate(outcomes, grid.seeds, grid.samplings) + rest

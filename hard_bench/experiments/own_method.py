@@ -1,17 +1,16 @@
 """`hard_bench.experiment`: a user's own method, through the same splits, seeds and table."""
 
-import hashlib
 import inspect
 import json
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import torch
 from datasets import Dataset, Features, Value
 from numpy.typing import ArrayLike, NDArray
 from pydantic import JsonValue
@@ -19,15 +18,18 @@ from scipy.special import softmax
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
-from hard_bench.experiments.fitted_runs import FittedRuns, Learner, Predict
+from hard_bench.experiments.dev_set import DevSet
 from hard_bench.experiments.grid import Grid, active_scores, resolve_grid, run_grid
 from hard_bench.experiments.results import Results
 from hard_bench.experiments.results_text import results_text
+from hard_bench.experiments.revisions import Revision, revision_of
+from hard_bench.experiments.runner import EpochTest, Extras, Fitted, Learner, Runner
 from hard_bench.experiments.trials import Trial
 from hard_bench.kinds import require_classes
-from hard_bench.records.runs import OWN_METHOD, EvaluatedOn
+from hard_bench.records.runs import DEV, OWN_METHOD, EvaluatedOn, RunSpec, own_method_key
 from hard_bench.records.tables import as_dataset, as_table
 from hard_bench.records.workspace import Workspace
+from hard_bench.seeding import seeded_globally
 from hard_bench.selection.per_label import Ints
 from hard_bench.splits.tasks import find_tasks, within_reach
 
@@ -75,6 +77,7 @@ def experiment(
     perturb: bool = False,
     params: Mapping[str, Any] | None = None,
     name: str | None = None,
+    reuse: bool = False,
     overwrite: bool = False,
     home: str | Path | None = None,
 ) -> Table:
@@ -95,10 +98,13 @@ def experiment(
         on: `dev` tests on the task's dev set alone, for tuning.
         perturb: Also test on changed rows: typos, dialect, blur and so on.
         params: The method's settings, as plain values. `fit` is given those that it has parameters
-            for. Stored runs are reused only for equal settings.
-        name: Store the runs under this name, and reuse those already stored. Without it nothing
-            is stored.
-        overwrite: Fit again and replace the stored runs, as you should after changing the code.
+            for. Runs with other settings are stored apart.
+        name: Store the runs under this name, for reports and boards. Without it nothing is stored.
+            Calls in one script add up while the function stays the same. Runs from before that
+            stop counting, since they may have had other code.
+        reuse: Keep the runs that are stored under `name`, and fit only the missing ones. You vouch
+            that the function and all that it calls and reads are as they were.
+        overwrite: Fit again even if `reuse` is true.
         home: The workspace, as in `load`.
 
     Returns:
@@ -121,46 +127,37 @@ def experiment(
         raise HardBenchError("`fit` must be a function that takes the training rows.")
     if not isinstance(name, str | None):
         raise HardBenchError(f"`name` must be a text, not {name!r}.")
+    if reuse and not name:
+        raise HardBenchError('`reuse` needs the name of the stored runs. Pass name="mine" too.')
     names = list(task) if isinstance(task, Iterable) and not isinstance(task, str) else [task]
     if not (names and all(isinstance(each, str) for each in names)):
         raise HardBenchError(f'`task` must be a name, such as "sst2", or a list, not {task!r}.')
     sizes = () if shots is None else tuple(np.atleast_1d(np.array(shots, dtype=object)))
     named = None if splits is None else (splits,) if isinstance(splits, str) else tuple(splits)
     grid = Grid(named, sizes, seeds, samplings, drop_suspects, on)
-    method = _OwnMethod.checked(fit, {} if params is None else params)
-    workspace = Workspace.for_library(home)
-    results, code = Results(), _code_hash(fit)
-    for each in within_reach(workspace, find_tasks(workspace, names), names):
-        require_classes(each, "`experiment`")
-        runs = FittedRuns(
-            OWN_METHOD,
-            name or getattr(fit, "__name__", type(fit).__name__),
-            method.settings,
-            lambda: Learner(method.fit_on, tests=_numbered_tests),
-            workspace if name else None,
-            perturb=perturb,
-            overwrite=overwrite,
-            code=code,
-        )
-        source, scores, k = active_scores(workspace, each)
-        resolved = resolve_grid(workspace, source, scores, grid)
-        results += run_grid(source, scores, k, [runs], resolved)
+    label = name or getattr(fit, "__name__", type(fit).__name__)
+    method = _OwnMethod(label, fit, {} if params is None else params)
+    workspace, reuse = Workspace.for_library(home), reuse and not overwrite
+    tasks, results = within_reach(workspace, find_tasks(workspace, names), names), Results()
+    key = own_method_key(label, method.settings, on)
+    with revision_of(fit, workspace, key, reuse) if name else nullcontext() as revision:
+        method.code = revision
+        after_run = revision.note if revision and not reuse else lambda run: None
+        for each in tasks:
+            require_classes(each, "`experiment`")
+            runner = Runner(
+                method, workspace if name else None, Extras(perturb=perturb), reuse=reuse
+            )
+            source, scores, k = active_scores(workspace, each)
+            resolved = resolve_grid(workspace, source, scores, grid)
+            results += run_grid(source, scores, k, [runner], resolved, after_run)
     return Table(results)
 
 
-@dataclass(frozen=True)
-class _OwnMethod:
+class _OwnMethod(Learner):
     """A user's `fit`, and what it is to be called with."""
 
-    fit: Fit
-    # What a run's spec stores.
-    settings: dict[str, JsonValue]
-    # The params that `fit` takes, and which of `seed`, `dev` and `columns` it asks for.
-    arguments: dict[str, Any]
-    asked: frozenset[str]
-
-    @classmethod
-    def checked(cls, fit: Fit, params: Mapping[str, Any]) -> "_OwnMethod":
+    def __init__(self, name: str, fit: Fit, params: Mapping[str, Any]) -> None:
         settings: dict[str, JsonValue] = {"params": _as_json(params)} if params != {} else {}
         every = list(inspect.signature(fit).parameters.values())[1:]
         named = {p.name: p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
@@ -183,25 +180,69 @@ class _OwnMethod:
             )
         if "dev" in asked:
             settings["uses_dev"] = True
-        return cls(fit, settings, arguments, frozenset(asked))
+        self.name, self.function, self.settings = name, fit, settings
+        # The params that `fit` takes, and which of `seed`, `dev` and `columns` it asks for.
+        self.arguments, self.asked = arguments, asked
+        self.code: Revision | None = None
+        self._dev_sets: dict[str, DevSet] = {}
 
-    def fit_on(self, trial: Trial) -> Predict:
+    @property
+    def revision(self) -> str | None:
+        return self.code.name if self.code else None
+
+    def spec(self, trial: Trial) -> RunSpec:
+        return trial.spec(OWN_METHOD, self.name, self.settings)
+
+    def tests(self, trial: Trial) -> dict[str, Dataset]:
+        return {name: _numbered(rows, trial.ids(rows)) for name, rows in trial.tests.items()}
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        with seeded_globally(seed), torch.random.fork_rng():
+            torch.manual_seed(seed)
+            yield
+
+    def fit(self, trial: Trial, checkpoint: Path | None, test: EpochTest | None) -> Fitted:
+        if self.code and self.code.is_outdated:
+            raise HardBenchError(
+                f"{self.name} has no stored run on {trial.name}, and its code has changed since "
+                "its other runs. Leave out `reuse` to fit them all again."
+            )
         task = trial.source.task
         offered: dict[str, Callable[[], Any]] = {
             "seed": lambda: trial.seed,
             "columns": lambda: list(task.inputs),
-            "dev": lambda: _dev(trial),
+            "dev": lambda: self._dev(trial),
         }
         # The split's own order, from the hardest down, would be a curriculum for an online method.
         train = _numbered(trial.train, trial.train_rows).shuffle(trial.seed, keep_in_memory=True)
-        predict = self.fit(train, **self.arguments, **{key: offered[key]() for key in self.asked})
+        predict = self.function(
+            train, **self.arguments, **{key: offered[key]() for key in self.asked}
+        )
         if not callable(predict):
             raise HardBenchError(
                 f"`fit` returned {type(predict).__name__}. Return a function that takes the "
                 'test rows, such as: lambda test: model.predict_proba(test["sentence"])'
             )
         hidden = list({"label", task.label_column})
-        return lambda rows: _as_probabilities(predict(rows.remove_columns(hidden)), len(rows), task)
+        return Fitted(
+            lambda rows: _as_probabilities(predict(rows.remove_columns(hidden)), len(rows), task)
+        )
+
+    def _dev(self, trial: Trial) -> Dataset:
+        """The dev set, less any rows that overlap this run's training rows or its test set."""
+        source, rows = trial.source, trial.held_out
+        if rows is None or trial.on != DEV:
+            if source.task.name not in self._dev_sets:
+                self._dev_sets = {source.task.name: DevSet(source)}
+            used = trial.train_rows if rows is None else np.concatenate([trial.train_rows, rows])
+            rows = self._dev_sets[source.task.name].unseen(used)
+        if not len(rows):
+            raise HardBenchError(
+                f"`fit` asks for `dev`, but {trial.name} trains on every row of the dev set. "
+                "Leave that split out, or use fewer shots."
+            )
+        return _numbered(source.train.select(rows, keep_in_memory=True), rows)
 
 
 def _as_json(params: Any) -> JsonValue:
@@ -219,43 +260,6 @@ def _as_json(params: Any) -> JsonValue:
             f"`params` cannot be stored: {first_line(error)}. Give a dict of texts, finite "
             'numbers, booleans, None and lists of those, such as {"C": 0.1}.'
         ) from error
-
-
-def _code_hash(fit: Fit) -> str | None:
-    """A hash of the function's source, if Python still has it, and of nothing that it calls.
-
-    It covers the numbers and texts that reach the function other than by `params`: through a
-    partial, a default, a variable around it or an object's attribute.
-    """
-    values: dict[str, Any] = {}
-    if isinstance(fit, partial):
-        values, fit = {f"#{at}": each for at, each in enumerate(fit.args)} | fit.keywords, fit.func
-    is_object = not (inspect.isroutine(fit) or inspect.isclass(fit))
-    try:
-        source = inspect.getsource(type(fit) if is_object else fit)
-        if inspect.isroutine(fit):
-            around = inspect.getclosurevars(fit)
-            values = {**around.globals, **around.nonlocals, **values}
-    except (OSError, TypeError, ValueError):
-        return None
-    defaults = {name: each.default for name, each in inspect.signature(fit).parameters.items()}
-    attributes = getattr(fit if is_object else getattr(fit, "__self__", None), "__dict__", {})
-    values = {**attributes, **defaults, **values}
-    plain = sorted((k, v) for k, v in values.items() if isinstance(v, int | float | str))
-    return hashlib.sha256(f"{source}{plain or ''}".encode()).hexdigest()[:16]
-
-
-def _dev(trial: Trial) -> Dataset:
-    if not len(rows := trial.unseen_dev_rows):
-        raise HardBenchError(
-            f"`fit` asks for `dev`, but {trial.name} trains on every row of the dev set. "
-            "Leave that split out, or use fewer shots."
-        )
-    return _numbered(trial.source.train.select(rows, keep_in_memory=True), rows)
-
-
-def _numbered_tests(trial: Trial) -> dict[str, Dataset]:
-    return {name: _numbered(rows, trial.ids(rows)) for name, rows in trial.tests.items()}
 
 
 def _numbered(rows: Dataset, ids: Ints) -> Dataset:

@@ -1,28 +1,39 @@
 """`hard-bench train`: the grid over tasks, predictors, models and methods."""
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 from accelerate import Accelerator
+from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 
 from hard_bench.catalog import Task
-from hard_bench.experiments.baselines import baseline_runs
-from hard_bench.experiments.fitted_runs import FittedRuns
+from hard_bench.errors import HardBenchError
 from hard_bench.experiments.grid import Grid, active_scores, resolve_grid, run_grid
-from hard_bench.experiments.model_runs import ModelRuns, TrainSettings
+from hard_bench.experiments.learners import (
+    MODEL_LEARNERS,
+    FineTuning,
+    Majority,
+    ModelLearner,
+    TrainSettings,
+)
+from hard_bench.experiments.losses import row_losses
 from hard_bench.experiments.results import Results
-from hard_bench.experiments.trackers import log_run, require_trackers
+from hard_bench.experiments.runner import Extras, Runner
 from hard_bench.kinds import kind_of, require_accuracy
 from hard_bench.labels.learnable import warn_of_related_model
-from hard_bench.models import require_model
+from hard_bench.metrics import summarize
+from hard_bench.models import locate, require_model
 from hard_bench.progress import say
 from hard_bench.records.files import remove, write_bytes
-from hard_bench.records.runs import FINETUNE, LORA, MAJORITY, Run
+from hard_bench.records.runs import FINETUNE, LOSS, METHOD_FLAGS, ORIGINAL, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.predictor import compute_scores
 from hard_bench.regenerate.predictor_settings import PredictorSettings, local_origin, work_key
+from hard_bench.selection import Selection
 from hard_bench.sources import Source, open_source
 from hard_bench.splits.tasks import find_tasks, within_reach
+from hard_bench.stats.across_runs import epoch_accuracy
 from hard_bench.training import processes
 from hard_bench.training.processes import first_process_lock
 
@@ -42,22 +53,30 @@ def train(
     With `predictors`, each makes splits of its own.
     """
     workspace.require_ours()
-    require_trackers(trackers)
+    _require_trackers(trackers)
     tasks = find_tasks(workspace, names)
     accelerator = processes.start()
 
-    def runners(task: Task) -> Iterator[ModelRuns | FittedRuns]:
+    def learners(task: Task) -> Iterator[ModelLearner | Majority]:
         """One at a time, so that only one model is in memory."""
         for method in dict.fromkeys(methods):
-            for model in [MAJORITY] if method == MAJORITY else dict.fromkeys(models):
-                if method in (FINETUNE, LORA):
-                    yield ModelRuns(method, model, settings, workspace, accelerator)
-                else:
-                    yield baseline_runs(method, model, task, settings, workspace, accelerator)
+            if method not in MODEL_LEARNERS:
+                yield Majority(task)
+                continue
+            for name in dict.fromkeys(models):
+                require_model(name, task)
+                model = locate(name, task, settings.pretrained)
+                yield MODEL_LEARNERS[method](model, task, settings, accelerator)
 
-    def log(run: Run) -> None:
-        if trackers and accelerator.is_main_process:
-            log_run(run, trackers, workspace)
+    def runner(learner: ModelLearner | Majority) -> Runner:
+        extras = settings if isinstance(learner, FineTuning) else Extras(perturb=settings.perturb)
+        return Runner(learner, workspace, extras, accelerator)
+
+    def after_run(run: Run) -> None:
+        if settings.save_model and (folder := workspace.model_dir(run.spec.name)).is_dir():
+            say(f"Saved {folder}")
+        if accelerator.is_main_process:
+            _log_run(run, trackers, workspace)
 
     with accelerator.local_main_process_first():
         tasks = within_reach(workspace, tasks, names)
@@ -65,8 +84,8 @@ def train(
     for task in {kind_of(task): task for task in tasks}.values():
         if grid.samplings:
             require_accuracy(task, "--samplings")
-        for runner in runners(task):
-            runner.check(task)
+        for learner in learners(task):
+            learner.check()
         for predictor in predictors:
             require_model(predictor, task)
     say(f"Training on {processes.describe(accelerator)}. Runs go to {workspace.runs_dir}")
@@ -80,7 +99,7 @@ def train(
                     warn_of_related_model(model, task.name, judged.header.recipe)
             # A review may be going on, and all processes must train on the same rows.
             resolved = processes.from_first(resolved)
-            results += run_grid(source, scores, k, runners(task), resolved, log)
+            results += run_grid(source, scores, k, map(runner, learners(task)), resolved, after_run)
     return results if accelerator.is_main_process else None
 
 
@@ -114,3 +133,60 @@ def _side_scores(
             write_bytes(path, scores.to_parquet(task.labels))
             remove(folder)
     return scores
+
+
+def _require_trackers(names: Sequence[str]) -> None:
+    """Refuses a tracker that is not installed, which accelerate would pass over in silence."""
+    for name in names:
+        if name not in LOGGER_TYPE_TO_CLASS:
+            known = ", ".join(sorted(LOGGER_TYPE_TO_CLASS))
+            raise HardBenchError(f"--log-with has no tracker {name!r}. Choose from: {known}.")
+        if name not in map(str, get_available_trackers()):
+            raise HardBenchError(f"--log-with {name} needs its package. Run: pip install {name}")
+
+
+def _log_run(run: Run, names: Sequence[str], workspace: Workspace) -> None:
+    """Logs the run to each of these trackers that does not have it yet."""
+    spec = run.spec
+    config = {
+        **spec.model_dump(include={"model", "task", "edition", "seed", "on"}),
+        "method": METHOD_FLAGS[spec.method],
+        "split": Selection.of_run(spec).title,
+        "shots": spec.k,
+        **{key: value for key, value in spec.settings.items() if value is not None},
+    }
+    for name in names:
+        folder = workspace.root / "logs" / name
+        # A run that is trained again, for its weights say, has the same figures.
+        if (mark := folder / ".logged" / spec.name).exists():
+            continue
+        accelerator = Accelerator(log_with=name, project_dir=str(folder))
+        if name == "wandb":
+            options = {"name": spec.name, "dir": str(folder)}
+            accelerator.init_trackers("hard-bench", config, {name: options})
+        else:
+            accelerator.init_trackers(spec.name, config)
+        for epoch, figures in _figures(run).items():
+            accelerator.log(figures, step=epoch)
+        # `end_training` would also end the group of processes.
+        for tracker in accelerator.trackers:
+            tracker.finish()
+        write_bytes(mark, b"")
+
+
+def _figures(run: Run) -> dict[int, dict[str, float]]:
+    """What to log at each epoch. A method without epochs has everything at 0."""
+    losses = cast(list[float], run.record.details.get("epoch_loss", []))
+    by_epoch = {epoch: {"train/loss": loss} for epoch, loss in enumerate(losses, start=1)}
+    last = by_epoch.setdefault(len(losses), {})
+    for (test, variant), part in run.predictions.items():
+        if variant != ORIGINAL:
+            continue
+        for epoch, accuracy in enumerate(epoch_accuracy(run.record, test) or (), start=1):
+            by_epoch[epoch][f"{test}/accuracy"] = accuracy
+        if run.record.metric == LOSS:
+            metrics = {LOSS: float(row_losses(run, test).mean())}
+        else:
+            metrics = summarize(part.labels, part.probabilities, run.record.metric)
+        last.update({f"{test}/{metric}": value for metric, value in metrics.items()})
+    return by_epoch

@@ -1,4 +1,4 @@
-"""What one run trains and tests on, and each task's dev set."""
+"""What one run trains and tests on."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,9 +9,11 @@ from datasets import Dataset
 from numpy.typing import NDArray
 from pydantic import JsonValue
 
+from hard_bench.catalog.task import HARNESS, OWN
 from hard_bench.errors import HardBenchError
+from hard_bench.experiments.dev_set import DevSet
 from hard_bench.kinds import kind_of, targets_of
-from hard_bench.records.origin import library_versions
+from hard_bench.records.origin import ScoresOrigin, library_versions, short_hash
 from hard_bench.records.runs import (
     DEV,
     ORIGINAL,
@@ -23,13 +25,10 @@ from hard_bench.records.runs import (
     RunSpec,
 )
 from hard_bench.records.scores import Scores
-from hard_bench.selection import FULL, Evidence, Mask, Ranking, Selection, select_rows
-from hard_bench.selection.per_label import Ints, random_scores, top_share_per_label
+from hard_bench.selection import Evidence, Ranking, Selection, select_rows
+from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
 from hard_bench.sources.fingerprint import fingerprint
-
-# Changing any of these moves every dev set. No random split is drawn with so large a seed.
-_DEV_SHARE, _MOST_DEV_ROWS, _DEV_SEED = 0.1, 2000, 2**40
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +36,7 @@ class Trial:
     """The rows that one run trains on and is tested on."""
 
     source: Source
-    scores: Scores
+    origin: ScoresOrigin
     selection: Selection
     shots: int
     seed: int
@@ -48,7 +47,7 @@ class Trial:
 
     @property
     def name(self) -> str:
-        size = "" if self.selection.by == FULL else f", {self.shots} shots"
+        size = "" if self.selection.is_whole_set else f", {self.shots} shots"
         return f"{self.source.task.name}_{self.selection}{size}, seed {self.seed}"
 
     @property
@@ -63,13 +62,17 @@ class Trial:
         return {DEV if self.on == DEV else "train": rows}
 
     @property
-    def unseen_dev_rows(self) -> Ints:
-        """The dev set, less any rows that this run trains on or that are its test set."""
-        used = self.train_rows
-        if self.held_out is not None and self.on != DEV:
-            used = np.concatenate([used, self.held_out])
-        dev = dev_rows(self.scores.labels)
-        return dev[~_with_copies(self.source, used)[dev]]
+    def held_out_key(self) -> bytes | None:
+        return None if self.held_out is None else self.held_out.tobytes()
+
+    @property
+    def data_key(self) -> str | None:
+        """A hash of what a user's task can change, though a run's own rows stay the same."""
+        task = self.source.task
+        if task.family not in (OWN, HARNESS):
+            return None
+        shape = task.model_dump(include={"labels", "inputs", "image"})
+        return short_hash([shape, self.source.fingerprint])
 
     def ids(self, test: Dataset) -> Ints:
         """The ids of the rows of one of `tests`."""
@@ -87,7 +90,7 @@ class Trial:
             method=method,
             model=model,
             task=self.source.task.name,
-            edition=self.scores.origin.edition,
+            edition=self.origin.edition,
             selection=self.selection.name_in_runs,
             selection_role="train" if tests else "test",
             k=self.shots,
@@ -104,6 +107,7 @@ class Trial:
         probabilities: Mapping[str, NDArray],
         cost: Cost,
         details: dict[str, JsonValue],
+        revision: str | None = None,
     ) -> Run:
         task = self.source.task
         record = RunRecord(
@@ -114,7 +118,8 @@ class Trial:
             date=datetime.now(UTC),
             versions=library_versions(),
             cost=cost,
-            details={"predictor": self.scores.origin.predictor, **details},
+            details={"predictor": self.origin.predictor, "data": self.data_key, **details},
+            revision=revision,
         )
         predictions = {
             (name, ORIGINAL): Predictions(
@@ -132,19 +137,18 @@ def make_trial(
     shots: int,
     seed: int,
     evidence: Evidence | None = None,
-    on: EvaluatedOn = "test",
+    dev: DevSet | None = None,
 ) -> Trial:
     """Selects one run's rows. Each seed draws its own random ones, and seed 0 `<task>_random`'s.
 
-    A run on the dev set passes over the dev rows and their copies, and takes the next in rank.
+    A run on a `dev` set passes over the rows that overlap it, and takes the next in rank.
     """
     task, labels = source.task.name, scores.labels
-    if selection.by == FULL:
+    if selection.is_whole_set:
         shots = int(np.bincount(labels).max())
     held_out: Ints | None
-    if on == DEV:
-        held_out = dev_rows(labels)
-        barred = _with_copies(source, held_out)
+    if dev:
+        held_out, barred = dev.rows, dev.barred
         depth = shots + int(np.bincount(labels[barred], minlength=1).max())
         ranked = select_rows(selection, scores, depth, evidence, seed).rows
         rows, _ = Ranking(ranked, labels).walk(shots, barred)
@@ -152,19 +156,9 @@ def make_trial(
         selected = select_rows(selection, scores, shots, evidence, seed)
         rows, held_out = selected.rows, selected.held_out
     if held_out is not None and not len(held_out):
-        wanted = "a dev set" if on == DEV else selection
+        wanted = "a dev set" if dev else selection
         raise HardBenchError(f"{task} has too few rows per label for {wanted}.")
     if not len(rows):
         raise HardBenchError(f"{task}_{selection} has no row left. Leave it out.")
-    return Trial(source, scores, selection, shots, seed, rows, held_out, on)
-
-
-def dev_rows(labels: Ints) -> Ints:
-    """The ids of a training set's dev rows. No score, edition or seed has a say in them."""
-    share = min(_DEV_SHARE, _MOST_DEV_ROWS / len(labels))
-    return top_share_per_label(random_scores(len(labels), _DEV_SEED), labels, share)
-
-
-def _with_copies(source: Source, rows: Ints) -> Mask:
-    """Marks these training rows, and any other with the same input and label as one of them."""
-    return np.isin(source.train_digests, source.train_digests[rows])
+    on: EvaluatedOn = "dev" if dev else "test"
+    return Trial(source, scores.origin, selection, shots, seed, rows, held_out, on)

@@ -103,18 +103,18 @@ def locate(
                 return _on_hub(name, "timm", repository, wanted or None)
             if name.startswith("timm/") or ("/" not in name and _timm_knows(name)):
                 return _in_timm(name, name, is_pretrained(name, pretrained))
-        return locate_path(name, revision)
+        return locate_path(name, revision, task)
     except (OSError, ValueError, RuntimeError) as error:
         raise cannot_load(name, task, error) from error
 
 
-def locate_path(name: str, revision: str | None = None) -> Checkpoint:
+def locate_path(name: str, revision: str | None = None, task: Task | None = None) -> Checkpoint:
     """Finds a folder or a Hub id as Transformers would, to which a preset's name means nothing."""
     try:
         folder = model_folder(name)
         return _in_folder(name, folder) if folder else _on_hub(name, "transformers", name, revision)
     except (OSError, ValueError) as error:
-        raise cannot_load(name, None, error) from error
+        raise cannot_load(name, task, error) from error
 
 
 def cannot_load(name: str, task: Task | None, error: Exception) -> UnavailableError:

@@ -1,6 +1,6 @@
 """How a model is trained. Runs and scores store it beside their results."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Literal
 
 from hard_bench.catalog.task import Frozen
@@ -45,4 +45,5 @@ class RecipeOptions:
             # Rounded, so that writing the same rate as a flag names the same runs.
             rate = round(_LORA_RATE_FACTOR * usual.learning_rate, 12)
             usual = usual.overridden(learning_rate=rate)
-        return usual.overridden(**asdict(self))
+        chosen = {each.name: getattr(self, each.name) for each in fields(RecipeOptions)}
+        return usual.overridden(**chosen)

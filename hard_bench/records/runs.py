@@ -75,8 +75,8 @@ class RunSpec(Frozen):
     # Raised when a release changes what the method does, so that older runs are not reused.
     method_version: int = 1
     model: str
-    # A Hub commit or a hash of the model's files. None for a method with no model, and in runs of
-    # earlier releases.
+    # A Hub commit or a hash of the model's files. None where `model` says as much, as a built-in
+    # network's name or a plain folder's label does, and in runs of earlier releases.
     model_identity: str | None = None
     task: Name
     edition: Edition
@@ -202,6 +202,11 @@ class Run:
         return cls(record, parts)
 
 
+def own_method_key(model: str, settings: Mapping[str, JsonValue], on: EvaluatedOn) -> str:
+    """What the runs of one of a user's methods share, on any task and with any code."""
+    return json.dumps([model, settings.get("params"), on], sort_keys=True)
+
+
 def superseded(records: Iterable[RunRecord]) -> set[str]:
     """The names of the runs that may have come from earlier code of a user's method.
 
@@ -213,7 +218,7 @@ def superseded(records: Iterable[RunRecord]) -> set[str]:
     names = set()
     for record in sorted(own, key=lambda record: record.date, reverse=True):
         spec = record.spec
-        method = json.dumps([spec.model, spec.settings.get("params"), spec.on], sort_keys=True)
+        method = own_method_key(spec.model, spec.settings, spec.on)
         if newest.setdefault(method, record.revision) != record.revision:
             names.add(spec.name)
     return names

@@ -117,11 +117,13 @@ class RoundSplit(TrainSplit):
 
 class RoundSettings(Frozen):
     model: str
+    # A Hub commit or a hash of the model's files. Earlier releases did not store it.
+    model_identity: str | None = None
     pretrained: bool
     k: PositiveInt
     seed: NonNegativeInt
     seeds: PositiveInt
-    # None for images.
+    # None for images, and for the model's own limit.
     max_length: int | None
     recipe: Recipe
 

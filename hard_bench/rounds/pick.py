@@ -1,16 +1,66 @@
-"""Which rows a round takes, and which its random controls take. Nothing here trains."""
+"""Which rows a round takes, by what the earlier rounds' models predicted. Nothing here trains."""
 
+import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load, save
 
-from hard_bench.records.rounds import Choice, Round
-from hard_bench.records.splits import RoundSettings
+from hard_bench.catalog import round_name
+from hard_bench.errors import HardBenchError
+from hard_bench.records.files import write_bytes
+from hard_bench.records.rounds import Choice, Round, RoundsRecord
+from hard_bench.records.splits import RoundSettings, TaskRecord
+from hard_bench.records.workspace import Workspace
 from hard_bench.selection import Mask
 from hard_bench.selection.per_label import Ints, hardest_per_label, random_scores, rank_within_label
 from hard_bench.sources import Source
-from hard_bench.splits.rounds import source_rows
+from hard_bench.splits.rounds import require_rows_of, round_split, source_rows
+
+
+@dataclass(frozen=True, eq=False)
+class RoundPredictions:
+    """What a round's models predicted. Later rounds need that, and never the models."""
+
+    # What the round's own model gives each training row's label: (rows,).
+    label_probability: NDArray[np.float32]
+    # Each seed's probabilities, summed over its models so far: (seeds, test rows, classes).
+    test_sum: NDArray[np.float32]
+    # Whether each judge gets each training row wrong, and whether it trained on it: (seeds, rows).
+    judge_wrong: NDArray[np.bool_]
+    judge_saw: NDArray[np.bool_]
+
+    def write(self, path: Path) -> str:
+        """Writes the predictions, and returns the file's SHA-256."""
+        content = save({name: np.ascontiguousarray(each) for name, each in vars(self).items()})
+        write_bytes(path, content)
+        return hashlib.sha256(content).hexdigest()
+
+    @classmethod
+    def read(cls, workspace: Workspace, rounds: RoundsRecord, number: int) -> Self:
+        path = rounds.predictions_path(workspace, number)
+        try:
+            content = path.read_bytes()
+        except OSError:
+            content = b""
+        if hashlib.sha256(content).hexdigest() != rounds.rounds[number].predictions_sha256:
+            raise HardBenchError(
+                f"{path} is missing or has changed since round {number} was made. Restore it, or "
+                f"start over with: hard-bench rounds {rounds.task} --restart"
+            )
+        arrays = load(content)
+        return cls(**{name: arrays[name] for name in cls.__dataclass_fields__})
+
+
+def label_probabilities(workspace: Workspace, rounds: RoundsRecord) -> list[NDArray[np.float32]]:
+    numbers = range(len(rounds.rounds))
+    return [
+        RoundPredictions.read(workspace, rounds, number).label_probability for number in numbers
+    ]
 
 
 def eligible(source: Source, rejected: Sequence[int]) -> Mask:
@@ -78,3 +128,30 @@ def derived_seed(settings: RoundSettings, purpose: str, *numbers: int) -> int:
     """
     entropy = [settings.seed, *purpose.encode(), *numbers]
     return int(np.random.SeedSequence(entropy).generate_state(1)[0])
+
+
+def require_picked(workspace: Workspace, source: Source, rounds: RoundsRecord) -> None:
+    """Checks that each stored round has the rows that its models pick."""
+    require_rows_of(source, rounds, workspace)
+    probabilities = label_probabilities(workspace, rounds)
+    for number, each in enumerate(rounds.rounds):
+        again = pick(source, rounds.settings, rounds.rounds[:number], probabilities, each.rejected)
+        if (again.rows, again.picked_by) != (each.rows, each.picked_by):
+            raise HardBenchError(
+                f"Round {number} in {rounds.path(workspace)} is not what its models pick. Restore "
+                f"the file, or start over with: hard-bench rounds {rounds.task} --restart"
+            )
+
+
+def lists_them(record: TaskRecord, source: Source, rounds: RoundsRecord) -> bool:
+    """Whether the split record's round configs are these rounds."""
+    listed, names = record.rounds, [round_name(n) for n in range(len(rounds.rounds))]
+    return (
+        listed is not None
+        and (listed.version, listed.settings) == (rounds.version, rounds.settings)
+        and list(listed.splits) == names
+        and all(
+            split == round_split(source, each, rounds.settings.k, split.file)
+            for each, split in zip(rounds.rounds, listed.splits.values(), strict=True)
+        )
+    )

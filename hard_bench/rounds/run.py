@@ -1,32 +1,34 @@
 """`hard-bench rounds`: bringing a task up to a number of rounds."""
 
+import warnings
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median_low
 
 from accelerate import Accelerator
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.experiments.learners import FineTuning, TrainSettings
+from hard_bench.experiments.runner import Runner
+from hard_bench.experiments.trials import Trial
 from hard_bench.hub.folder import reload_cached
+from hard_bench.kinds import token_limit
 from hard_bench.labels.suspects import ensure_suspects
-from hard_bench.models import require_model
+from hard_bench.models import Checkpoint, is_pretrained, locate, model_label, require_model
 from hard_bench.progress import counted, say
 from hard_bench.records.files import remove, write_bytes
+from hard_bench.records.origin import ScoresOrigin
+from hard_bench.records.recipe import Recipe
 from hard_bench.records.rounds import RoundsRecord, latest_version, stored_rounds
-from hard_bench.records.splits import TaskRecord
+from hard_bench.records.splits import RoundSettings, TaskRecord
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.predictor_settings import PredictorSettings
 from hard_bench.regenerate.run import regenerate
-from hard_bench.rounds.check import require_picked
 from hard_bench.rounds.one_round import add_round, rounds_left
-from hard_bench.rounds.settings import (
-    RoundOptions,
-    model_to_load,
-    new_settings,
-    require_same_settings,
-)
-from hard_bench.rounds.trainer import Trainer
+from hard_bench.rounds.pick import require_picked
 from hard_bench.sources import open_source
 from hard_bench.splits.load import ensure_built
 from hard_bench.splits.rounds import basis_of, require_free_names
@@ -34,7 +36,33 @@ from hard_bench.splits.store import held_record, refresh_rounds, require_active_
 from hard_bench.training import processes
 from hard_bench.training.processes import first_process_lock
 
-USUAL_TOTAL = 3
+_USUAL_TOTAL = _USUAL_SEEDS = 3
+# Rounds that empty a label have nothing left to choose from, and equal their random control.
+_ROUNDS_IN_A_LABEL = 10
+
+
+@dataclass(frozen=True)
+class RoundOptions(TrainSettings):
+    """The flags of `hard-bench rounds`. None keeps the rounds' setting, or else the default."""
+
+    model: str | None = None
+    k: int | None = None
+    seed: int | None = None
+    seeds: int | None = None
+
+
+class _Learner(FineTuning):
+    """Fine-tunes by the settings that all rounds of one version share."""
+
+    def __init__(
+        self, model: Checkpoint, task: Task, shared: RoundSettings, accelerator: Accelerator
+    ) -> None:
+        settings = TrainSettings(max_length=shared.max_length, pretrained=shared.pretrained)
+        super().__init__(model, task, settings, accelerator)
+        self._recipe = shared.recipe
+
+    def recipe(self, trial: Trial) -> Recipe:
+        return self._recipe
 
 
 def run_rounds(
@@ -58,13 +86,13 @@ def run_rounds(
         # Every process has read the record before the first one changes it.
         accelerator.wait_for_everyone()
         if total is None:
-            total = USUAL_TOTAL
+            total = _USUAL_TOTAL
         elif total < len(rounds.rounds) - 1:
             say(f"{task.name} already has {len(rounds.rounds) - 1} rounds, and keeps them all.")
         if restart and accelerator.is_main_process:
             write_bytes(_restart_mark(folder, rounds), b"")
         only_shows = not restart and total < len(rounds.rounds)
-        rounds = _extended(workspace, task, rounds, flags, total, folder / "work", accelerator)
+        rounds = _extended(workspace, task, rounds, flags, total, folder / "round", accelerator)
         if not accelerator.is_main_process:
             return None
         # A look at the table must not cost an interrupted command its finished models.
@@ -100,7 +128,7 @@ def _version(
                 f"{task.name}'s rounds were made on other data than it has now. Restore that data, "
                 "or add --restart to begin a new version."
             )
-        require_same_settings(flags, stored.settings, task.name)
+        _require_same_settings(flags, stored.settings, task)
         return stored
     # A version whose folder was deleted may have been loaded or published under its number.
     listed = record.rounds.version if record.rounds else 0
@@ -108,7 +136,7 @@ def _version(
         task=task.name,
         version=max(latest_version(workspace, task.name), listed) + 1,
         basis=basis_of(record),
-        settings=new_settings(flags, task, record, accelerator),
+        settings=_new_settings(flags, task, record, accelerator),
     )
     # The same command, given again after an interruption, must not start over once more.
     with suppress(DamagedError):
@@ -147,10 +175,10 @@ def _extended(
     if missing > 0 and (
         left := processes.from_first(rounds_left(workspace, source, rounds) if first else None)
     ):
-        model = model_to_load(flags, settings, task.name)
-        trainer = Trainer(model, source, rounds, folder, accelerator)
-        # A misspelt model is found before the suspects, which can take long.
-        trainer.untrained(0)
+        learner = _Learner(_model_of(flags, settings, task), task, settings, accelerator)
+        runner = Runner(learner, Workspace(folder), accelerator=accelerator)
+        # A model that cannot be loaded is found before the suspects, which can take long.
+        learner.check()
         trainings = 2 * settings.seeds * min(missing, left)
         say(
             f"Plan: {counted(trainings, 'training')} of {settings.model}, with "
@@ -160,9 +188,91 @@ def _extended(
         with accelerator.main_process_first():
             suspects = ensure_suspects(workspace, source)
         for _ in range(missing):
-            if (longer := add_round(workspace, trainer, rounds, suspects)) is None:
+            longer = add_round(workspace, runner, source, before.origin, rounds, suspects)
+            if longer is None:
                 break
             rounds = longer
     if first and (record := held_record(workspace, task.name)) != before:
         reload_cached(workspace, [f"{task.name}_{name}" for name in record.round_splits])
     return rounds
+
+
+def _new_settings(
+    flags: RoundOptions, task: Task, record: TaskRecord, accelerator: Accelerator
+) -> RoundSettings:
+    """The settings of a new version of a task's rounds."""
+    if flags.model is None:
+        flags = _with_the_tasks_predictor(flags, task, record.origin)
+    model = flags.model or task.predictor.model
+    typical = median_low(count for count in record.source_label_counts if count)
+    k = flags.k or min(record.k, max(typical // _ROUNDS_IN_A_LABEL, 1))
+    return RoundSettings(
+        model=model_label(model),
+        model_identity=locate(model, task, flags.pretrained).identity,
+        pretrained=is_pretrained(model, flags.pretrained),
+        k=k,
+        seed=flags.seed or 0,
+        seeds=flags.seeds or _USUAL_SEEDS,
+        max_length=token_limit(task, flags.max_length),
+        recipe=flags.recipe_for(model, task, k, accelerator.device),
+    )
+
+
+def _with_the_tasks_predictor(
+    flags: RoundOptions, task: Task, origin: ScoresOrigin
+) -> RoundOptions:
+    """The flags, with the model that the active local scores' predictor was trained from."""
+    if origin.edition != "local":
+        return flags
+    if "@" in origin.predictor:
+        reason = f"came from a folder {origin.predictor.rpartition('@')[0]}, whose path is not kept"
+    elif origin.settings.get("epochs") == 0:
+        reason = f"({origin.predictor}) was trained elsewhere, perhaps on these very rows"
+    else:
+        was_pretrained = bool(origin.settings.get("pretrained", True))
+        pretrained = was_pretrained if flags.pretrained is None else flags.pretrained
+        return replace(flags, model=origin.predictor, pretrained=pretrained)
+    warnings.warn(
+        f"{task.name}'s predictor {reason}, so the rounds use {task.predictor.model}. "
+        "For another model, add: --restart --model MODEL",
+        HardBenchWarning,
+        stacklevel=1,
+    )
+    return flags
+
+
+def _require_same_settings(flags: RoundOptions, settings: RoundSettings, task: Task) -> None:
+    had = settings.model_dump() | settings.recipe.model_dump()
+    given = vars(flags) | {"max_length": flags.max_length and token_limit(task, flags.max_length)}
+    differing = [
+        f"{name.replace('_', ' ')} {'unset' if had[name] is None else had[name]}, not {value}"
+        for name, value in given.items()
+        if name != "model" and value is not None and had.get(name, value) != value
+    ]
+    if differing:
+        raise HardBenchError(
+            f"{task.name}'s rounds were made with {'; '.join(differing)}. A round never changes: "
+            "leave such flags out to go on, or add --restart to begin a new version."
+        )
+    if flags.model:
+        _model_of(flags, settings, task)
+
+
+def _model_of(flags: RoundOptions, settings: RoundSettings, task: Task) -> Checkpoint:
+    """The model that further rounds start from, which must have the earlier rounds' weights."""
+    # A record has a folder's name and hash, and never its path.
+    if flags.model is None and "@" in settings.model:
+        raise HardBenchError(
+            f"{task.name}'s rounds start from the model in a folder "
+            f"{settings.model.rpartition('@')[0]}. To add rounds, give its path again with --model."
+        )
+    # A Hub model that is not named again is taken at the rounds' commit, wherever its name points.
+    kind, _, commit = (settings.model_identity or "").partition(":")
+    revision = commit if kind == "commit" and flags.model is None else None
+    model = locate(flags.model or settings.model, task, settings.pretrained, revision)
+    if not model.is_same(settings.model, settings.model_identity):
+        raise HardBenchError(
+            f"{task.name}'s rounds were made with {settings.model}, and {model.name} is not known "
+            "to have the same weights now. Add --restart to begin a new version."
+        )
+    return model

@@ -1,6 +1,7 @@
 import runpy
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from simulated_runs import stored_runs
 
 import hard_bench
 from hard_bench import HardBenchError, HardBenchWarning
-from hard_bench.records.runs import Run
+from hard_bench.experiments import revisions
+from hard_bench.records.runs import Run, superseded
 
 
 @pytest.fixture(autouse=True)
@@ -49,14 +51,39 @@ def test_global_randomness_is_seeded_and_given_back():
     assert hard_bench.experiment("sst2", guess).to_dict() == first
 
 
-def test_only_a_named_method_is_stored_and_resumed(workspace):
+def test_a_named_method_is_stored_and_fitted_again_unless_reuse_is_asked_for(workspace):
     hard_bench.experiment("sst2", guess)
     assert stored_runs(workspace.runs_dir) == []
-    first = hard_bench.experiment("sst2", guess, name="mine")
-    assert len(stored_runs(workspace.runs_dir)) == 9
-    with pytest.warns(HardBenchWarning, match="overwrite=True") as caught:
-        again = hard_bench.experiment("sst2", lambda train: pytest.fail("refitted"), name="mine")
-    assert str(again) == str(first) and len(caught) == 1
+    calls = []
+    run = partial(hard_bench.experiment, "sst2", name="mine", splits="loss", seeds=2)
+
+    def counting(train):
+        calls.append(1)
+        return guess(train)
+
+    first = run(counting)
+    assert str(run(counting)) == str(first) and len(calls) == 4
+    assert str(run(counting, reuse=True)) == str(first) and len(calls) == 4
+    run(counting, reuse=True, seeds=3)
+    assert len(calls) == 5 and len(counted_runs(workspace)) == 3
+    assert str(run(constant, reuse=True)) == str(first)
+    with pytest.raises(HardBenchError, match="Leave out `reuse`"):
+        run(constant, reuse=True, seeds=4)
+
+
+def counted_runs(workspace):
+    """The task, seed and answer on the first test row, of each run that reports count."""
+    runs = stored_runs(workspace.runs_dir)
+    older = superseded(run.record for run in runs)
+    return sorted(
+        (
+            run.spec.task,
+            run.spec.seed,
+            run.predictions["test", "original"].probabilities[0].argmax(),
+        )
+        for run in runs
+        if run.spec.name not in older
+    )
 
 
 def constant(train, label=0):
@@ -71,20 +98,72 @@ class Constant:
         return constant(train, self.label)
 
 
+def defined(source, **names):
+    module = ModuleType("users_module")
+    vars(module).update(names)
+    exec(source, vars(module))
+    return module
+
+
 @pytest.mark.parametrize(
     "make",
-    [lambda n: partial(constant, label=n), lambda n: lambda train: constant(train, n), Constant],
+    [
+        lambda n: partial(constant, label=n),
+        lambda n: lambda train: constant(train, n),
+        lambda n: partial(lambda train, labels: constant(train, labels[0]), labels=np.array([n])),
+        Constant,
+        lambda n: defined(f"def fit(train): return lambda test: [{n}] * len(test)").fit,
+    ],
 )
-def test_a_setting_that_bypasses_params_does_not_get_old_results_in_silence(make):
-    run = partial(hard_bench.experiment, "sst2", splits="loss", seeds=1, name="mine")
-    run(make(0))
-    with pytest.warns(HardBenchWarning, match="`params`") as caught:
-        run(make(0))
-        run(make(1))
-    assert len(caught) == 1
+def test_other_code_under_one_name_replaces_the_runs_of_every_task(standin, workspace, make):
+    standin("rte")
+    run = partial(hard_bench.experiment, splits="loss", seeds=1, name="mine")
+    run("sst2", make(0))
+    run("rte", make(0))
+    assert counted_runs(workspace) == [("rte", 0, 0), ("sst2", 0, 0)]
+    run("rte", make(1), shots=2)
+    assert counted_runs(workspace) == [("rte", 0, 1)]
 
 
-def test_params_reach_the_method_and_name_its_runs_and_overwrite_redoes_them(workspace):
+def test_a_changed_helper_is_noticed_and_a_methods_own_cache_is_not(standin, workspace):
+    standin("rte")
+    helpers = defined("seen = []\ndef label(): return 0")
+    source = (
+        "def fit(train):\n helpers.seen.append(train)\n return constant(train, helpers.label())"
+    )
+    fit = defined(source, helpers=helpers, constant=constant).fit
+    run = partial(hard_bench.experiment, fit=fit, splits="loss", seeds=1, name="mine")
+    run("sst2")
+    run("rte")
+    assert len(counted_runs(workspace)) == 2
+    exec("def label(): return 1", vars(helpers))
+    run("rte", shots=2)
+    assert counted_runs(workspace) == [("rte", 0, 1)]
+
+
+def test_a_change_in_a_file_that_the_method_reads_mixes_no_runs(workspace, tmp_path, capsys):
+    def fit(train):
+        return constant(train, int((tmp_path / "label").read_text()))
+
+    run = partial(hard_bench.experiment, "sst2", fit, name="mine")
+    (tmp_path / "label").write_text("0")
+    run(splits="loss", seeds=3)
+    (tmp_path / "label").write_text("1")
+    run(splits=["random", "loss"], seeds=1)
+    assert counted_runs(workspace) == [("sst2", 0, 1)] * 2
+    assert "leave out 2 runs" in capsys.readouterr().err
+
+    # A new process remembers nothing, and so vouches for nothing.
+    revisions._CURRENT.clear()
+    (tmp_path / "label").write_text("0")
+    run(splits="gradnorm", seeds=1)
+    run(splits="loss", seeds=1, on="dev")
+    kept = [each.record for each in stored_runs(workspace.runs_dir)]
+    current = {r.spec.selection for r in kept if r.spec.name not in superseded(kept)}
+    assert current == {"gradnorm", "loss"} and len(superseded(kept)) == 4
+
+
+def test_params_reach_the_method_and_name_its_runs(workspace):
     def guesses(fit, **options):
         table = hard_bench.experiment("sst2", fit, splits="loss", seeds=1, name="mine", **options)
         run = Run.read(workspace.runs_dir / table.to_dict()["splits"][0]["runs"][0])
@@ -149,6 +228,7 @@ def test_perturbed_rows_keep_their_columns_and_the_table_gives_the_loss():
     ("options", "message"),
     [
         ({"task": []}, "`task`"),
+        ({"reuse": True}, "name="),
         ({"on": "train"}, "`on`"),
         ({"params": {"label": print}}, "`params`"),
         ({"params": [1]}, "`params`"),

@@ -15,12 +15,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import hard_bench
 from hard_bench.catalog import TASKS
-from hard_bench.experiments.grid import Grid, active_scores, resolve_grid
 from hard_bench.models import load_classifier
 from hard_bench.models.adapters import add_lora
 from hard_bench.records.runs import Run
-from hard_bench.records.scores import Scores
-from hard_bench.selection import FULL, require_score_name
+from hard_bench.selection import FULL
 from hard_bench.sources import open_source
 
 ONE_RUN = ("--splits", "loss", "--seeds", 1)
@@ -192,13 +190,6 @@ def test_the_full_set_is_trained_on_once_whatever_the_shots(train, workspace):
     )
     assert sizes == [80]
     assert [run.spec.selection for run in stored_runs(workspace.runs_dir)].count(FULL) == 1
-
-
-def test_a_users_score_called_full_keeps_its_split(standin, workspace):
-    require_score_name("full")
-    source, scores, _ = active_scores(workspace, standin("sst2"))
-    scores = Scores(scores.origin, scores.table.append_column("full", scores.table["loss"]))
-    assert resolve_grid(workspace, source, scores, Grid(("full",))).grid.splits == ("full",)
 
 
 def test_every_method_is_a_row_of_the_reports_table(train, cli):

@@ -60,7 +60,7 @@ def check_by_hand(run, workspace, part="test"):
 
 @pytest.mark.parametrize(("split", "part"), [("loss", "test"), ("hardtest", "train")])
 def test_changed_texts_and_only_those_are_predicted(train, workspace, monkeypatch, split, part):
-    monkeypatch.setattr("hard_bench.experiments.evaluation_sets._ROWS_AT_ONCE", 5)
+    monkeypatch.setattr("hard_bench.experiments.runner._ROWS_AT_ONCE", 5)
     train("--splits", split, "--perturb", "--save-model")
     for run in stored_runs(workspace.runs_dir):
         check_by_hand(run, workspace, part)
@@ -71,7 +71,7 @@ def test_changed_texts_and_only_those_are_predicted(train, workspace, monkeypatc
 @pytest.mark.parametrize("name", ["cifar10", "imagenet"])
 def test_changed_images_are_predicted(cli, standin, workspace, monkeypatch, name):
     if name == "imagenet":
-        monkeypatch.setattr("hard_bench.experiments.evaluation_sets._MOST_KEPT_BYTES", 15_000)
+        monkeypatch.setattr("hard_bench.experiments.runner._MOST_KEPT_BYTES", 5_000)
     standin(name, test_rows=4)
     flags = ("--splits", "loss", "--seeds", 2, "--epochs", 1, "--perturb", "--save-model")
     cli("train", name, "--model", "ffn", *flags)

@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 import torch
 from launching import BIN
+from own_datasets import write_csv
+from reviewing import own_task, store_of
 from simulated_runs import stored_runs
 from sklearn.metrics import accuracy_score, f1_score
-from tiny_models import text_model
+from tiny_models import cached_on_hub, text_model
 
 import hard_bench
 from hard_bench.catalog import TASKS
-from hard_bench.experiments import model_runs
+from hard_bench.experiments import learners
 from hard_bench.experiments.grid import active_scores
 from hard_bench.experiments.trials import make_trial
 from hard_bench.models import load_classifier
@@ -76,6 +78,55 @@ def test_a_finished_run_is_not_repeated_and_other_settings_are_not_taken_for_it(
     assert again.out == first.out and again.err.count("finished before") == 3
     assert train("--seeds", 2).err.count("finished before") == 3
     assert "finished before" not in train("--seeds", 1, "--batch-size", 5).err
+
+
+@pytest.mark.parametrize("method", ["finetune", "probe"])
+def test_other_weights_under_one_name_are_not_taken_for_the_same_model(
+    cli, standin, workspace, tmp_path, method
+):
+    standin("mrpc")
+    command = ("train", "mrpc", "--model", f"lab/{method}", "--method", method, "--splits", "loss")
+    command += ("--seeds", 1, "--shots", 2, *(("--epochs", 1) if method == "finetune" else ()))
+    cached_on_hub(f"lab/{method}", "a" * 40, text_model(tmp_path / "old"))
+    cli(*command)
+    assert "finished before" in cli(*command).err
+    cached_on_hub(f"lab/{method}", "b" * 40, text_model(tmp_path / "new", initializer_range=0.3))
+    assert "finished before" not in cli(*command).err
+    runs = stored_runs(workspace.runs_dir)
+    assert {run.spec.model_identity for run in runs} == {f"commit:{c * 40}" for c in "ab"}
+    assert comparable(runs[0])[1] != comparable(runs[1])[1]
+
+
+def test_a_run_of_another_release_of_a_library_is_not_reused(train, workspace):
+    command = ("--splits", "loss", "--seeds", 1)
+    train(*command)
+    (run,) = stored_runs(workspace.runs_dir)
+    for version, reused in [(torch.__version__.partition("+")[0] + "+gpu", True), ("1.0", False)]:
+        versions = run.record.versions | {"torch": version}
+        replace(run, record=run.record.model_copy(update={"versions": versions})).write(
+            workspace.runs_dir
+        )
+        assert ("finished before" in train(*command).err) == reused
+
+
+def test_own_texts_are_read_up_to_the_models_limit_and_new_label_names_are_new_data(
+    cli, workspace, tmp_path
+):
+    model = text_model(tmp_path / "model", positions=320)
+
+    def train(*labels):
+        rows = [[f"{'the ' * (400 if n % 2 else 300)}{n}", labels[n % 2]] for n in range(40)]
+        write_csv(tmp_path / "mine.csv", rows, ("text", "label"))
+        store_of(workspace, own_task(workspace, tmp_path / "mine.csv", replace=True), 2)
+        return cli(
+            "train", "mine", "--model", model, "--epochs=1", "--seeds=1", "--splits=random"
+        ).err
+
+    said = train("a", "b")
+    assert "320 tokens cuts off 2 of 4 training rows" in said
+    assert "320 tokens cuts off 4 of 8 test rows" in said
+    assert "finished before" in train("a", "b")
+    assert "finished before" not in train("c", "d")
 
 
 def test_the_papers_protocol_shows_the_best_epoch_beside_an_unchanged_last(train):
@@ -210,7 +261,7 @@ def test_one_diverged_run_ends_no_other(train, workspace, monkeypatch):
         recipe = job.recipe.overridden(learning_rate=1e30 if wild else None)
         return loop.fit(model, replace(job, recipe=recipe))
 
-    monkeypatch.setattr(model_runs, "fit", fit)
+    monkeypatch.setattr(learners, "fit", fit)
     done = train("--splits", "loss,random", "--seeds", 2, "--json", status=2)
     assert {row["split"]: row["seeds"] for row in rows_of(done)} == {"random": [0, 1], "loss": [1]}
     (name,) = json.loads(done.out)["diverged"]

@@ -13,19 +13,19 @@ from killing import killed_at
 from own_datasets import text_rows, write_csv
 from reviewing import a_check, a_try, own_task, served, store_of, write_logs
 from simulated_runs import stored_runs
-from tiny_models import text_model
+from tiny_models import cached_on_hub, text_model
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import hard_bench
 from hard_bench import HardBenchError
+from hard_bench.experiments import learners
 from hard_bench.labels.verdicts import content_of
 from hard_bench.records.rounds import from_marks, stored_rounds
 from hard_bench.records.verdicts import Verdict, append_verdicts
 from hard_bench.records.workspace import Workspace
 from hard_bench.review.store import ReviewStore
-from hard_bench.rounds import one_round, trainer
-from hard_bench.rounds.run import run_rounds
-from hard_bench.rounds.settings import RoundOptions
+from hard_bench.rounds import one_round
+from hard_bench.rounds.run import RoundOptions, run_rounds
 from hard_bench.sources import open_source
 from hard_bench.splits.rounds import current_model
 from hard_bench.splits.tasks import find_task
@@ -110,7 +110,8 @@ def test_nothing_but_a_larger_total_changes_anything(rounds, workspace, cli):
     before = files()
     assert "keeps them all" in rounds("--rounds", 1).err
     assert "Plan" not in rounds("--rounds", 2, *FLAGS).err
-    assert "k 6, not 5; epochs 12, not 3" in rounds("--k", 5, "--epochs", 3, status=2).err
+    assert "epochs 12, not 3; k 6, not 5" in rounds("--k", 5, "--epochs", 3, status=2).err
+    assert "max length unset, not 64" in rounds("--max-length", 64, status=2).err
     assert "give its path again" in cli("rounds", "mine", status=2).err
     assert "mine_round2" in cli("build", "mine", "--k", 3).err
     assert files() == before
@@ -123,7 +124,7 @@ def test_nothing_but_a_larger_total_changes_anything(rounds, workspace, cli):
 
 def test_an_interrupted_restart_resumes_to_the_same_rounds(rounds, workspace, cli):
     before, command = outcome(workspace), ("--restart", "--rounds", 2, *FLAGS)
-    for owner, name, call in [(trainer, "fit", 7), (one_round, "refresh_rounds", 1)]:
+    for owner, name, call in [(learners, "fit", 7), (one_round, "refresh_rounds", 1)]:
         with killed_at(owner, name, call):
             rounds(*command)
     assert "round configs are not" in cli("verify", status=1).out
@@ -135,10 +136,22 @@ def test_an_interrupted_restart_resumes_to_the_same_rounds(rounds, workspace, cl
 
 
 def test_a_look_at_the_table_keeps_interrupted_work(rounds):
-    with killed_at(one_round, "_stored"):
+    with killed_at(one_round, "_predictions"):
         rounds("--rounds", 3)
     assert "mine_round3" not in rounds("--rounds", 2).out
-    assert rounds("--rounds", 3).err.count("was finished before") == 4
+    assert rounds("--rounds", 3).err.count("finished before") == 4
+
+
+def test_rounds_go_on_only_from_the_same_weights(rounds, made, cli, workspace, tmp_path):
+    cached_on_hub("lab/m", "a" * 40, made.model)
+    quick = ("--seeds", 1, "--epochs", 1, "--k", 2, "--max-length", 8)
+    begun = cli("rounds", "mine", "--model", "lab/m", "--restart", "--rounds", 1, *quick)
+    assert "8 tokens cuts off 4 of 4 training rows" in begun.err
+    cached_on_hub("lab/m", "b" * 40, text_model(tmp_path / "other", "gpt2"))
+    assert "--restart" in cli("rounds", "mine", "--model", "lab/m", status=2).err
+    cli("rounds", "mine", "--rounds", 2)
+    saved = stored_rounds(workspace, "mine").model_dir(workspace, 2) / "config.json"
+    assert json.loads(saved.read_text())["model_type"] == "bert"
 
 
 def test_a_deleted_versions_number_is_not_given_to_other_rounds(rounds, workspace, cli):

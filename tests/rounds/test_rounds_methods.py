@@ -11,10 +11,8 @@ from scipy.stats import binomtest
 
 from hard_bench.records.rounds import Choice, WrittenRow
 from hard_bench.rounds.findings import summarize_rounds
-from hard_bench.rounds.jobs import plan_jobs
-from hard_bench.rounds.measure import judged
-from hard_bench.rounds.pick import pick
-from hard_bench.rounds.predictions import RoundPredictions
+from hard_bench.rounds.one_round import judged, plan_trials
+from hard_bench.rounds.pick import RoundPredictions, pick
 from hard_bench.rounds.summary_text import rounds_text
 from hard_bench.stats.gap import share_interval
 
@@ -65,14 +63,14 @@ def test_a_control_has_the_start_and_as_many_random_rows_of_each_label():
     record = a_record().model_copy(update={"rounds": (a_round(rows=(0, 1, 2)),)})
     written = WrittenRow(id="a", inputs=["x"], label=2, writer_kind="model", validated_by="model")
     choice = Choice(rows=(3, 6, 4), written=[written], available=(), rejected=range(10, 60))
-    jobs = plan_jobs(source, record, choice)
-    assert len({job.seed for job in jobs.hard + jobs.random}) == 6
-    assert len({tuple(job.rows) for job in jobs.random}) == 3
-    for hard, control in zip(jobs.hard, jobs.random, strict=True):
-        assert (hard.rows.tolist(), hard.written) == ([0, 1, 2, 3, 6, 4], (written,))
-        assert control.rows[:3].tolist() == [0, 1, 2] and len(set(control.rows)) == 7
-        assert np.bincount(source.labels[control.rows]).tolist() == [3, 2, 2]
-        assert not set(control.rows) & set(choice.rejected)
+    trials, controls = plan_trials(source, None, record, choice)
+    assert len({job.seed for job in trials + controls}) == 6
+    assert len({tuple(job.train_rows) for job in controls}) == 3
+    for hard, control in zip(trials, controls, strict=True):
+        assert (hard.train_rows.tolist(), hard.written) == ([0, 1, 2, 3, 6, 4], (written,))
+        assert control.train_rows[:3].tolist() == [0, 1, 2] and len(set(control.train_rows)) == 7
+        assert np.bincount(source.labels[control.train_rows]).tolist() == [3, 2, 2]
+        assert not set(control.train_rows) & set(choice.rejected)
 
 
 @QUICK
