@@ -119,7 +119,7 @@ def _work(
 
 
 def _save_by_count() -> None:
-    from hard_bench.regenerate import duration, predictor
+    from hard_bench.regenerate import plan, predictor
     from hard_bench.training.loop import Timer
 
     def restart(timer: Timer) -> None:
@@ -133,7 +133,7 @@ def _save_by_count() -> None:
     # Batches of 128 digits, so that each process writes several shards.
     predictor.token_budget = lambda *_: 2048
     # The steps that are timed for the plan would count as events.
-    duration.LEAST_WORK_TO_TIME = float("inf")
+    plan.LEAST_WORK_TO_TIME = float("inf")
 
 
 def _note_events(path: Path, trouble: Trouble | None) -> Callable[[str], None]:

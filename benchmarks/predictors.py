@@ -16,7 +16,7 @@ from hard_bench.catalog import SCORES, get_task
 from hard_bench.models import default_recipe, load_classifier
 from hard_bench.records.tables import labels_of
 from hard_bench.regenerate.predictor import average_ranks, compute_scores
-from hard_bench.regenerate.predictor_settings import PredictorSettings, local_origin
+from hard_bench.regenerate.settings import PredictorSettings, ScoreOptions
 from hard_bench.selection.per_label import hardest_per_label, overlap, random_scores
 from hard_bench.sources import open_source
 from hard_bench.text_table import text_table
@@ -39,12 +39,9 @@ def main() -> None:
     test_examples = encode(test)
 
     def scored(seed):
-        settings = PredictorSettings(seed=seed)
-        origin = local_origin(source, settings)
+        settings = PredictorSettings.of(source.task, ScoreOptions(seed=seed))
         with tempfile.TemporaryDirectory() as folder:
-            scores = compute_scores(
-                source, settings, origin, Path(folder), source.task.k, accelerator
-            )
+            scores = compute_scores(source, settings, Path(folder), accelerator)
         return {name: scores.values(name) for name in SCORES}
 
     def accuracy(rows, seed):

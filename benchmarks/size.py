@@ -55,9 +55,10 @@ def measure(folder: Path, rows: int, epochs: int) -> dict[str, float]:
     from hard_bench.models import load_classifier
     from hard_bench.records.scores import Scores
     from hard_bench.records.workspace import Workspace
-    from hard_bench.regenerate.predictor_settings import PredictorSettings
     from hard_bench.regenerate.run import regenerate
+    from hard_bench.regenerate.settings import ScoreOptions
     from hard_bench.selection.per_label import hardest_per_label
+    from hard_bench.sources.own.options import OwnOptions
 
     TASKS["generated"] = task = TASKS["sst2"].model_copy(
         update={
@@ -74,8 +75,8 @@ def measure(folder: Path, rows: int, epochs: int) -> dict[str, float]:
     # This finishes the imports, whose fixed time would flatter the ratio.
     load_classifier(model, task, 0, pretrained=False)
     idle, began = peak_megabytes(), time.process_time()
-    settings = PredictorSettings(model, False, epochs, batch_size=256, learning_rate=1e-3)
-    list(regenerate(workspace, [task.name], settings))
+    scoring = ScoreOptions(model, False, epochs, batch_size=256, learning_rate=1e-3)
+    list(regenerate(workspace, [task.name], OwnOptions(), scoring))
     seconds, peak = time.process_time() - began, peak_megabytes()
 
     scores = Scores.read(workspace.scores_path(task.name, "local"))

@@ -39,7 +39,7 @@ from hard_bench.records.profiles import Profile, profile_paths
 from hard_bench.records.rounds import stored_rounds
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
-from hard_bench.regenerate import duration, predictor
+from hard_bench.regenerate import plan, predictor
 from hard_bench.rounds.pick import label_probabilities
 from hard_bench.scoring import batch
 from hard_bench.sources import open_source
@@ -215,7 +215,7 @@ def _aim_at(device_name):
     batches._TOKENS_PER_BATCH[device_name] = _TOKENS_PER_BATCH
     budget, load = predictor.token_budget, language_model.HFLM
     predictor.token_budget = lambda *arguments: min(budget(*arguments), _TOKENS_PER_BATCH)
-    duration.LEAST_WORK_TO_TIME, duration._MOST_TIMED_STEPS = 0, 2
+    plan.LEAST_WORK_TO_TIME, plan._MOST_TIMED_STEPS = 0, 2
 
     def load_there(*arguments, **options):
         # The harness knows devices by name.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hard_bench.cli import regenerate_main
 from hard_bench.errors import HardBenchWarning
-from hard_bench.regenerate import arguments as checking
+from hard_bench.regenerate import settings as checking
 from hard_bench.training import processes
 
 GONE_AHEAD = Path("second-process-has-gone-ahead")

@@ -1,5 +1,7 @@
 """`hard-bench demo`."""
 
+import shlex
+
 from hard_bench.cli import options
 from hard_bench.cli.output import print_json, say
 
@@ -16,17 +18,18 @@ def demo(home: options.Home = None, json: options.Json = False) -> None:
     from hard_bench.experiments.train import train
     from hard_bench.hub.folder import how_to_load
     from hard_bench.records.workspace import Workspace
-    from hard_bench.regenerate.predictor_settings import PredictorSettings
     from hard_bench.regenerate.run import regenerate
+    from hard_bench.regenerate.settings import ScoreOptions
     from hard_bench.report.commands import Commands
     from hard_bench.report.extremes import save_extremes
     from hard_bench.report.gather import ReportRequest, gather
     from hard_bench.report.write import FILE_NAME, write_report
+    from hard_bench.sources.own.options import OwnOptions
 
     workspace, task = Workspace.for_command(home), get_task("digits")
     # Digits that the user has scored in a way of their own are not replaced.
     if workspace.record(task.name) is None:
-        list(regenerate(workspace, [task.name], PredictorSettings()))
+        list(regenerate(workspace, [task.name], OwnOptions(), ScoreOptions()))
     results = train(workspace, [task.name], ["ffn"], Grid(seeds=SEEDS), TrainSettings(perturb=True))
     if results is None:
         return
@@ -44,3 +47,7 @@ def demo(home: options.Home = None, json: options.Json = False) -> None:
     say(f"\n{how_to_load(workspace, 'digits_loss')}")
     say(f"The hardest and the easiest digits: {picture}")
     say(f"The report: {page}")
+    step = "hard-bench train digits --model ffn --shots 5"
+    if home:
+        step += f" --home {shlex.quote(str(workspace.root))}"
+    say(f"Next, see whether the gap holds with half as many rows: {step}")

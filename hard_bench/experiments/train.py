@@ -29,7 +29,7 @@ from hard_bench.records.runs import FINETUNE, LOSS, METHOD_FLAGS, ORIGINAL, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.predictor import compute_scores
-from hard_bench.regenerate.predictor_settings import PredictorSettings, local_origin, work_key
+from hard_bench.regenerate.settings import PredictorSettings, ScoreOptions, work_key
 from hard_bench.selection import Selection
 from hard_bench.sources import Source, open_source
 from hard_bench.splits.tasks import find_tasks, within_reach
@@ -121,14 +121,14 @@ def _side_scores(
     workspace: Workspace, source: Source, predictor: str, accelerator: Accelerator
 ) -> Scores:
     """A predictor's scores, kept beside the editions. The active splits stay as they are."""
-    task, settings = source.task, PredictorSettings(model=predictor)
-    origin = local_origin(source, settings)
-    key = f"transfer-{work_key(origin)}"
+    task = source.task
+    settings = PredictorSettings.of(task, ScoreOptions(predictor))
+    key = f"transfer-{work_key(settings.origin(source))}"
     path, folder = workspace.scores_path(task.name, key), workspace.unfinished_dir(key)
     with first_process_lock(workspace, key, accelerator):
         if processes.from_first(path.is_file()):
             return Scores.read(path)
-        scores = compute_scores(source, settings, origin, folder, task.k, accelerator)
+        scores = compute_scores(source, settings, folder, accelerator)
         if accelerator.is_main_process:
             write_bytes(path, scores.to_parquet(task.labels))
             remove(folder)

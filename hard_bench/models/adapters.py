@@ -40,12 +40,6 @@ def require_peft(purpose: str) -> ModuleType:
     return peft
 
 
-def lora_rate(usual: float) -> float:
-    """Adapters start at zero and have few weights, so they need larger steps than a whole model."""
-    # Rounded, so that writing the same rate as a flag names the same runs.
-    return round(10 * usual, 12)
-
-
 def add_lora(classifier: Classifier, rank: int, seed: int) -> None:
     """Freezes all but the head, and gives every other linear and convolutional layer an adapter.
 

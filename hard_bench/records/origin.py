@@ -27,6 +27,8 @@ class ScoresOrigin(Frozen):
 
     edition: Edition
     predictor: str
+    # Of the weights that it started from. Earlier releases and the paper edition have none.
+    predictor_identity: Annotated[str | None, Field(exclude_if=lambda v: v is None)] = None
     source_rows: int
     source_fingerprint: str
     order: Order

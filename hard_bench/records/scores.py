@@ -38,6 +38,13 @@ class ScoresHeader(Record):
             return None
 
 
+class PredictorFolder(Record):
+    """Where the folder lies that local scores name as their predictor. It is never published."""
+
+    label: str
+    path: Path
+
+
 @dataclass(frozen=True)
 class Scores:
     """A task's difficulty scores, with where they came from.

@@ -95,6 +95,9 @@ class Workspace:
         """Where a task's scores lie. `name` is an edition, or a predictor that is only tried."""
         return self.root / "scores" / task / f"{name}.parquet"
 
+    def predictor_folder_path(self, task: str) -> Path:
+        return self.root / "scores" / task / "predictor-folder.json"
+
     def verdicts_path(self, task: str) -> Path:
         return self.root / "verdicts" / f"{task}.jsonl"
 

@@ -1,94 +1,123 @@
 """Making a finished run a task's local edition. After a crash, every step can be done again."""
 
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from hard_bench.catalog import LOGIT_SCORES, Task
+from hard_bench.catalog import LOGIT_SCORES
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.kinds import kind_of
 from hard_bench.records.files import discard, move, remove_drafts, write_bytes
+from hard_bench.records.judgements import Judgements
 from hard_bench.records.origin import ScoresOrigin
-from hard_bench.records.scores import Scores, ScoresHeader
+from hard_bench.records.scores import PredictorFolder, Scores, ScoresHeader
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import PREVIOUS, Workspace
 from hard_bench.regenerate.own_data import drop_old_sources
 from hard_bench.regenerate.predictor import saved_predictor
-from hard_bench.regenerate.predictor_settings import covers, training_key
+from hard_bench.regenerate.settings import PredictorSettings, training_key, work_key
 from hard_bench.sources import Source
-from hard_bench.splits.plan import SplitOptions
 from hard_bench.splits.store import active_record, splits_lock, write_splits
 
 _TIED_SHARE_WORTH_A_WARNING = 0.1
 
 
-def work_folder(workspace: Workspace, task: Task, origin: ScoresOrigin) -> Path:
-    """Where the unfinished work for these scores lies."""
-    return workspace.unfinished_dir(f"{task.name}-{training_key(origin, task)}")
+class LocalEdition:
+    """The edition that some settings give a source: whether it is made already, and storing it."""
 
+    def __init__(self, workspace: Workspace, source: Source, settings: PredictorSettings) -> None:
+        self.workspace, self.source, self.settings = workspace, source, settings
+        self.task, self._origin = source.task, settings.origin(source)
+        self.path = workspace.scores_path(self.task.name, "local")
+        self.previous_path = workspace.scores_path(self.task.name, PREVIOUS)
+        self._kept_predictor = workspace.predictor_dir(self.task.name)
+        key = training_key(self._origin, self.task)
+        self.work_folder = workspace.unfinished_dir(f"{self.task.name}-{key}")
 
-def finished_scores(
-    workspace: Workspace, task: Task, origin: ScoresOrigin, folder: Path
-) -> Scores | None:
-    """The local scores, if an earlier run did this very work, and its predictor is still there."""
-    stored = _local_scores(workspace, task, lambda header: covers(header.origin, origin))
-    expected = LOGIT_SCORES if kind_of(task).has_accuracy else ()
-    if not (stored and set(expected) <= set(stored.names)):
-        return None
-    # A fingerprint has the labels' ids, but a predictor goes by their names and their number.
-    active = active_record(workspace, task, quietly=True)
-    if active and (active.task.labels, active.task.image) != (task.labels, task.image):
-        return None
-    kept = workspace.predictor_dir(task.name).is_dir() or _waiting_predictor(folder, stored)
-    if origin.settings["epochs"] and not kept:
-        return None
-    return stored
+    def finished_scores(self) -> Scores | None:
+        """The local scores, if an earlier run did this very work, and its predictor is there."""
+        # The header decides, so that a million rows are read only where they are of use.
+        header, task = ScoresHeader.peek(self.path), self.task
+        if not (header and self._is_same_work(header.origin) and (stored := self._stored())):
+            return None
+        expected = LOGIT_SCORES if kind_of(task).has_accuracy else ()
+        if not {*expected, *self.settings.functions} <= set(stored.names):
+            return None
+        # A fingerprint has the labels' ids, but a predictor goes by their names and their number.
+        active = active_record(self.workspace, task, quietly=True)
+        if active and (active.task.labels, active.task.image) != (task.labels, task.image):
+            return None
+        is_kept = self._kept_predictor.is_dir() or self._waiting_predictor(stored)
+        return stored if is_kept or not self.settings.recipe.epochs else None
 
+    def mark_finished(self, scores: Scores) -> None:
+        """Marks the work that gave `scores`. `install` leaves the rest, which is unfinished."""
+        mark = _mark(scores)
+        for seed in self.settings.seeds:
+            write_bytes(saved_predictor(self.work_folder, seed).with_name(mark), b"")
 
-def mark_finished(folder: Path, scores: Scores, seeds: range) -> None:
-    """Marks the work that gave `scores`. `install` leaves the rest, which is unfinished."""
-    mark = _mark(scores)
-    for seed in seeds:
-        write_bytes(saved_predictor(folder, seed).with_name(mark), b"")
+    def install(self, scores: Scores, judgements: Judgements | None) -> TaskRecord:
+        """Stores the scores, the splits and the first predictor, then removes the work.
 
+        `judgements` were made before training, while the active splits still rested on others.
+        """
+        workspace, name = self.workspace, self.task.name
+        options = self.settings.options.splits
+        # A later `build --edition local` returns to this k.
+        scores = replace(scores, origin=scores.origin.model_copy(update={"k": self._origin.k}))
+        if judgements:
+            with workspace.lock(f"judgements-{name}"):
+                judgements.write(workspace.judgements_path(name))
+        with splits_lock(workspace, self.source, scores, options):
+            written = (self.path, self.previous_path, self._kept_predictor)
+            for target in (workspace.card_path, workspace.record_path(name), *written):
+                remove_drafts(target.parent, f".{target.name}.*")
+            # The scores that are about to be replaced may have taken hours.
+            header = ScoresHeader.peek(self.path)
+            if header and header.fingerprint != scores.fingerprint and self._stored():
+                write_bytes(self.previous_path, self.path.read_bytes())
+            if folder := self.settings.checkpoint.folder:
+                note = PredictorFolder(label=scores.origin.predictor, path=folder)
+                note.write(workspace.predictor_folder_path(name))
+            record = write_splits(workspace, self.source, scores, options)
+            drop_old_sources(workspace, self.task)
+            if predictor := self._waiting_predictor(scores):
+                _move_predictor(predictor, self._kept_predictor)
+        _discard_work(self.work_folder, scores)
+        for score in filter(record.splits.__contains__, scores.names):
+            _warn_of_ties(scores, score, record)
+        return record
 
-def install(
-    workspace: Workspace,
-    source: Source,
-    scores: Scores,
-    folder: Path,
-    options: SplitOptions,
-) -> TaskRecord:
-    """Stores the scores, the splits and the first predictor, then removes the work behind them."""
-    task = source.task
-    # A later `build --edition local` returns to this k.
-    scores = replace(scores, origin=scores.origin.model_copy(update={"k": options.k or task.k}))
-    with splits_lock(workspace, source, scores, options):
-        _remove_drafts(workspace, task)
-        _keep_previous(workspace, scores, task)
-        record = write_splits(workspace, source, scores, options)
-        drop_old_sources(workspace, task)
-        if predictor := _waiting_predictor(folder, scores):
-            _move_predictor(predictor, workspace.predictor_dir(task.name))
-    _discard_work(folder, scores)
-    for name in filter(record.splits.__contains__, scores.names):
-        _warn_of_ties(scores, name, record)
-    return record
+    def _is_same_work(self, stored: ScoresOrigin) -> bool:
+        """Whether the work is known to give scores of that origin again.
+
+        What a user's function reads and calls cannot be known, so the user must vouch for it.
+        """
+        settings, apart = self.settings, ("predictor_identity", "functions")
+        return (
+            (settings.options.reuse or not settings.functions)
+            and settings.checkpoint.is_same(stored.predictor, stored.predictor_identity)
+            and work_key(stored, *apart) == work_key(self._origin, *apart)
+        )
+
+    def _stored(self) -> Scores | None:
+        try:
+            return Scores.read(self.path)
+        except DamagedError:
+            return None
+
+    def _waiting_predictor(self, scores: Scores) -> Path | None:
+        predictor = saved_predictor(self.work_folder, scores.origin.seed)
+        gave_them = predictor.is_dir() and predictor.with_name(_mark(scores)).is_file()
+        return predictor if gave_them else None
 
 
 def _mark(scores: Scores) -> str:
     return f"gave-{scores.fingerprint}"
-
-
-def _waiting_predictor(folder: Path, scores: Scores) -> Path | None:
-    predictor = saved_predictor(folder, scores.origin.seed)
-    gave_them = predictor.is_dir() and predictor.with_name(_mark(scores)).is_file()
-    return predictor if gave_them else None
 
 
 def _discard_work(folder: Path, scores: Scores) -> None:
@@ -99,30 +128,6 @@ def _discard_work(folder: Path, scores: Scores) -> None:
         folder.rmdir()
 
 
-def _local_scores(
-    workspace: Workspace, task: Task, wanted: Callable[[ScoresHeader], bool]
-) -> Scores | None:
-    """The stored local scores, if they are `wanted`.
-
-    The header decides, so that a million rows are read only where they are of use.
-    """
-    path = workspace.scores_path(task.name, "local")
-    try:
-        return Scores.read(path) if (header := ScoresHeader.peek(path)) and wanted(header) else None
-    except DamagedError:
-        return None
-
-
-def _keep_previous(workspace: Workspace, scores: Scores, task: Task) -> None:
-    """Keeps a copy of the local scores that are about to be replaced.
-
-    They may have taken hours, and a bare `regenerate.py` is an easy thing to run.
-    """
-    if _local_scores(workspace, task, lambda header: header.fingerprint != scores.fingerprint):
-        content = workspace.scores_path(task.name, "local").read_bytes()
-        write_bytes(workspace.scores_path(task.name, PREVIOUS), content)
-
-
 def _move_predictor(predictor: Path, target: Path) -> None:
     try:
         move(predictor, target)
@@ -131,17 +136,6 @@ def _move_predictor(predictor: Path, target: Path) -> None:
             f"Cannot write {target}: {error.strerror}. Mend that, and run the command again: "
             "the splits are stored, and the predictor is kept."
         ) from error
-
-
-def _remove_drafts(workspace: Workspace, task: Task) -> None:
-    targets = (
-        workspace.card_path,
-        workspace.record_path(task.name),
-        workspace.predictor_dir(task.name),
-        *(workspace.scores_path(task.name, name) for name in ("local", PREVIOUS)),
-    )
-    for target in targets:
-        remove_drafts(target.parent, f".{target.name}.*")
 
 
 def _warn_of_ties(scores: Scores, name: str, record: TaskRecord) -> None:

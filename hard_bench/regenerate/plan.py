@@ -1,37 +1,56 @@
 """What `regenerate` says before it starts: its steps, what they replace, and how long they take."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+import numpy as np
+import torch
 from accelerate import Accelerator
+from accelerate.utils import gather_object
+from torch import Tensor
 
 from hard_bench.catalog import Task
+from hard_bench.kinds import Examples, kind_of
+from hard_bench.models import Classifier
+from hard_bench.models.adapters import LORA_RANK, add_lora
 from hard_bench.progress import counted, say
-from hard_bench.records.workspace import PREVIOUS, Workspace
-from hard_bench.regenerate.duration import expected_duration
-from hard_bench.regenerate.local_edition import finished_scores, work_folder
-from hard_bench.regenerate.predictor import saved_predictor
-from hard_bench.regenerate.predictor_settings import PredictorSettings, local_origin
+from hard_bench.records.recipe import Recipe
+from hard_bench.records.workspace import Workspace
+from hard_bench.regenerate.local_edition import LocalEdition
+from hard_bench.regenerate.predictor import load_predictor, saved_predictor, scorer_of
+from hard_bench.regenerate.settings import PredictorSettings
 from hard_bench.sources import Source
-from hard_bench.splits.plan import SplitOptions
 from hard_bench.splits.store import active_record
 from hard_bench.training import processes
+from hard_bench.training.batches import Ints
+from hard_bench.training.loop import Job, fit
+from hard_bench.training.memory import Halving, token_budget
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+# Work is counted as parameters times tokens: 1e11 is one batch of 64 short texts for BERT.
+# A run with less than this is over about as soon as its timing would be.
+LEAST_WORK_TO_TIME = 3e11
+_TIMED_WORK = {"cpu": 1e11}
+_TIMED_WORK_ON_A_GPU = 1e13
+_MOST_TIMED_STEPS = 16
+_MOST_TIMED_SHARE = 0.05
+_SAMPLED_ROWS = 256
 
 
 def announce(
     workspace: Workspace,
-    tasks: Sequence[Task],
+    jobs: Sequence[PredictorSettings],
     source_of: Callable[[Task], Source],
-    settings: PredictorSettings,
-    options: SplitOptions,
     accelerator: Accelerator,
 ) -> None:
     """Prints the plan for all tasks, before the first one's work. All processes must call it."""
     say(f"Plan: {processes.describe(accelerator)}, into {workspace.root}")
-    for task in tasks:
-        say(_steps(task, settings, options.k or task.k, options.extra_splits or ()))
-    seconds = [_announce_cost(workspace, source_of(task), settings, accelerator) for task in tasks]
+    for settings in jobs:
+        say(f"  {settings.task.name}: {', '.join(_steps(settings))}")
+    editions = (LocalEdition(workspace, source_of(each.task), each) for each in jobs)
+    seconds = [_announce_cost(edition, accelerator) for edition in editions]
     if sum(map(bool, seconds)) > 1:
         say(f"In all, expect about {in_words(sum(seconds))}.")
     if any(seconds):
@@ -44,52 +63,133 @@ def in_words(seconds: float) -> str:
     return counted(max(round(seconds / size), 1), unit)
 
 
-def _steps(task: Task, settings: PredictorSettings, k: int, extra_scores: Sequence[str]) -> str:
-    recipe, model = settings.recipe_for(task), settings.model_for(task)
+def _steps(settings: PredictorSettings) -> list[str]:
+    task, recipe, options = settings.task, settings.recipe, settings.options
+    model, adapters = settings.checkpoint.name, " through LoRA" if options.lora else ""
     training = (
-        f"train {model}{' through LoRA' * settings.lora} for {counted(recipe.epochs, 'epoch')} "
+        f"train {model}{adapters} for {counted(recipe.epochs, 'epoch')} "
         f"(batch {recipe.batch_size}, rate {recipe.learning_rate:g})"
         if recipe.epochs
         else f"take {model} as it is"
     )
     steps = [training, f"score {task.train.rows:,} rows"]
-    if settings.scoring_precision != "float32":
-        steps[-1] += f" in {settings.scoring_precision}"
-    if settings.predictors > 1:
-        steps.append(f"average the ranks of {settings.predictors} such predictors")
-    steps.append(f"keep {k} {task.k_unit}")
-    if extra_scores:
-        steps.append(f"also by {' and '.join(extra_scores)}")
-    return f"  {task.name}: {', '.join(steps)}"
+    if options.scoring_precision == "bfloat16":
+        steps[-1] += " in bfloat16"
+    if len(settings.seeds) > 1:
+        steps.append(f"average the ranks of {len(settings.seeds)} such predictors")
+    steps.append(f"keep {options.splits.k} {task.k_unit}")
+    if options.splits.extra_splits:
+        steps.append(f"also by {' and '.join(options.splits.extra_splits)}")
+    return steps
 
 
-def _announce_cost(
-    workspace: Workspace, source: Source, settings: PredictorSettings, accelerator: Accelerator
-) -> float:
+def _announce_cost(edition: LocalEdition, accelerator: Accelerator) -> float:
     """Prints what one task's work replaces and takes. Returns its seconds, or 0 if not timed."""
-    task, origin = source.task, local_origin(source, settings)
-    folder, first = work_folder(workspace, task, origin), accelerator.is_main_process
-    active = active_record(workspace, task, quietly=True)
+    name, settings, folder = edition.task.name, edition.settings, edition.work_folder
+    active = active_record(edition.workspace, edition.task, quietly=True)
     if active and active.edition == "paper":
         say(
-            f"{task.name}: this replaces the active paper edition. "
-            f"To go back: hard-bench build {task.name} --edition paper"
+            f"{name}: this replaces the active paper edition. "
+            f"To go back: hard-bench build {name} --edition paper"
         )
-    if processes.from_first(first and bool(finished_scores(workspace, task, origin, folder))):
+    if processes.from_first(accelerator.is_main_process and bool(edition.finished_scores())):
         return 0
-    if workspace.scores_path(task.name, "local").is_file():
-        kept = workspace.scores_path(task.name, PREVIOUS)
-        replaced = "scores and predictor" if origin.settings["epochs"] else "scores"
-        say(f"{task.name}: this replaces its local {replaced}. The scores move to {kept}")
+    if edition.path.is_file():
+        lost = "scores and predictor" if settings.recipe.epochs else "scores"
+        say(f"{name}: this replaces its local {lost}. The scores move to {edition.previous_path}")
     # What is left then shows its own time at once, and needs no untrained model.
     if processes.from_first(all(saved_predictor(folder, s).is_dir() for s in settings.seeds)):
         return 0
-    if (duration := expected_duration(source, settings, accelerator)) is None:
-        return 0
-    parts = f" ({in_words(duration.training)} to train, {in_words(duration.scoring)} to score)"
-    say(
-        f"{task.name}: from a few timed steps, expect about {in_words(duration.total)}"
-        f"{parts if duration.training else ''}"
-        f"{', less what an earlier run has saved' if folder.is_dir() else ''}."
+    training, scoring = expected_seconds(edition.source, settings, accelerator)
+    if scoring:
+        parts = f" ({in_words(training)} to train, {in_words(scoring)} to score)"
+        say(
+            f"{name}: from a few timed steps, expect about {in_words(training + scoring)}"
+            f"{parts if training else ''}"
+            f"{', less what an earlier run has saved' if folder.is_dir() else ''}."
+        )
+    return training + scoring
+
+
+def expected_seconds(
+    source: Source, settings: PredictorSettings, accelerator: Accelerator
+) -> tuple[float, float]:
+    """The seconds to train and to score with all of a task's predictors, or 0 for a short run.
+
+    It times a throwaway predictor on a sample of the rows. All processes must call it, and get
+    the same answer.
+    """
+    recipe, seed = settings.recipe, settings.seeds[0]
+    classifier = load_predictor(settings, seed, accelerator)
+    sample, labels = _sample(classifier, source, _SAMPLED_ROWS)
+    parameters = sum(parameter.numel() for parameter in classifier.parameters())
+    tokens = float(sample.lengths.mean()) * len(source.train) * len(settings.seeds)
+    if parameters * tokens * (recipe.epochs + 1) < LEAST_WORK_TO_TIME:
+        return 0, 0
+
+    device, count = accelerator.device, accelerator.num_processes
+    work = _TIMED_WORK.get(device.type, _TIMED_WORK_ON_A_GPU)
+    # Batch norm, and the scorer's fast path, need two rows.
+    rows = max(int(work / parameters / sample.lengths.mean()), 2)
+    # These rows go through the model four times, which must stay a small part of a short run.
+    rows = min(rows, max(int(len(source.train) * _MOST_TIMED_SHARE), recipe.batch_size, 2))
+    # Scoring comes first, so that a mistake in its settings is found at once.
+    scoring = _scoring_seconds(classifier.to(device), settings, sample, labels, rows, device)
+    if settings.options.lora:
+        add_lora(classifier, LORA_RANK, seed)
+    training = recipe.epochs and _training_seconds(classifier, source, recipe, rows * count)
+    mine = training * tokens * recipe.epochs, scoring * tokens / count
+    return max(gather_object([mine]), key=sum)
+
+
+def _sample(classifier: Classifier, source: Source, size: int) -> tuple[Examples, Ints]:
+    """Random training rows, encoded, and their labels. A small training set's rows repeat."""
+    chosen = np.resize(np.random.default_rng(0).permutation(len(source.train)), size)
+    rows = source.train.select(chosen, keep_in_memory=True)
+    pixels = None if source.train_pixels is None else source.train_pixels[chosen]
+    sample = replace(source, train=rows, train_pixels=pixels)
+    return classifier.encode_train(sample), sample.targets
+
+
+def _training_seconds(classifier: Classifier, source: Source, recipe: Recipe, rows: int) -> float:
+    """Seconds for each token, in the second of two epochs over at most `rows` rows."""
+    batch_size = min(recipe.batch_size, rows)
+    steps = min(rows // batch_size, _MOST_TIMED_STEPS)
+    examples, labels = _sample(classifier, source, steps * batch_size)
+    job = Job(
+        examples,
+        labels,
+        len(kind_of(source.task).outputs(source.task)),
+        recipe.overridden(epochs=2, batch_size=batch_size),
+        seed=0,
+        name=f"Timing {source.task.name}'s predictor",
+        # An epoch ends by reading its loss, so a GPU has finished its work by then.
+        after_epoch=lambda: {"ended": time.perf_counter()},
     )
-    return duration.total
+    first, second = (result["ended"] for result in fit(classifier, job).epoch_results)
+    return (second - first) / int(examples.lengths.sum())
+
+
+def _scoring_seconds(
+    classifier: Classifier,
+    settings: PredictorSettings,
+    sample: Examples,
+    labels: Ints,
+    rows: int,
+    device: torch.device,
+) -> float:
+    """Seconds for each token, in a batch of at most `rows` rows of the mean length."""
+    scorer, halving = scorer_of(classifier, settings), Halving()
+    lengths = sample.lengths
+    typical = lengths[np.abs(lengths - lengths.mean()).argmin()]
+    size = min(rows, math.ceil(token_budget(classifier, sample, device) / typical))
+    batch = np.resize(np.flatnonzero(lengths == typical), size)
+
+    def score(part: Ints, inputs: dict[str, Tensor]) -> Tensor:
+        return scorer(inputs, torch.from_numpy(labels[part])).gradnorm
+
+    # The first batch is also checked, and warms the device up.
+    for _ in range(2):
+        began = time.perf_counter()
+        torch.cat(halving(score, batch, sample.batch(batch))).cpu()
+    return (time.perf_counter() - began) / int(size * typical)

@@ -11,18 +11,24 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import FEWEST_EPOCHS
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.kinds import kind_of
+from hard_bench.kinds import cuts_note, kind_of
 from hard_bench.kinds.token_examples import AnswerExamples
-from hard_bench.models import Classifier, Examples, load_classifier, model_label
+from hard_bench.models import Classifier, Examples, load_classifier, locate
 from hard_bench.models.adapters import LORA_RANK, add_lora
 from hard_bench.progress import say
-from hard_bench.records.files import read_arrays, remove, remove_drafts, replacing, write_arrays
-from hard_bench.records.origin import ScoresOrigin, SeedAgreement, short_hash
+from hard_bench.records.files import (
+    discard,
+    read_arrays,
+    remove,
+    remove_drafts,
+    replacing,
+    write_arrays,
+)
+from hard_bench.records.origin import SeedAgreement, short_hash
 from hard_bench.records.scores import Scores
-from hard_bench.regenerate.long_rows import rows_that_fit, with_long_rows
 from hard_bench.regenerate.own_data import require_readable, warn_if_unlearned
-from hard_bench.regenerate.predictor_settings import PredictorSettings
 from hard_bench.regenerate.score_rows import Scoring, score_rows
+from hard_bench.regenerate.settings import PredictorSettings
 from hard_bench.scoring import Scorer
 from hard_bench.scoring.difficulty import FROM_LOGITS, Dynamics
 from hard_bench.selection.per_label import Ints, hardest_per_label, overlap, require_numbers
@@ -38,33 +44,48 @@ def saved_predictor(folder: Path, seed: int) -> Path:
     return folder / f"seed-{seed}" / "predictor"
 
 
+def load_predictor(
+    settings: PredictorSettings, seed: int, accelerator: Accelerator, saved: Path | None = None
+) -> Classifier:
+    """Loads the model that the predictor starts from, or else the trained one in `saved`."""
+    model, pretrained = settings.checkpoint, settings.options.pretrained
+    with accelerator.local_main_process_first():
+        if saved:
+            model, pretrained = locate(str(saved), settings.task), True
+        return load_classifier(model, settings.task, seed, pretrained, settings.options.max_length)
+
+
+def scorer_of(classifier: Classifier, settings: PredictorSettings) -> Scorer:
+    options = settings.options
+    return Scorer(classifier, options.exclude or (), options.scoring_precision or "float32")
+
+
 def compute_scores(
-    source: Source,
-    settings: PredictorSettings,
-    origin: ScoresOrigin,
-    folder: Path,
-    k: int,
-    accelerator: Accelerator,
+    source: Source, settings: PredictorSettings, folder: Path, accelerator: Accelerator
 ) -> Scores:
     """Trains the predictors and scores every training row with them.
 
     Unfinished work and the trained predictors stay in `folder`, which the caller has locked and
-    named after the data and the settings. Several predictors' overlap is measured at `k`.
+    named after the data and the settings.
     """
     if accelerator.is_main_process:
         remove_drafts(folder)
     require_shared(folder, accelerator)
-    predictors = _Predictors(source, settings, folder, accelerator)
+    origin, predictors = settings.origin(source), _Predictors(source, settings, folder, accelerator)
     tables = map(predictors.scores, settings.seeds)
     columns = next(tables)
-    labels = source.labels[predictors.rows]
+    labels, examples = source.labels[predictors.rows], predictors.examples
     warn_if_unlearned(source.task, Scores.of(origin, labels, columns))
-    if settings.predictors > 1:
-        columns, agreement = average_ranks(chain([columns], tables), labels, k)
+    if len(settings.seeds) > 1:
+        columns, agreement = average_ranks(chain([columns], tables), labels, origin.k)
         origin = origin.model_copy(update={"seed_agreement": agreement})
-    if isinstance(predictors.examples, AnswerExamples):
-        return with_long_rows(origin, source, columns, predictors.examples)
-    return Scores.of(origin, labels, columns)
+    origin = origin.model_copy(update={"caveats": (*origin.caveats, *predictors.caveats)})
+    if not isinstance(examples, AnswerExamples):
+        return Scores.of(origin, labels, columns)
+    place = (np.cumsum(~examples.cut_off) - 1).clip(min=0)
+    whole = {name: np.ma.array(own[place], mask=examples.cut_off) for name, own in columns.items()}
+    scores = Scores.of(origin, source.labels, whole)
+    return scores.with_lengths(examples.prompt_tokens, examples.answer_tokens)
 
 
 class _Predictors:
@@ -74,38 +95,39 @@ class _Predictors:
         self, source: Source, settings: PredictorSettings, folder: Path, accelerator: Accelerator
     ) -> None:
         self._source, self._settings, self._folder = source, settings, folder
-        self._accelerator, self._task = accelerator, source.task
-        self._recipe = settings.recipe_for(source.task)
+        self._accelerator, self._task, self._recipe = accelerator, source.task, settings.recipe
         self._has_logit_scores = kind_of(source.task).has_accuracy
-        # Known once a predictor is loaded. `rows` are those that are short enough to score.
+        # Known once a predictor is loaded. `rows` are those that get a score.
         self.examples: Examples | None = None
         self.rows = np.arange(len(source.train))
+        self.caveats: list[str] = []
 
     def scores(self, seed: int) -> Columns:
         """Each score, for each of `rows`."""
         settings, accelerator = self._settings, self._accelerator
         saved = saved_predictor(self._folder, seed)
-        if settings.predictors > 1:
-            place = f"{seed - settings.seed + 1} of {settings.predictors}"
+        if len(settings.seeds) > 1:
+            place = f"{settings.seeds.index(seed) + 1} of {len(settings.seeds)}"
             say(f"{self._task.name}: predictor {place}, with seed {seed}.")
         if self._recipe.epochs:
             over_epochs = self._train(seed, saved)
             # Every process scores with the very weights that are kept, batch norm's statistics too.
-            classifier = self._load(str(saved), seed, True)
-            weights = from_first(model_label(str(saved)) if accelerator.is_main_process else None)
+            classifier = load_predictor(settings, seed, accelerator, saved)
         else:
-            over_epochs, weights, classifier = {}, None, self._as_it_is(seed)
+            over_epochs, classifier = {}, self._as_it_is(seed)
 
-        examples, device = self._encoded(classifier), accelerator.device
+        examples, device, options = self._encoded(classifier), accelerator.device, settings.options
         from_logits = FROM_LOGITS if self._has_logit_scores else {}
         scoring = Scoring(
-            self._scorer(classifier.to(device)),
-            {**from_logits, **{function.name: function for function in settings.functions}},
+            scorer_of(classifier.to(device), settings),
+            {**from_logits, **settings.functions},
             token_budget(classifier, examples, device),
         )
-        functions = [function.label for function in settings.functions]
-        key = [weights, settings.exclude, settings.scoring_precision, scoring.names, functions]
-        shards = saved.with_name(f"shards-{short_hash(key)}")
+        is_exact = options.scoring_precision != "bfloat16"
+        key = [classifier.checkpoint.identity, options.exclude or [], is_exact, scoring.names]
+        shards = saved.with_name(f"shards-{from_first(short_hash(key))}")
+        if settings.functions and not options.reuse and accelerator.is_main_process:
+            discard(shards)
         found = score_rows(scoring, examples, self._source, shards, accelerator, self.rows)
         columns = {name: values[self.rows] for name, values in (found | over_epochs).items()}
         self._require_numbers(columns)
@@ -120,10 +142,10 @@ class _Predictors:
             say(f"{name}: the predictor is already trained.")
             return over_epochs
 
-        classifier = self._untrained(seed)
+        classifier = load_predictor(self._settings, seed, accelerator)
         # Made now, so that a mistake in `exclude` is not found after hours of training.
-        self._scorer(classifier.to(accelerator.device))
-        if self._settings.lora:
+        scorer_of(classifier.to(accelerator.device), self._settings)
+        if self._settings.options.lora:
             add_lora(classifier, LORA_RANK, seed)
         watching = self._has_logit_scores and self._recipe.epochs >= FEWEST_EPOCHS
         dynamics = Dynamics(len(source.train), accelerator.device) if watching else None
@@ -148,28 +170,33 @@ class _Predictors:
         accelerator.wait_for_everyone()
         return over_epochs
 
-    def _untrained(self, seed: int) -> Classifier:
-        return self._load(self._settings.model_for(self._task), seed, self._settings.pretrained)
-
-    def _load(self, name: str, seed: int, pretrained: bool | None) -> Classifier:
-        with self._accelerator.local_main_process_first():
-            return load_classifier(name, self._task, seed, pretrained, self._settings.max_length)
-
-    def _scorer(self, classifier: Classifier) -> Scorer:
-        return Scorer(classifier, self._settings.exclude, self._settings.scoring_precision)
-
     def _encoded(self, classifier: Classifier) -> Examples:
         if self.examples is None:
             self.examples = classifier.encode_train(self._source)
-            require_readable(self._task, self._settings.model_for(self._task), self.examples)
-            if isinstance(self.examples, AnswerExamples):
-                self.rows = rows_that_fit(self._task, self.examples)
+            require_readable(self._task, self._settings.checkpoint.name, self.examples)
+            if note := cuts_note(self.examples, "training row"):
+                self._count_cuts(self.examples, note)
         return self.examples
 
+    def _count_cuts(self, examples: Examples, note: str) -> None:
+        """A text is scored by its start. A cut chat or question would mislead, and is left out."""
+        name, fix = self._task.name, "Choose a predictor that reads more"
+        fix += ", or raise --max-length." if self._settings.options.max_length else "."
+        if isinstance(examples, AnswerExamples):
+            self.rows = np.flatnonzero(~examples.cut_off)
+            if not len(self.rows):
+                raise HardBenchError(
+                    f"Every row of {name} is over the limit of {examples.limit:,} tokens. {fix}"
+                )
+            note += " They get no score and no split."
+            warnings.warn(f"{name}: {note} {fix}", HardBenchWarning, stacklevel=1)
+        else:
+            say(f"{name}: {note}")
+        self.caveats.append(note)
+
     def _require_numbers(self, columns: Columns) -> None:
-        own = {function.name for function in self._settings.functions}
         for name, values in columns.items():
-            if name in own and np.isnan(values).any():
+            if name in self._settings.functions and np.isnan(values).any():
                 raise HardBenchError(
                     f"The score {name} is NaN for row {self.rows[np.isnan(values).argmax()]}, so "
                     "the rows cannot be ranked. Mend the function and run the command "
@@ -182,21 +209,21 @@ class _Predictors:
 
         Whatever the library, a weight that changes with the seed came from no checkpoint.
         """
+        settings, model = self._settings, self._settings.checkpoint.name
         # Only its sums are kept, so that a large model is never in memory twice.
-        other = _weight_sums(self._untrained(seed + 1))
-        classifier = self._untrained(seed)
+        other = _weight_sums(load_predictor(settings, seed + 1, self._accelerator))
+        classifier = load_predictor(settings, seed, self._accelerator)
         if not np.array_equal(_weight_sums(classifier), other, equal_nan=True):
             warnings.warn(
-                f"{self._settings.model_for(self._task)} has untrained weights, so with --epochs 0 "
-                "its scores mean little. Train it for an epoch, or give a model that was trained "
-                f"on {self._task.name}.",
+                f"{model} has untrained weights, so with --epochs 0 its scores mean little. "
+                f"Train it for an epoch, or give a model that was trained on {self._task.name}.",
                 HardBenchWarning,
                 stacklevel=1,
             )
-        elif self._settings.predictors > 1:
+        elif len(settings.seeds) > 1:
             raise HardBenchError(
-                f"With --epochs 0, every seed gives the same {self._settings.model_for(self._task)}"
-                ", so there is nothing to average. Leave out --predictors, or train for an epoch."
+                f"With --epochs 0, every seed gives the same {model}, so there is nothing to "
+                "average. Give --predictors 1, or train for an epoch."
             )
         return classifier
 

@@ -1,11 +1,6 @@
 """A user's function of logits and labels, which `--score` names."""
 
-import hashlib
-import inspect
 import sys
-import sysconfig
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hard_bench.errors import HardBenchError, first_line
-from hard_bench.regenerate.arguments import NamedFunction
+from hard_bench.regenerate.settings import score_file, score_name
 from hard_bench.scoring.batch import widest_dtype
 from hard_bench.scoring.difficulty import LogitScore
 from hard_bench.training.batches import sent
@@ -30,12 +25,6 @@ class UserScore:
 
     name: str
     function: LogitScore
-    # Of its code and the user's modules that this imports. An edit must not be resumed into.
-    digest: str
-
-    @property
-    def label(self) -> str:
-        return f"{self.name}@{self.digest}"
 
     def __call__(self, logits: Tensor, labels: Tensor) -> Tensor:
         try:
@@ -68,40 +57,23 @@ class UserScore:
             )
 
 
-def load_function(named: NamedFunction) -> UserScore:
-    place, path, attribute = named.place, named.path, named.attribute
-    # The file is run anew, and must count the same if this process has run it before.
-    known = set(sys.modules) - {path and _module_name(path)}
+def load_function(text: str) -> UserScore:
+    """Loads the score that is given as file.py:name or module:name."""
+    (place, _, attribute), path = text.rpartition(":"), score_file(text)
+    sys.path.insert(0, folder := str(path.parent if path else Path.cwd()))
     try:
-        with _importing_from(path.parent if path else Path.cwd()):
-            module = _run_file(path) if path else import_module(place)
+        module = _run_file(path) if path else import_module(place)
     except (Exception, SystemExit) as error:  # Whatever the user's code raises.
         raise HardBenchError(
             f"Cannot load {place} ({_described(error)}). "
             "Give --score a function that Python can import, as file.py:name or module:name."
         ) from error
+    finally:
+        sys.path.remove(folder)
     function = getattr(module, attribute, None)
     if not callable(function):
         raise HardBenchError(f"{place} has no function {attribute!r}. Check the name in --score.")
-    digest = hashlib.sha256(attribute.encode())
-    imported = [sys.modules[key] for key in sorted(set(sys.modules) - known)]
-    for each in (module, function, *filter(_is_the_users, imported)):
-        with suppress(TypeError, OSError):
-            digest.update(Path(inspect.getfile(each)).read_bytes())
-    return UserScore(named.name, function, digest.hexdigest()[:8])
-
-
-def _is_the_users(module: object) -> bool:
-    """Whether it is a file, and neither Python's nor an installed library's."""
-    file = getattr(module, "__dict__", {}).get("__file__")
-    return isinstance(file, str) and not (
-        {"site-packages", "dist-packages"} & set(Path(file).parts)
-        or Path(file).is_relative_to(sysconfig.get_path("stdlib"))
-    )
-
-
-def _module_name(path: Path) -> str:
-    return f"hard_bench_score_{path.stem}"
+    return UserScore(score_name(text), function)
 
 
 def _run_file(path: Path) -> ModuleType:
@@ -109,20 +81,11 @@ def _run_file(path: Path) -> ModuleType:
 
     Not an import, which would take a module of the same name, or stale bytecode.
     """
-    module = ModuleType(_module_name(path))
+    module = ModuleType(f"hard_bench_score_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     return module
-
-
-@contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    sys.path.insert(0, str(folder))
-    try:
-        yield
-    finally:
-        sys.path.remove(str(folder))
 
 
 def _described(error: BaseException) -> str:

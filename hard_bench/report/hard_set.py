@@ -18,18 +18,20 @@ from hard_bench.records.splits import TaskRecord
 from hard_bench.records.tables import labels_of
 from hard_bench.records.toxicity import ToxicRows, toxicity_path
 from hard_bench.records.workspace import Workspace
-from hard_bench.regenerate.score_distribution import distribution, rank_correlation
 from hard_bench.report.commands import Commands
 from hard_bench.report.group_terms import TERMS, mentions
 from hard_bench.report.status import does_not_apply, measured, not_measured
 from hard_bench.report.words import label_words
 from hard_bench.selection import CONTROL, LENGTH_MATCHED
-from hard_bench.selection.per_label import chance_overlap, overlap
+from hard_bench.selection.per_label import chance_overlap, overlap, rank_correlation
 from hard_bench.stats.gap import hardness_gap
 from hard_bench.stats.intervals import Estimate
 
 _MOST_LABELS = 10
 _TEXTS_PER_LABEL, _IMAGES_PER_LABEL = 3, 6
+BINS = 30
+# On a log scale this share of the scores, the smallest, joins the first bin.
+_TAIL = 0.001
 
 
 @dataclass(frozen=True)
@@ -254,3 +256,35 @@ def _mentions(texts: dict[str, list[str]], category: str) -> Json:
         name: {**asdict(shares[name]), "counts": each.counts, "imbalance": each.imbalance}
         for name, each in found.items()
     }
+
+
+@dataclass(frozen=True)
+class Distribution:
+    logarithmic: bool
+    edges: list[float]
+    # Rows in each bin.
+    scored: list[int]
+    chosen: list[int]
+
+
+def distribution(scores: NDArray[np.float64], chosen: NDArray[np.int64]) -> Distribution | None:
+    """A histogram of all scores, and of the chosen rows' scores.
+
+    NaN is a row without a score. None if no score is a finite number.
+    """
+    finite = scores[np.isfinite(scores)]
+    if not len(finite):
+        return None
+    least, middle, most = np.quantile(finite, [0, 0.5, 1])
+    # Losses and norms crowd near zero. Counts and margins do not, and may be zero or below.
+    logarithmic = bool(least >= 0 and 0 < 10 * middle < most)
+    if logarithmic:
+        edges = np.geomspace(np.quantile(finite[finite > 0], _TAIL), most, BINS + 1)
+    else:
+        edges = np.linspace(least, most if most > least else least + max(1, abs(least)), BINS + 1)
+
+    def counted(values: NDArray[np.float64]) -> list[int]:
+        inside = values[~np.isnan(values)].clip(edges[0], edges[-1])
+        return np.histogram(inside, edges)[0].tolist()
+
+    return Distribution(logarithmic, edges.tolist(), counted(scores), counted(scores[chosen]))

@@ -25,11 +25,12 @@ from hard_bench.records.rounds import RoundsRecord, latest_version, stored_round
 from hard_bench.records.splits import RoundSettings, TaskRecord
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
-from hard_bench.regenerate.predictor_settings import PredictorSettings
 from hard_bench.regenerate.run import regenerate
+from hard_bench.regenerate.settings import ScoreOptions
 from hard_bench.rounds.one_round import add_round, rounds_left
 from hard_bench.rounds.pick import require_picked
 from hard_bench.sources import open_source
+from hard_bench.sources.own.options import OwnOptions
 from hard_bench.splits.load import ensure_built
 from hard_bench.splits.rounds import basis_of, require_free_names
 from hard_bench.splits.store import held_record, refresh_rounds, require_active_source
@@ -108,7 +109,7 @@ def _built(workspace: Workspace, task: Task, accelerator: Accelerator) -> TaskRe
     """
     paths = workspace.record_path(task.name), workspace.scores_path(task.name, "local")
     if processes.from_first(task.paper is None and not any(path.is_file() for path in paths)):
-        list(regenerate(workspace, [task.name], PredictorSettings()))
+        list(regenerate(workspace, [task.name], OwnOptions(), ScoreOptions()))
     with accelerator.main_process_first():
         return ensure_built(workspace, task.name)
 

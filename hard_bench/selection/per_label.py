@@ -84,3 +84,13 @@ def chance_overlap(label_counts: Sequence[int] | Ints, k: int) -> float:
     totals = np.asarray(label_counts)
     drawn = np.minimum(totals, k)
     return float((drawn**2 / np.maximum(totals, 1)).sum() / drawn.sum())
+
+
+def rank_correlation(first: NDArray[np.float64], second: NDArray[np.float64]) -> float | None:
+    """Spearman's correlation over the rows that have both scores. None if either is constant."""
+    from scipy.stats import spearmanr
+
+    both = ~(np.isnan(first) | np.isnan(second))
+    if any(len(np.unique(scores[both])) < 2 for scores in (first, second)):
+        return None
+    return float(spearmanr(first[both], second[both]).statistic)

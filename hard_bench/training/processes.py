@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
-from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,8 +30,6 @@ T = TypeVar("T")
 _PATIENCE = timedelta(days=7)
 # How long a network drive may take to show one machine's new file to another.
 _SHARING_SECONDS = 60
-_LAUNCHER_NAMES = {"accelerate", "accelerate-launch", "accelerate.commands.launch"}
-_SEVERAL_ON_CPU = "accelerate launch --multi_gpu --num_processes N"
 # Under these a process holds only part of the weights, and would save and score with that part.
 _SHARDING = {"FSDP": "FSDP", "DEEPSPEED": "DeepSpeed", "MEGATRON_LM": "Megatron-LM"}
 
@@ -68,25 +65,12 @@ def start() -> Accelerator:
         raise HardBenchError(
             f"{started} processes were started, but this one believes that it is one of "
             f"{accelerator.num_processes}, so they would overwrite each other's work. "
-            f"Start them with: {_SEVERAL_ON_CPU}"
+            "Start them with: accelerate launch --multi_gpu --num_processes N"
         )
     if _are_several_on_a_mac():
         message = "Processes cannot share Apple's GPU, so they use the CPU. For the GPU, start one."
         warnings.warn(message, HardBenchWarning, stacklevel=2)
-    environment, arguments = _launcher()
-    asked = _flag_value(arguments, "num_processes")
-    if asked and int(asked) > accelerator.num_processes:
-        warnings.warn(
-            f"accelerate was asked for {asked} processes but started one. For several, also on "
-            f"CPUs, use: {_SEVERAL_ON_CPU}",
-            HardBenchWarning,
-            stacklevel=2,
-        )
-    # The launcher sets OMP_NUM_THREADS=1 where the user has set nothing.
-    chosen = "OMP_NUM_THREADS" in environment or _flag_value(
-        arguments, "num_cpu_threads_per_process"
-    )
-    if accelerator.device.type == "cpu" and not chosen:
+    if accelerator.device.type == "cpu" and not _are_threads_chosen():
         torch.set_num_threads(share_of_cores())
     return accelerator
 
@@ -183,16 +167,11 @@ def _are_several_on_a_mac() -> bool:
     return int(os.environ.get("WORLD_SIZE", "1")) > 1 and torch.backends.mps.is_available()
 
 
-def _launcher() -> tuple[dict[str, str], list[str]]:
-    """The environment and arguments that the user gave to `accelerate launch`, if it started us."""
-    with suppress(psutil.Error):
-        parent = psutil.Process(os.getppid())
-        if _LAUNCHER_NAMES & {Path(word).name for word in parent.cmdline()[:3]}:
-            return parent.environ(), parent.cmdline()
-    return dict(os.environ), []
-
-
-def _flag_value(arguments: list[str], name: str) -> str | None:
-    words = [part.replace("-", "_") for word in arguments for part in word.split("=", 1)]
-    values = [value for flag, value in pairwise(words) if flag == f"__{name}"]
-    return values[0] if values and values[0].isdigit() else None
+def _are_threads_chosen() -> bool:
+    """Whether the user has set the number of threads."""
+    threads = os.environ.get("OMP_NUM_THREADS")
+    # Where they have not, `accelerate launch` sets it to 1, and does not report that it did.
+    if threads == "1" and "ACCELERATE_DYNAMO_BACKEND" in os.environ:
+        with suppress(psutil.Error):
+            return "OMP_NUM_THREADS" in psutil.Process(os.getppid()).environ()
+    return bool(threads)

@@ -1,5 +1,6 @@
 import configparser
 import json
+import shlex
 import sys
 
 from launching import ROOT, needs_datasets_5, run
@@ -10,7 +11,8 @@ from simulated_runs import answers, make_run
 def test_the_demo_shows_that_hard_digits_teach_less(cli, workspace):
     with workspace.lock():
         make_run("random", answers([True]), task="sst2").write(workspace.runs_dir)
-    random, gradnorm, loss = json.loads(cli("demo", "--json").out)["splits"]
+    demo = cli("demo", "--json", "--home", workspace.root)
+    random, gradnorm, loss = json.loads(demo.out)["splits"]
     assert len(loss["accuracies"]) == 5
     assert random["accuracy"] > 0.8
     # Far enough from 0 that another processor's rounding cannot change the verdict.
@@ -23,6 +25,8 @@ def test_the_demo_shows_that_hard_digits_teach_less(cli, workspace):
     assert result["parts"]["robustness"]["status"] == "measured"
     page = (workspace.root / "report.html").read_text("utf-8")
     assert "<h1>Training on hard examples cost ffn up to" in page
+    next_step = shlex.split(demo.err.splitlines()[-1].partition(": hard-bench ")[2])
+    assert "gradnorm" in cli(*next_step).out
 
 
 def test_list_shows_every_task_and_makes_no_folder(cli, workspace):

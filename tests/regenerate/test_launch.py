@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import psutil
+import pytest
+from accelerate.commands.launch import launch_command, launch_command_parser
 from datasets import load_dataset
 from launching import BIN, ROOT, launch
 from simulated_runs import stored_runs
@@ -23,6 +25,12 @@ def test_with_no_arguments_it_makes_digits_on_all_cores():
     assert f"1 CPU process with {cores} thread" in done.stderr
 
 
+def test_the_example_file_leaves_the_number_of_processes_to_the_user():
+    flags = ["--config_file", str(ROOT / "examples/launch/multi_gpu.yaml"), str(SCRIPT)]
+    with pytest.raises(ValueError, match="--num_processes"):
+        launch_command(launch_command_parser().parse_args(flags))
+
+
 def test_two_processes_train_and_select_as_one_does(cli, workspace):
     # 1,297 rows are odd, and batches of 48 leave a last one that is a single row.
     # At the default rate, one ReLU that rounding tips over grows into a visible difference.
@@ -35,7 +43,7 @@ def test_two_processes_train_and_select_as_one_does(cli, workspace):
     assert workspace.record("digits").splits == splits
 
     # The global batch is the same, so training alone gives the same predictor up to rounding.
-    cli("regenerate", *flags)
+    cli("regenerate", *flags, "--predictor", "ffn")
     np.testing.assert_allclose(
         hard_bench.load("digits_scores")["train"]["loss"], two["loss"], atol=2e-3
     )

@@ -16,7 +16,7 @@ from tiny_models import text_model
 import hard_bench
 from hard_bench import HardBenchError
 from hard_bench.catalog.task import PredictorDefaults
-from hard_bench.regenerate import run as regeneration
+from hard_bench.regenerate.local_edition import LocalEdition
 from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
 from hard_bench.sources import open_source
 from hard_bench.sources.own import importing
@@ -103,7 +103,7 @@ def test_a_regeneration_that_fails_leaves_the_splits_and_resumes(
         raise HardBenchError("The disk is full.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(regeneration, "install", fail)
+        patch.setattr(LocalEdition, "install", fail)
         assert "This differs" in regenerate(reviews, status=2).err
     assert workspace.record("my_reviews") == before
     cli("verify")

@@ -8,9 +8,9 @@ from tiny_models import text_model
 
 from hard_bench.models import Classifier
 from hard_bench.records.scores import Scores
-from hard_bench.regenerate import duration, run
+from hard_bench.regenerate import plan, run
 from hard_bench.regenerate.plan import in_words
-from hard_bench.regenerate.predictor_settings import PredictorSettings
+from hard_bench.regenerate.settings import PredictorSettings, ScoreOptions
 from hard_bench.scoring import Scorer
 from hard_bench.sources import open_source
 from hard_bench.training.processes import new_accelerator
@@ -19,8 +19,8 @@ from hard_bench.training.processes import new_accelerator
 @pytest.fixture
 def timed(monkeypatch):
     """Even a tiny run is timed."""
-    monkeypatch.setattr(duration, "LEAST_WORK_TO_TIME", 0)
-    monkeypatch.setattr(duration, "_MOST_TIMED_STEPS", 2)
+    monkeypatch.setattr(plan, "LEAST_WORK_TO_TIME", 0)
+    monkeypatch.setattr(plan, "_MOST_TIMED_STEPS", 2)
 
 
 @pytest.mark.usefixtures("timed")
@@ -77,9 +77,9 @@ def test_the_time_follows_from_the_speed_the_rows_the_epochs_and_the_predictors(
     monkeypatch.setattr(Scorer, "__call__", slow_score)
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     source = open_source(standin("cifar10", train_rows=50))
-    settings = PredictorSettings(epochs=4, batch_size=8, predictors=5)
-    found = duration.expected_duration(source, settings, new_accelerator())
-    assert (found.training, found.scoring) == pytest.approx((3 * 50 * 4 * 5, 2 * 50 * 5))
+    settings = PredictorSettings.of(source.task, ScoreOptions(epochs=4, batch_size=8, predictors=5))
+    found = plan.expected_seconds(source, settings, new_accelerator())
+    assert found == pytest.approx((3 * 50 * 4 * 5, 2 * 50 * 5))
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from tiny_models import text_model
 import hard_bench
 from hard_bench import HardBenchError
 from hard_bench.kinds import image_examples
+from hard_bench.labels.judges import SampledJudge
 from hard_bench.models import load_classifier
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate import predictor
@@ -215,6 +216,41 @@ def test_images_that_need_resizing_are_not_taken_as_they_are(standin, size, resi
     for source in (open_source(each, keep_pixels=True) for each in (task, other)):
         found, expected = ffn.encode_train(source), ffn.encode(source.train)
         assert torch.equal(found.batch(rows)["pixel_values"], expected.batch(rows)["pixel_values"])
+
+
+def test_a_users_texts_are_read_up_to_the_models_own_limit_and_cuts_are_counted(cli, tmp_path):
+    model, config = tmp_path / "long", {"max_position_embeddings": 320, "initializer_range": 1.0}
+    longer = transformers.AutoConfig.from_pretrained(text_model(model), **config)
+    network = transformers.AutoModelForSequenceClassification.from_config(longer).eval()
+    network.save_pretrained(model)
+    lines = [f"{'lamp ' * (280 + row)}river,{'ab'[row % 2]}" for row in range(40)]
+    Path("long.csv").write_text("\n".join(["text,label", *lines]))
+    Path("test.csv").write_text("text,label\nlamp,a\nriver,b")
+    flags = ("--test", "test.csv", "--predictor", model, "--epochs", 0)
+    # With two special tokens, rows 38 and 39 have 321 and 322.
+    note = "The limit of 320 tokens cuts off 2 of 40 training rows."
+    assert note in cli("regenerate", "long.csv", *flags).err
+    assert note in Path("hard-bench/README.md").read_text()
+    tokenizer, expected = transformers.AutoTokenizer.from_pretrained(model), []
+    for row, line in enumerate(lines):
+        inputs = tokenizer(line[:-2], truncation=True, max_length=320, return_tensors="pt")
+        expected.append(network(**inputs, labels=torch.tensor([row % 2])).loss.item())
+    np.testing.assert_allclose(scores("long")["loss"], expected, atol=1e-3)
+
+
+def test_learnable_in_an_empty_folder_fits_its_judge_once(cli, workspace, monkeypatch):
+    def counting(judge, *arguments):
+        fitted.append(judge)
+        start(judge, *arguments)
+
+    fitted, start = [], SampledJudge.__init__
+    monkeypatch.setattr(SampledJudge, "__init__", counting)
+    config = transformers.ResNetConfig(embedding_size=32, hidden_sizes=[64], depths=[1])
+    transformers.ResNetModel(config).save_pretrained("judge")
+    transformers.ViTImageProcessor(size={"height": 16, "width": 16}).save_pretrained("judge")
+    cli("regenerate", "digits", "--learnable", "--judge", "./judge", "--batch-size", 500)
+    assert "learnable" in workspace.record("digits").splits
+    assert len(fitted) == 2  # The judge, and the split's own predictor.
 
 
 def test_image_folders_are_scored_by_the_large_ffn(cli, standin):

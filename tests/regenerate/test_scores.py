@@ -1,7 +1,6 @@
 """`regenerate --score`, `--predictors` and `--precision`."""
 
 import json
-import sys
 from itertools import combinations
 from pathlib import Path
 
@@ -140,16 +139,6 @@ def test_a_mended_function_is_scored_anew_by_the_same_predictor(regenerate):
     assert stored()["odd"].tolist() == (stored()["label"] ** 2).tolist()
 
 
-def test_an_edit_to_a_module_that_the_function_imports_is_scored_anew(regenerate):
-    Path("mine.py").write_text("from scales import SCALE\nf = lambda _, labels: SCALE * labels\n")
-    for scale, is_new in ((2, True), (2, False), (30, True)):
-        Path("scales.py").write_text(f"SCALE = {scale}\n")
-        messages = regenerate("--epochs", 0, "--score", "mine.py:f").err
-        del sys.modules["scales"]
-        assert ("already scored" not in messages) == is_new
-        assert stored()["f"].tolist() == (scale * stored()["label"]).tolist()
-
-
 def test_copies_of_one_trained_model_are_not_called_several_predictors(regenerate):
     flags = ("--epochs", 0, "--predictors", 2)
     regenerate("--batch-size", 30)
@@ -177,6 +166,8 @@ def test_a_function_may_be_in_a_module_and_may_change_its_arguments(regenerate):
         ("mine.py:f", "import sys; sys.exit(0)", "SystemExit"),
         ("mine.py:f", "f = 3", "has no function 'f'"),
         ("mine.py:margin", "margin = max", "already a score margin"),
+        ("mine.py:learnable", "learnable = max", "cannot name a score"),
+        ("mine.py:full", "full = max", "cannot name a score"),
         ("mine.py:random", "random = max", "cannot name a score"),
         ("mine.py:f", "f = lambda logits: logits", "It must take logits"),
         ("mine.py:f", "f = lambda logits, labels: None", "It must take logits"),

@@ -4,11 +4,11 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
 
-from hard_bench.regenerate.score_distribution import distribution, rank_correlation
 from hard_bench.report.group_terms import TERMS, mentions
-from hard_bench.report.hard_set import proportions_beside_random
+from hard_bench.report.hard_set import distribution, proportions_beside_random
 from hard_bench.report.word_baseline import majority_rate, word_baseline
 from hard_bench.report.words import label_words
+from hard_bench.selection.per_label import rank_correlation
 
 
 def test_unsmoothed_information_of_a_word_that_only_one_label_has_is_one_bit():

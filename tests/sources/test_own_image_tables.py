@@ -61,7 +61,7 @@ def test_images_keep_their_contrast_and_a_dark_class_stays_dark(black, white, dt
     bright, dark = (images[f"train/{label}/0.tif"] for label in ("bright", "dark"))
     assert bright[-1, -1] - bright[0, 0] > 0.6
     assert (dark[-1, -1] - dark[0, 0]) / (bright[-1, -1] - bright[0, 0]) == pytest.approx(0.5, 0.05)
-    assert (images["test/dark/0.tif"].T == dark).all()
+    assert (dark == images["test/dark/0.tif"].T).all()
     assert found(data)["stretched"].count == 9
 
 

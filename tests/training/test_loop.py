@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny_models import text_model
 
-from hard_bench import HardBenchError, HardBenchWarning
+from hard_bench import HardBenchError
 from hard_bench.models import load_classifier
 from hard_bench.records.recipe import Recipe
 from hard_bench.scoring.difficulty import Dynamics
@@ -173,8 +173,17 @@ def test_a_launcher_that_would_shard_the_model_is_refused(monkeypatch, name):
         processes.start()
 
 
-def test_asking_the_launcher_for_processes_that_it_does_not_start_is_a_warning(monkeypatch):
-    arguments = ["accelerate", "launch", "--cpu", "--num-processes=2", "regenerate.py"]
-    monkeypatch.setattr(processes, "_launcher", lambda: ({"OMP_NUM_THREADS": "1"}, arguments))
-    with pytest.warns(HardBenchWarning, match="asked for 2 processes but started one"):
-        processes.start()
+@pytest.mark.parametrize(
+    ("users", "ours", "threads"), [(None, "1", [7]), ("1", "1", []), (None, "3", [])]
+)
+def test_a_launch_takes_its_share_of_the_cores_unless_the_user_chose(
+    monkeypatch, users, ours, threads
+):
+    found = []
+    monkeypatch.setenv("ACCELERATE_DYNAMO_BACKEND", "NO")
+    monkeypatch.setenv("OMP_NUM_THREADS", ours)
+    monkeypatch.setattr("psutil.Process.environ", lambda _: {"OMP_NUM_THREADS": 1} if users else {})
+    monkeypatch.setattr(processes, "share_of_cores", lambda: 7)
+    monkeypatch.setattr(torch, "set_num_threads", found.append)
+    processes.start()
+    assert found == threads

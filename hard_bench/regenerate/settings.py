@@ -1,0 +1,290 @@
+"""How to score: what a user asks for, what a task keeps of its last run, and what scores record.
+
+None of it needs PyTorch, which takes seconds to import, so a mistake is told at once.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import JsonValue
+
+from hard_bench.catalog import EPOCH_SCORES, FEWEST_EPOCHS, LOGIT_SCORES, SCORES, Task
+from hard_bench.errors import HardBenchError
+from hard_bench.kinds import kind_of, require_accuracy, token_limit
+from hard_bench.models import Checkpoint, is_pretrained, locate, require_model
+from hard_bench.models.names import require_pretrained
+from hard_bench.progress import say
+from hard_bench.records.origin import ScoresOrigin, library_versions, short_hash
+from hard_bench.records.recipe import Precision, Recipe, RecipeOptions
+from hard_bench.records.scores import PredictorFolder, ScoresHeader
+from hard_bench.records.versioned import DamagedError
+from hard_bench.records.workspace import Workspace
+from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
+from hard_bench.selection import require_score_name
+from hard_bench.sources import Source
+from hard_bench.splits.plan import SplitOptions
+from hard_bench.splits.tasks import find_task
+
+_BUILT_IN = (*SCORES, *LOGIT_SCORES, *EPOCH_SCORES)
+_OF_THE_RECIPE = {"epochs", "batch_size", "learning_rate", "precision"}
+# Settings that leave each seed's predictor as it is.
+_NOT_OF_TRAINING = ("exclude", "functions", "scoring_precision", "predictors")
+
+
+@dataclass(frozen=True)
+class ScoreOptions:
+    """What a user says about scoring and selecting.
+
+    What is None stays as it was for the task's local scores. If there are none, or `predictor` is
+    given, it is the task's default, which is the paper's.
+    """
+
+    predictor: str | None = None
+    pretrained: bool | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    # Of training. By default it follows the launcher.
+    precision: Precision | None = None
+    scoring_precision: Precision | None = None
+    lora: bool | None = None
+    max_length: int | None = None
+    exclude: Sequence[str] | None = None
+    seed: int | None = None
+    predictors: int | None = None
+    # Scores of the user's own, as file.py:name or module:name.
+    functions: Sequence[str] = ()
+    # Whether the user vouches that those functions are as they were in an earlier run.
+    reuse: bool = False
+    splits: SplitOptions = SplitOptions()
+
+    def model_for(self, task: Task) -> str:
+        return self.predictor or task.predictor.model
+
+    def recipe_for(self, task: Task) -> Recipe:
+        usual, rate = task.predictor, task.predictor.rate_for(self.model_for(task))
+        recipe = Recipe(epochs=usual.epochs, batch_size=usual.batch_size, learning_rate=rate)
+        chosen = RecipeOptions(self.epochs, self.batch_size, self.learning_rate, self.precision)
+        return chosen.applied_to(recipe, bool(self.lora))
+
+
+@dataclass(frozen=True)
+class PredictorSettings:
+    """All that decides one task's scores, beside its rows."""
+
+    task: Task
+    checkpoint: Checkpoint
+    recipe: Recipe
+    options: ScoreOptions
+    # The user's scores, loaded, by name.
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, task: Task, options: ScoreOptions) -> Self:
+        """Settles which weights the predictor's name stands for, once for the whole run."""
+        from hard_bench.training.processes import launcher_precision
+
+        checkpoint = locate(options.model_for(task), task, options.pretrained)
+        precision = options.precision or launcher_precision()
+        recipe = options.recipe_for(task).overridden(precision=precision)
+        return cls(task, checkpoint, recipe, options)
+
+    @property
+    def seeds(self) -> range:
+        first = self.options.seed or 0
+        return range(first, first + (self.options.predictors or 1))
+
+    def origin(self, source: Source) -> ScoresOrigin:
+        """What the scores will record of how they were made."""
+        from hard_bench.models.adapters import LORA_RANK
+
+        options, count = self.options, len(self.seeds)
+        recipe = self.recipe.model_dump(include=_OF_THE_RECIPE)
+        described: dict[str, JsonValue] = {
+            "pretrained": is_pretrained(self.checkpoint.name, options.pretrained),
+            **recipe,
+            "max_length": token_limit(self.task, options.max_length),
+            "exclude": list(options.exclude or ()),
+        }
+        if options.scoring_precision == "bfloat16":
+            described["scoring_precision"] = options.scoring_precision
+        if options.lora:
+            described["lora_rank"] = LORA_RANK
+        if self.functions:
+            described["functions"] = list(self.functions)
+        caveats = []
+        if count > 1:
+            described["predictors"] = count
+            caveats.append(f"Each score is a row's mean rank over {count} predictors, from 0 to 1.")
+        return ScoresOrigin(
+            edition="local",
+            predictor=self.checkpoint.label,
+            predictor_identity=self.checkpoint.identity,
+            source_rows=len(source.train),
+            source_fingerprint=source.fingerprint,
+            order="order verified",
+            k=options.splits.k or self.task.k,
+            seed=self.seeds[0],
+            caveats=tuple(caveats),
+            settings=described,
+            versions=library_versions(),
+        )
+
+
+def work_key(origin: ScoresOrigin, *without: str) -> str:
+    """A hash of all that decides the scores, so that other work is never resumed into.
+
+    `without` names fields and settings that are to make no difference.
+    """
+    settings = {name: value for name, value in origin.settings.items() if name not in without}
+    unimportant = {"k", "caveats", "seed_agreement", "settings", *without}
+    return short_hash([origin.model_dump(exclude=unimportant), settings])
+
+
+def training_key(origin: ScoresOrigin, task: Task) -> str:
+    """A hash of all that decides a predictor, so that other scoring can use that one."""
+    shape = task.model_dump(include={"labels", "image"})
+    return short_hash([work_key(origin, *_NOT_OF_TRAINING), shape])
+
+
+def score_name(text: str) -> str:
+    """The name in a config of what `--score` was given. An underscore is what parts that name."""
+    return text.rpartition(":")[2].replace("_", "").lower()
+
+
+def score_file(text: str) -> Path | None:
+    """The file of a score that is given as file.py:name."""
+    place = text.rpartition(":")[0]
+    return Path(place).expanduser().absolute() if place.endswith(".py") else None
+
+
+def extra_scores(asked: Sequence[str]) -> list[str]:
+    """The names of the configs that `--score` adds to the standard ones."""
+    names: list[str] = []
+    for text in asked:
+        name, path = score_name(text), score_file(text)
+        if ":" in text:
+            if path and not path.is_file():
+                raise HardBenchError(f"There is no file {path}. Check the path in --score {text}.")
+            require_score_name(name)
+            if name in (*_BUILT_IN, *names):
+                raise HardBenchError(f"There is already a score {name}. Rename the one in {text}.")
+        elif name not in _BUILT_IN:
+            raise HardBenchError(
+                f"There is no score {text!r}. Choose from {', '.join(_BUILT_IN)}, "
+                "or give a function of yours as file.py:name or module:name."
+            )
+        if name not in (*SCORES, *names):
+            names.append(name)
+    return names
+
+
+@dataclass(frozen=True)
+class Request:
+    """The tasks to regenerate, and each one's options by its name."""
+
+    tasks: list[Task]
+    options: dict[str, ScoreOptions]
+    # The SOURCE arguments, with each path and Hub id replaced by its task's name.
+    names: list[str]
+
+
+def checked_request(
+    workspace: Workspace, sources: Sequence[str], reading: OwnOptions, scoring: ScoreOptions
+) -> Request:
+    """Finds or imports the tasks, and refuses options that do not suit one of them."""
+    tasks, names = tasks_to_regenerate(workspace, sources, reading)
+    options = {}
+    for task in tasks:
+        try:
+            options[task.name] = _with_stored(workspace, task, scoring, reading.replace)
+        except _LostPredictorError as error:
+            if sources and len(tasks) == 1:
+                raise
+            say(f"Left as it is: {error}")
+        else:
+            _require_suitable(task, options[task.name])
+    return Request([task for task in tasks if task.name in options], options, names)
+
+
+class _LostPredictorError(HardBenchError):
+    """The local scores came from a folder that cannot be found."""
+
+
+def _with_stored(
+    workspace: Workspace, task: Task, given: ScoreOptions, is_other_data: bool
+) -> ScoreOptions:
+    """The given options, and for the others what the user had chosen before."""
+    header = ScoresHeader.peek(workspace.scores_path(task.name, "local"))
+    if is_other_data or not header:
+        return replace(given, splits=replace(given.splits, k=given.splits.k or task.k))
+    # A default is no choice. That of a user's task follows its data, which may have changed.
+    scored, k = task, header.origin.k
+    with suppress(DamagedError):
+        if active := workspace.record(task.name):
+            scored = find_task(workspace, task.name)
+            k = active.k if active.edition == "local" else k
+    splits = replace(given.splits, k=given.splits.k or (task.k if k == scored.k else k))
+    chosen = {name: value for name, value in vars(given).items() if value is not None}
+    stored = given if given.predictor else _stored_options(workspace, scored, header.origin)
+    return replace(stored, **chosen | {"splits": splits})
+
+
+def _stored_options(workspace: Workspace, task: Task, origin: ScoresOrigin) -> ScoreOptions:
+    """The options that give scores of this origin, without those that are the task's defaults."""
+    had: dict[str, Any] = dict(origin.settings)
+    model = _stored_predictor(workspace, task, origin.predictor)
+    options = ScoreOptions(
+        predictor=None if model == task.predictor.model else model,
+        scoring_precision=had.get("scoring_precision"),
+        lora="lora_rank" in had,
+        exclude=had.get("exclude"),
+        seed=origin.seed,
+        predictors=had.get("predictors"),
+    )
+    usual = options.recipe_for(task).model_dump(include=_OF_THE_RECIPE)
+    usual["pretrained"] = is_pretrained(model, None)
+    # Scores with no identity are from a release that gave every task one of these limits.
+    former_limit = 256 if kind_of(task).has_classes else 2048
+    usual["max_length"] = token_limit(task, None) if origin.predictor_identity else former_limit
+    chosen = {name: had.get(name) for name in usual if had.get(name) != usual[name]}
+    return replace(options, **chosen)
+
+
+def _stored_predictor(workspace: Workspace, task: Task, label: str) -> str:
+    """What `--predictor` was. The label of a folder holds its name and a hash, but no path."""
+    if not re.fullmatch("[^/]+@[0-9a-f]{8}", label):
+        return label
+    path = workspace.predictor_folder_path(task.name)
+    folder = PredictorFolder.read(path) if path.is_file() else None
+    if folder and folder.label == label and folder.path.is_dir():
+        return str(folder.path)
+    raise _LostPredictorError(
+        f"{task.name} was scored with a folder {label.rpartition('@')[0]}, which cannot be found. "
+        "To score it again, give --predictor and its settings. To select from the stored scores, "
+        f"run: hard-bench build {task.name}"
+    )
+
+
+def _require_suitable(task: Task, options: ScoreOptions) -> None:
+    model, epochs = options.model_for(task), options.recipe_for(task).epochs
+    require_model(model, task)
+    options.splits.require_suitable(task)
+    for name in options.splits.extra_splits or ():
+        require_accuracy(task, f"--score {name}")
+        if name in EPOCH_SCORES and epochs < FEWEST_EPOCHS:
+            raise HardBenchError(
+                f"The score {name} follows each row over several epochs, but {task.name}'s "
+                f"predictor would train for {epochs}. Add --epochs {FEWEST_EPOCHS}, or more."
+            )
+    if options.lora:
+        if not epochs:
+            raise HardBenchError(
+                "--lora is a way to train, and --epochs 0 trains nothing. "
+                "Give --no-lora, or --epochs 1."
+            )
+        require_pretrained(model, task, options.pretrained, "lora", "--lora")
