@@ -22,7 +22,7 @@ from gpu_checks.figures import Figures, Results, failure
 from gpu_checks.launches import processes, resume
 from gpu_checks.scores import exactness, memory
 from gpu_checks.speed import scoring_speed, training_speed
-from measuring import default_device, setting
+from timing import default_device, setting
 
 from hard_bench.errors import HardBenchWarning
 from hard_bench.progress import say

@@ -20,18 +20,16 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from hub_server import Repo, serve
 
 OPEN = """
-import re, sys
+import sys
+from measuring import resident_bytes
 from hard_bench.catalog import TASKS, SourceSplit
 from hard_bench.sources import open_source
 
-def peak():
-    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024
-
-before = peak()
+before = resident_bytes() >> 20
 train = SourceSplit(name="train", rows=int(sys.argv[1]))
 tests = {"test": SourceSplit(name="validation", rows=100)}
 open_source(TASKS["imagenet"].model_copy(update={"train": train, "tests": tests}))
-print(f"Peak memory: {peak():,} MiB, of which imports take {before:,} MiB")
+print(f"Peak memory: {resident_bytes() >> 20:,} MiB, of which imports take {before:,} MiB")
 """
 
 
@@ -56,7 +54,8 @@ def main(rows: int, size: int, shards: int) -> None:
         env = {k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HARD_BENCH_"))}
         env |= {"HF_ENDPOINT": hub.url, "HF_HOME": home, "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
         env |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1"}
-        subprocess.run([sys.executable, "-c", OPEN, str(rows)], env=env, check=True)
+        command = [sys.executable, "-c", OPEN, str(rows)]
+        subprocess.run(command, cwd=Path(__file__).parent, env=env, check=True)
         kept = sum(
             Path(folder, name).stat().st_size
             for folder, _, names in os.walk(home)

@@ -1,11 +1,11 @@
 """The peak memory of a whole profile on a CPU, in copies of the model. Linux only."""
 
 import argparse
-import re
 import tempfile
 from pathlib import Path
 
 import torch
+from measuring import resident_bytes
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig
 
 from hard_bench.catalog import TASKS
@@ -14,11 +14,6 @@ from hard_bench.profiling.questions import Asking
 from hard_bench.profiling.run import ProfileRequest, profile
 from hard_bench.records.workspace import Workspace
 from hard_bench.splits.build import build_task
-
-
-def resident_bytes(field: str) -> int:
-    found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return 1024 * int(found[1])
 
 
 def main() -> None:
@@ -45,7 +40,7 @@ def main() -> None:
         Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
         spec = profile(workspace, request).spec
     model = spec.parameters * getattr(torch, spec.precision).itemsize
-    added = resident_bytes("VmHWM") - before
+    added = resident_bytes() - before
     print(f"Libraries and data: {before / 1e6:.0f} MB. The model: {model / 1e6:.0f} MB.")
     print(f"The profile adds {added / 1e6:.0f} MB at its peak: {added / model:.2f} copies.")
 

@@ -17,8 +17,9 @@ from functools import cache, partial
 
 import scoring_methods as methods
 import torch
-from measuring import default_device, peak_bytes, print_table, seconds, setting
+from measuring import print_table
 from scoring_cases import Workload, causal, classifier
+from timing import default_device, peak_bytes, seconds, setting
 from torch import Tensor
 
 from hard_bench.errors import HardBenchError, HardBenchWarning

@@ -20,8 +20,9 @@ import scoring_methods as methods
 import torch
 import transformers
 from datasets import Dataset
-from measuring import peak_bytes, print_table, seconds
+from measuring import print_table
 from scoring_cases import language_model
+from timing import peak_bytes, seconds
 from torch.utils.data import TensorDataset
 
 import hard_bench

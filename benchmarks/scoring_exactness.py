@@ -11,7 +11,8 @@ import warnings
 
 import numpy as np
 import torch
-from measuring import default_device, print_table
+from measuring import print_table
+from timing import default_device
 
 from hard_bench.catalog import get_task
 from hard_bench.errors import HardBenchError, HardBenchWarning

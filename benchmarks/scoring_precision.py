@@ -8,8 +8,9 @@ import argparse
 import numpy as np
 import torch
 from datasets import Dataset
-from measuring import default_device, print_table
+from measuring import print_table
 from scipy.stats import spearmanr
+from timing import default_device
 from torch import nn
 from torch.utils.data import TensorDataset
 from transformers import AutoModelForSequenceClassification, AutoTokenizer

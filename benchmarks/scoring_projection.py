@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 import torch
 from datasets import Dataset
-from measuring import default_device, print_table, seconds, setting
+from measuring import print_table
+from timing import default_device, seconds, setting
 from torch import Tensor
 
 from hard_bench.catalog import Task, paper_tasks

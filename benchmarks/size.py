@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from measuring import print_table, resident_bytes
 
 LABELS, WORDS, TEST_ROWS, K = 1000, 2000, 1000, 100
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *(f"w{n}" for n in range(WORDS))]
@@ -45,11 +46,6 @@ def write_model(folder: Path) -> None:
     config.save_pretrained(folder)
 
 
-def peak_megabytes() -> float:
-    # Not `ru_maxrss`, which starts at the parent's size.
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-
-
 def measure(folder: Path, rows: int, epochs: int) -> dict[str, float]:
     from hard_bench.catalog import TASKS, SourceSplit
     from hard_bench.models import load_classifier
@@ -74,10 +70,10 @@ def measure(folder: Path, rows: int, epochs: int) -> dict[str, float]:
     write_model(Path(model))
     # This finishes the imports, whose fixed time would flatter the ratio.
     load_classifier(model, task, 0, pretrained=False)
-    idle, began = peak_megabytes(), time.process_time()
+    idle, began = resident_bytes() / 2**20, time.process_time()
     scoring = ScoreOptions(model, False, epochs, batch_size=256, learning_rate=1e-3)
     list(regenerate(workspace, [task.name], OwnOptions(), scoring))
-    seconds, peak = time.process_time() - began, peak_megabytes()
+    seconds, peak = time.process_time() - began, resident_bytes() / 2**20
 
     scores = Scores.read(workspace.scores_path(task.name, "local"))
     began = time.process_time()
@@ -112,11 +108,10 @@ def main() -> None:
             output = subprocess.check_output([sys.executable, __file__, *flags], env=environment)
         figures.append(json.loads(output))
     small, large = figures
-    print(f"{'rows':<22}{options.rows:>12,}{10 * options.rows:>12,}{'ratio':>8}")
-    for name in small:
-        print(
-            f"{name:<22}{small[name]:>12.2f}{large[name]:>12.2f}{large[name] / small[name]:>8.2f}"
-        )
+    print_table(
+        ["Rows", f"{options.rows:,}", f"{10 * options.rows:,}", "Ratio"],
+        ([n, *(f"{x:.2f}" for x in (small[n], large[n], large[n] / small[n]))] for n in small),
+    )
     limits = {"CPU seconds": 11, "peak MiB": 1.5}
     sys.exit(any(large[name] > most * small[name] for name, most in limits.items()))
 

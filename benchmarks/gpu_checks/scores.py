@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import psutil
 import torch
-from measuring import peak_bytes
+from timing import peak_bytes
 from torch import Tensor, nn
 
 from gpu_checks.bench import Bench

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import numpy as np
 import scoring_methods as methods
 import torch
-from measuring import seconds
+from timing import seconds
 from torch import Tensor, nn
 from training import RECIPE, weights, with_trainer
 
