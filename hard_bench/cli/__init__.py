@@ -1,6 +1,6 @@
-"""The `hard-bench` command. One module per subcommand parses, calls and prints.
+"""The `hard-bench` command. Each subcommand parses, calls and prints.
 
-Each imports the package inside its function, so that `--help` loads no heavy library.
+It imports the package inside its function, so that `--help` loads no heavy library.
 """
 
 import io
@@ -13,12 +13,10 @@ import typer
 
 import hard_bench
 from hard_bench.cli import (
-    build,
     compare,
     demo,
     export,
     leaderboard,
-    list_tasks,
     profile,
     publish,
     regenerate,
@@ -26,19 +24,18 @@ from hard_bench.cli import (
     report,
     review,
     rounds,
+    splits,
     train,
-    verify,
 )
-from hard_bench.cli.family import family_command
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.progress import leave_process_group, say_from_any_process
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
-    "list": list_tasks.list_tasks,
-    "build": build.build,
+    "list": splits.list_tasks,
+    "build": splits.build,
     "regenerate": regenerate.regenerate,
-    "verify": verify.verify,
+    "verify": splits.verify,
     "publish": publish.publish,
     "review": review.review,
     "export": export.export,
@@ -73,7 +70,7 @@ def regenerate_main() -> None:
 
 def family_main(family: str) -> None:
     """The entry point of a dataset family's script in `dataset_scripts/`."""
-    _run(_app({family: family_command(family)}))
+    _run(_app({family: publish.family_command(family)}))
 
 
 def _app(commands: dict[str, Callable[..., None]]) -> typer.Typer:

@@ -1,11 +1,13 @@
-"""`hard-bench publish`."""
+"""`hard-bench publish`, and the command of `dataset_scripts/`, which builds and publishes."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hard_bench.cli import options
 from hard_bench.cli.output import print_table
+from hard_bench.cli.splits import report_builds
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted, say
 
@@ -65,3 +67,32 @@ def report_upload(result: "Published", dry_run: bool) -> None:
         print(f"Published {result.url}: {uploaded} uploaded, {removed} outdated removed.")
     else:
         print(f"{result.url} is up to date.")
+
+
+def family_command(family: str) -> Callable[..., None]:
+    def command(
+        publish: Annotated[
+            str | None, typer.Option(metavar="OWNER/NAME", help="Also publish them to the Hub.")
+        ] = None,
+        public: Public = False,
+        dry_run: DryRun = False,
+        home: options.Home = None,
+    ) -> None:
+        """Build this family's tasks."""
+        from hard_bench.hub.publish import publish as upload
+        from hard_bench.hub.publish import require_repo_id
+        from hard_bench.records.workspace import Workspace
+        from hard_bench.splits.build import build_tasks
+
+        if publish:
+            require_repo_id(publish)
+        elif public or dry_run:
+            raise HardBenchError("--public and --dry-run go with --publish OWNER/NAME.")
+        workspace = Workspace.for_command(home)
+        built = report_builds(workspace, build_tasks(workspace, [family]), json=False)
+        if publish:
+            report_upload(
+                upload(workspace, publish, built, public=public, dry_run=dry_run), dry_run
+            )
+
+    return command

@@ -164,8 +164,14 @@ def _name_column(table: FileTable) -> int:
     """The column of model names: the one that is called so, or else the first that holds text."""
     columns = range(len(table.header))
     texts = (at for at in columns if not all(map(layout.is_number, table.values(at))))
-    found = table.find(*_NAME_COLUMNS)
-    return next(texts, 0) if found is None else found
+    if (found := table.find(*_NAME_COLUMNS)) is None:
+        found = next(texts, 0 if _is_index(table, 0) else table.find("id"))
+    if found is None:
+        raise HardBenchError(
+            f"{table.path} has only columns of numbers. Add one named `model` with the models' "
+            "names, or give that heading to the column that tells them apart."
+        )
+    return found
 
 
 def _fact_column(table: FileTable, name: str) -> int | None:

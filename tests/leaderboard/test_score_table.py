@@ -55,6 +55,7 @@ def test_a_table_as_people_write_it_reads_as_the_clean_one(text):
         ("model,a,b\nx,1,1\n,2,2\n", "line 3 names no model"),
         ("model,a\nx,good\n", "no scores"),
         ("model,a\n", "no models"),
+        ("a,b\n61.5,58\n70,71\n", "only columns of numbers"),
         ("model,a,newer\nx,1,2024\n", "neither yes nor no"),
         ("model,a,compute\nx,1,0\n", "not above 0"),
         ("model,a\n" + "".join(f"m{i},{i}\n" for i in range(600)), "holds 500 models"),
