@@ -12,7 +12,7 @@ from hard_bench.hub.card import configs
 from hard_bench.hub.folder import is_intact, unlisted_configs
 from hard_bench.kinds import groups_of, kind_of
 from hard_bench.records.scores import Scores
-from hard_bench.records.splits import StoredFile, TaskRecord
+from hard_bench.records.splits import StoredFile, TaskRecord, TrainSplit
 from hard_bench.records.tables import as_table, read_parquet
 from hard_bench.records.workspace import Workspace
 from hard_bench.rounds.pick import lists_them, require_picked
@@ -21,7 +21,7 @@ from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source, open_source
 from hard_bench.sources.fingerprint import Digests, row_digests
 from hard_bench.splits.editions import paper_scores, require_recorded_source
-from hard_bench.splits.plan import PlannedSplit, gather_evidence, plan_splits, with_filter
+from hard_bench.splits.plan import gather_evidence, plan_splits, with_filters
 from hard_bench.splits.rounds import (
     NO_ROW,
     round_digests,
@@ -121,8 +121,7 @@ class _Chain:
         classes = len(self.source.task.labels)
         planned = self._planned(k)
         for name in {**planned, **self.record.splits}:
-            plan, split = planned.get(name), self.record.splits.get(name)
-            if not (plan and split and split == plan.stored_as(self.source, split.file)):
+            if planned.get(name) != self.record.splits.get(name):
                 raise self._differs(f"{self.name}_{name} is not what the scores select")
         if list(self.record.source_label_counts) != np.bincount(labels, minlength=classes).tolist():
             raise self._differs("The split record has other label counts than the source")
@@ -166,7 +165,7 @@ class _Chain:
             raise self._differs(f"{self.workspace.card_path} does not list {unlisted[0]}'s files")
         return f"{len(configs(self.record))} configs"
 
-    def _planned(self, k: int) -> dict[str, PlannedSplit]:
+    def _planned(self, k: int) -> dict[str, TrainSplit]:
         record, scores = self.record, self.scores
         log = self.workspace.verdicts_path(self.name)
         if record.verdicts_file and not log.is_file():
@@ -178,12 +177,18 @@ class _Chain:
             raise self._differs("The verdicts have changed since the reviewed splits were made")
         names = [by for by in record.plain_selections if by in (*config_rules(), *scores.names)]
         filters = [None, REVIEWED, *([AUTOFILTERED] if record.drops_suspects else [])]
-        selections = [each for name in filters for each in with_filter(names, name)]
+        selections = with_filters(names, *filters)
         evidence = gather_evidence(self.workspace, self.source, selections)
         if record.drops_suspects and evidence.suspects is None:
             path = self.workspace.suspects_path(self.name)
             raise self._differs(f"{path} is missing, or is of other data")
-        return plan_splits(scores, selections, k, evidence)
+        files = {name: split.file for name, split in record.splits.items()}
+
+        def file_of(name: str, rows: Ints) -> StoredFile:
+            # A split that the record lacks differs, whatever its file.
+            return files.get(name, record.scores_file)
+
+        return plan_splits(self.source, scores, selections, k, evidence, file_of)
 
     def _check_rows(self, file: StoredFile, rows: Ints, labels: Ints, digests: Digests) -> None:
         """Checks that a file holds these rows. Each array has an entry for each of them."""

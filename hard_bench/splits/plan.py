@@ -1,6 +1,6 @@
 """Which training splits a task has, and their rows. These are stored, and later verified."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,23 +13,9 @@ from hard_bench.labels.suspects import ensure_suspects, stored_suspects
 from hard_bench.labels.verdicts import rejected_among, review_state, verdicts_behind_splits
 from hard_bench.records.judgements import Judgements
 from hard_bench.records.scores import ANSWER_TOKENS, PROMPT_TOKENS, Scores
-from hard_bench.records.splits import (
-    AutoFilter,
-    LearnableRecipe,
-    Lengths,
-    Review,
-    StoredFile,
-    TaskRecord,
-    TrainSplit,
-)
+from hard_bench.records.splits import AutoFilter, Lengths, StoredFile, TaskRecord, TrainSplit
 from hard_bench.records.workspace import Workspace
-from hard_bench.selection import (
-    LEARNABLE,
-    Evidence,
-    Mask,
-    Selection,
-    select_rows,
-)
+from hard_bench.selection import LEARNABLE, Evidence, Mask, Selection, select_rows
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
 from hard_bench.sources.fingerprint import fingerprint
@@ -67,30 +53,6 @@ class SplitOptions:
         if self.drop_suspects is None:
             return bool(active and active.drops_suspects)
         return self.drop_suspects
-
-
-@dataclass(frozen=True, eq=False)
-class PlannedSplit:
-    rows: Ints
-    k: int
-    review: Review | None = None
-    autofilter: AutoFilter | None = None
-    learnable: LearnableRecipe | None = None
-    lengths: Lengths | None = None
-
-    def stored_as(self, source: Source, file: StoredFile) -> TrainSplit:
-        rows, classes = self.rows, len(source.task.labels)
-        return TrainSplit(
-            k=self.k,
-            rows=rows.tolist(),
-            label_counts=np.bincount(source.labels[rows], minlength=classes).tolist(),
-            fingerprint=fingerprint(source.train_digests[rows], rows),
-            file=file,
-            review=self.review,
-            autofilter=self.autofilter,
-            learnable=self.learnable,
-            lengths=self.lengths,
-        )
 
 
 def gather_evidence(
@@ -146,20 +108,28 @@ def _judgements(
     return judgements
 
 
-def with_filter(names: Iterable[str], filter_name: str | None) -> list[Selection]:
-    return [Selection(by, filter_name) for by in names]
+def with_filters(names: Sequence[str], *filters: str | None) -> list[Selection]:
+    return [Selection(by, each) for each in filters for by in names]
 
 
 def plan_splits(
-    scores: Scores, selections: Iterable[Selection], k: int, evidence: Evidence
-) -> dict[str, PlannedSplit]:
-    """Each selection's rows, with what its filter did. A split needs a verdict to be reviewed."""
-    planned = {}
+    source: Source,
+    scores: Scores,
+    selections: Iterable[Selection],
+    k: int,
+    evidence: Evidence,
+    file_of: Callable[[str, Ints], StoredFile],
+) -> dict[str, TrainSplit]:
+    """Each selection's rows, with what its filter did. A split needs a verdict to be reviewed.
+
+    `file_of(name, rows)` gives the file that holds a split.
+    """
+    planned, judged = {}, evidence.judgements
     for selection in selections:
         if selection.is_reviewed and not evidence.verdicts:
             continue
         is_judged = selection.is_learnable and LEARNABLE not in scores.names
-        # Its judges have kept doubtful rows out, and TF-IDF suspects the very rows that it wants.
+        # Its judges have already kept doubtful rows out.
         if is_judged and selection.is_autofiltered:
             continue
         selected = select_rows(selection, scores, k, evidence)
@@ -171,9 +141,18 @@ def plan_splits(
         if selection.is_autofiltered and (suspects := evidence.suspects):
             dropped = len(selected.dropped)
             autofilter = AutoFilter(method=suspects.method, dropped=dropped, caveat=suspects.caveat)
-        recipe = evidence.judgements.header.recipe if is_judged and evidence.judgements else None
-        rows, lengths = selected.rows, _lengths(scores, selected.rows)
-        planned[str(selection)] = PlannedSplit(rows, k, review, autofilter, recipe, lengths)
+        rows, classes = selected.rows, len(source.task.labels)
+        planned[str(selection)] = TrainSplit(
+            k=k,
+            rows=rows.tolist(),
+            label_counts=np.bincount(source.labels[rows], minlength=classes).tolist(),
+            fingerprint=fingerprint(source.train_digests[rows], rows),
+            file=file_of(str(selection), rows),
+            review=review,
+            autofilter=autofilter,
+            learnable=judged.header.recipe if is_judged and judged else None,
+            lengths=_lengths(scores, rows),
+        )
     return planned
 
 

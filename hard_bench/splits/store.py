@@ -1,9 +1,10 @@
 """Storing a task's splits, and keeping the reviewed ones in step with the verdicts."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from hard_bench.progress import counted, say
 from hard_bench.records.files import write_bytes
 from hard_bench.records.judgements import Judgements
 from hard_bench.records.scores import Scores
-from hard_bench.records.splits import HeldOutSplit, TaskRecord, TrainSplit
+from hard_bench.records.splits import HeldOutSplit, StoredFile, TaskRecord
 from hard_bench.records.verdicts import read_verdicts, standing, verdicts_fingerprint
 from hard_bench.records.verdicts_copy import save_lost_verdicts
 from hard_bench.records.versioned import DamagedError
@@ -43,17 +44,11 @@ from hard_bench.selection import (
     config_rules,
     require_config,
 )
-from hard_bench.selection.per_label import warn_of_short_labels
+from hard_bench.selection.per_label import Ints, warn_of_short_labels
 from hard_bench.sources import Source
 from hard_bench.sources.fingerprint import fingerprint
 from hard_bench.splits.editions import require_recorded_source
-from hard_bench.splits.plan import (
-    PlannedSplit,
-    SplitOptions,
-    gather_evidence,
-    plan_splits,
-    with_filter,
-)
+from hard_bench.splits.plan import SplitOptions, gather_evidence, plan_splits, with_filters
 from hard_bench.splits.rounds import warn_of_lost_rounds, with_rounds
 
 
@@ -69,14 +64,13 @@ def write_splits(
     with workspace.lock():
         active = active_record(workspace, task, quietly=True)
         names = _plain_splits(scores, task, options, active)
-        selections = with_filter(names, None)
-        if options.drops_suspects(active):
-            selections += with_filter(names, AUTOFILTERED)
+        filters = (None, AUTOFILTERED) if options.drops_suspects(active) else (None,)
+        selections = with_filters(names, *filters)
         warn_of_short_labels(totals, task.labels, k, task.name)
         evidence = gather_evidence(workspace, source, selections)
         if evidence.judgements:
             warn_of_few_approved(evidence.judgements, source, k)
-        planned = plan_splits(scores, selections, k, evidence)
+        store_split = partial(_store_split, workspace, source)
         content = scores.to_parquet(task.labels)
         record = TaskRecord(
             task=TaskInfo(**task.model_dump()),
@@ -84,7 +78,7 @@ def write_splits(
             scores_fingerprint=scores.fingerprint,
             scores_file=store(workspace, task.name, "scores", content),
             source_label_counts=totals,
-            splits=_store_splits(workspace, source, planned),
+            splits=plan_splits(source, scores, selections, k, evidence, store_split),
             tests={name: _store_test(workspace, source, name) for name in source.tests},
         )
         record = _with_verdicts(workspace, source, scores, record)
@@ -252,16 +246,17 @@ def _plain_splits(
 def _with_verdicts(
     workspace: Workspace, source: Source, scores: Scores, record: TaskRecord
 ) -> TaskRecord:
-    name, selections = record.task.name, with_filter(record.plain_selections, REVIEWED)
+    name, selections = record.task.name, with_filters(record.plain_selections, REVIEWED)
     save_lost_verdicts(workspace, name)
     mark = verdicts_fingerprint(workspace.verdicts_path(name))
     evidence = gather_evidence(workspace, source, selections, anew=True)
-    planned = plan_splits(scores, selections, record.k, evidence)
+    store_split = partial(_store_split, workspace, source)
+    reviewed = plan_splits(source, scores, selections, record.k, evidence, store_split)
     others = {key: split for key, split in record.splits.items() if not split.review}
     table = verdicts_table(evidence.verdicts or {})
     return record.model_copy(
         update={
-            "splits": others | _store_splits(workspace, source, planned),
+            "splits": others | reviewed,
             "verdicts_fingerprint": mark,
             "verdicts_file": store_table(workspace, name, "verdicts", table) if table else None,
             "compares_labels": bool(table),
@@ -269,15 +264,9 @@ def _with_verdicts(
     )
 
 
-def _store_splits(
-    workspace: Workspace, source: Source, planned: Mapping[str, PlannedSplit]
-) -> dict[str, TrainSplit]:
-    task, stored = source.task, {}
-    for name, plan in planned.items():
-        table = split_table(task, source.train, plan.rows)
-        file = store_table(workspace, task.name, f"{name}-train", table)
-        stored[name] = plan.stored_as(source, file)
-    return stored
+def _store_split(workspace: Workspace, source: Source, name: str, rows: Ints) -> StoredFile:
+    table = split_table(source.task, source.train, rows)
+    return store_table(workspace, source.task.name, f"{name}-train", table)
 
 
 def _store_test(workspace: Workspace, source: Source, name: str) -> HeldOutSplit:
