@@ -28,6 +28,8 @@ Groups = NDArray[np.uint64]
 # From training rows to their probabilities, of shape (rows, labels).
 Probabilities = Callable[[Ints], Floats]
 
+# The usual image judges learned ImageNet's labels, and would vouch for the wrong ones.
+IMAGENET_JUDGE = "facebook/dinov2-small"
 _PLAIN = {kind.plain_features for kind in KINDS.values() if kind.has_classes}
 _FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet", ".npy")
 # On frozen features, a linear model gains little from more rows than this.

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hard_bench.catalog import TASKS
+from hard_bench.catalog import TASKS, Task
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.kinds import kind_of
 from hard_bench.labels.judges import (
+    IMAGENET_JUDGE,
     Groups,
     Judge,
     SampledJudge,
@@ -173,7 +174,13 @@ def _usual_judges(workspace: Workspace, source: Source) -> Sequence[str]:
         return header.locations
     if (record := workspace.record(name)) and record.learnable:
         return [judge.partition("@")[0] for judge in record.learnable.judge_names]
-    return DEFAULT_JUDGES[kind_of(source.task).plain_features]
+    return _default_judges(source.task)
+
+
+def _default_judges(task: Task) -> Sequence[str]:
+    if task.family == "imagenet":
+        return (IMAGENET_JUDGE,)
+    return DEFAULT_JUDGES[kind_of(task).plain_features]
 
 
 def _require_skill(workspace: Workspace, source: Source, judge: Judge, accuracy: float) -> None:
@@ -186,7 +193,7 @@ def _require_skill(workspace: Workspace, source: Source, judge: Judge, accuracy:
         "--judge a stronger model, or a file of out-of-fold probabilities from a fine-tuned one. "
         "To do without the split, add --no-learnable."
     )
-    if judge.location in DEFAULT_JUDGES[kind_of(task).plain_features]:
+    if judge.location in _default_judges(task):
         write_text(_refusal_path(workspace, task.name, source.fingerprint), refusal)
     raise HardBenchError(refusal)
 

@@ -16,6 +16,7 @@ from hard_bench.errors import HardBenchError, HardBenchWarning, UnavailableError
 from hard_bench.kinds import kind_of
 from hard_bench.labels.judge_file import Floats
 from hard_bench.labels.judges import (
+    IMAGENET_JUDGE,
     Groups,
     Judge,
     Probabilities,
@@ -111,6 +112,8 @@ def _default_judge(source: Source) -> Judge:
 def _suited_model(source: Source) -> str:
     from hard_bench.labels.features import THUMBNAIL, first_image_side
 
+    if source.task.family == "imagenet":
+        return IMAGENET_JUDGE
     if source.task.image:
         # A network that learned from photographs finds little in an image as small as a digit's.
         return IMAGE_JUDGE if first_image_side(source) > THUMBNAIL else "pixels"

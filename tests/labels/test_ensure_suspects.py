@@ -118,6 +118,7 @@ def test_texts_are_judged_by_a_pretrained_model_by_default(
     [
         ("sst2", "HARD_BENCH_TEXT_JUDGE", "e5-small"),
         ("cifar10", "HARD_BENCH_IMAGE_JUDGE", "resnet"),
+        ("imagenet", "HARD_BENCH_IMAGE_JUDGE", "dinov2"),
     ],
 )
 def test_no_weak_judge_takes_the_place_of_one_that_is_out_of_reach(
