@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from hard_bench.catalog import TASKS, TaskInfo
-from hard_bench.perturbations import contractions, dialect, images, people, spelling
+from hard_bench.perturbations import grammar, images, people, spelling
 from hard_bench.records.runs import PerturbationKind
 
 
@@ -35,7 +35,11 @@ PERTURBATIONS = {
         "robustness", "text", spelling.case, "All in lower or upper case", keeps_grammar=True
     ),
     "contractions": Perturbation(
-        "robustness", "text", contractions.toggle, "Contractions made or spelt out", version=2
+        "robustness",
+        "text",
+        grammar.toggle_contractions,
+        "Contractions made or spelt out",
+        version=2,
     ),
     # WNLI asks whom a pronoun means, and after a swap it no longer fits a name that stayed.
     "gender": Perturbation(
@@ -50,7 +54,7 @@ PERTURBATIONS = {
         "fairness", "text", people.swap_names, "Other first names", keeps_grammar=True, version=2
     ),
     "dialect": Perturbation(
-        "fairness", "text", dialect.rewrite, "Rules toward African American English"
+        "fairness", "text", grammar.to_dialect, "Rules toward African American English"
     ),
     "noise": Perturbation("robustness", "image", images.noise, "Gaussian noise on each pixel"),
     "blur": Perturbation("robustness", "image", images.blur, "A slight Gaussian blur"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from random import Random
 
-from hard_bench.perturbations.words import cased_like
+from hard_bench.perturbations.grammar import cased_like
 
 
 def _listed(words: str) -> list[str]:

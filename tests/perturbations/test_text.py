@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hard_bench.catalog import TASKS
-from hard_bench.perturbations import PERTURBATIONS, dialect, for_task, perturb
+from hard_bench.perturbations import PERTURBATIONS, for_task, grammar, perturb
 
 TEXT = [name for name, each in PERTURBATIONS.items() if each.modality == "text"]
 SENTENCE = "Mary said she does not want anything from John, because he is leaving."
@@ -38,11 +38,11 @@ def changed(name, text):
     return (perturb(name, [text], 0) or [text])[0]
 
 
-@pytest.mark.parametrize("name", dialect.RULES)
+@pytest.mark.parametrize("name", grammar.DIALECT_RULES)
 def test_a_dialect_rule_fires_in_its_frame_and_not_beside_it(name):
     before, after, near_miss = DIALECT[name]
-    assert dialect.RULES[name](before) == after
-    assert dialect.RULES[name](near_miss) == near_miss
+    assert grammar.DIALECT_RULES[name](before) == after
+    assert grammar.DIALECT_RULES[name](near_miss) == near_miss
 
 
 def test_dialect_rules_build_on_each_other():
