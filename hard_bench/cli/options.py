@@ -104,7 +104,6 @@ HeldTasks = Annotated[
     list_argument("TASK", "Task names, or `glue`. By default, every task in the workspace."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
-Models = Annotated[list[str], list_option("--model", metavar="MODEL", help=MODEL_HELP)]
 Seed = Annotated[int, seed_option("The seed of every random draw.")]
 Seeds = Annotated[int, count_option("How many seeds to run on each split.", max=MOST_RUNS)]
 Epochs = Annotated[int | None, epochs_option("How many epochs to train for.", _PAPERS)]

@@ -111,13 +111,10 @@ def resolve_grid(workspace: Workspace, source: Source, scores: Scores, grid: Gri
         if each.by not in configs and not each.is_round and str(each) not in RULES:
             # Round 0 is the random start, which `train` does not take.
             rounds = list(record.round_splits)[1:] if record else []
-            unfiltered = [
-                *rounds,
-                *(Selection(rule).title for rule in RULES if rule not in configs),
-            ]
+            rules = [Selection(rule).title for rule in RULES if rule not in configs]
             raise HardBenchError(
                 f"There is no split '{each}' of {name}. Choose from: {', '.join(configs)}, each "
-                f"also with _{REVIEWED} or _{AUTOFILTERED}; and {', '.join(unfiltered)}."
+                f"also with _{REVIEWED} or _{AUTOFILTERED}; and {', '.join(rounds + rules)}."
             )
         if grid.on == DEV and each.is_tested_on:
             raise HardBenchError(

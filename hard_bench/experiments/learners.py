@@ -66,13 +66,15 @@ class ModelLearner(Learner):
     # As runs record it. The version is raised when the method comes to give other results.
     method: str
     version = 1
+    # What follows the model's name in messages.
+    mark = ""
 
     def __init__(
         self, model: Checkpoint, task: Task, settings: TrainSettings, accelerator: Accelerator
     ) -> None:
         self.model, self.task, self.settings, self.accelerator = model, task, settings, accelerator
         self.label = model.label
-        self.name = self.label if self.method == FINETUNE else f"{self.label} ({self.method})"
+        self.name = f"{self.label}{self.mark}"
         # Where the label proves the weights, runs keep the names that earlier releases gave them.
         self.identity = None if model.is_same(self.label, None) else model.identity
 
@@ -95,6 +97,7 @@ class FineTuning(ModelLearner):
     """Trains every weight of a network."""
 
     method = FINETUNE
+    has_adapters = False
     # The network that was loaded last. Only one is in memory.
     _classifier: Classifier | None = None
 
@@ -108,15 +111,15 @@ class FineTuning(ModelLearner):
             require_classes(task, "--perturb")
         if self.settings.test_every_epoch:
             require_accuracy(task, "--protocol paper")
-        if self.settings.epochs != 0:
-            self.load(0)
-        elif self._has_random_weights:
+        self.load(0)
+        if self.settings.epochs == 0 and self._has_random_weights:
             warnings.warn(
                 f"{self.label} has no trained head for {task.name}'s labels, so with --epochs 0 it "
                 "only guesses. To test a language model or CLIP, use --method zero-shot.",
                 HardBenchWarning,
                 stacklevel=1,
             )
+        self._classifier = None
 
     def load(self, seed: int) -> Classifier:
         chosen, self._classifier = self.settings, None
@@ -129,13 +132,13 @@ class FineTuning(ModelLearner):
     @cached_property
     def _has_random_weights(self) -> bool:
         def checksums(seed: int) -> list[int]:
-            trained = FineTuning.load(self, seed).parameters()
-            return [crc32(weight.detach().numpy().tobytes()) for weight in trained]
+            weights = FineTuning.load(self, seed).parameters()
+            return [crc32(weight.detach().numpy().tobytes()) for weight in weights]
 
         return checksums(0) != checksums(1)
 
     def recipe(self, trial: Trial) -> Recipe:
-        device, lora = self.accelerator.device, self.method == LORA
+        device, lora = self.accelerator.device, self.has_adapters
         return self.settings.recipe_for(self.model.name, self.task, trial.shots, device, lora)
 
     def described(self, trial: Trial) -> dict[str, JsonValue]:
@@ -206,7 +209,7 @@ class FineTuning(ModelLearner):
 class Lora(FineTuning):
     """Trains a network's head, and adapters on its other layers."""
 
-    method = LORA
+    method, mark, has_adapters = LORA, " (lora)", True
 
     def check(self) -> None:
         require_pretrained(self.model.name, self.task, self.settings.pretrained, LORA)
@@ -245,7 +248,7 @@ class _OnFrozenModel(ModelLearner):
 class ZeroShot(_OnFrozenModel):
     """Asks a language model or CLIP, with no training. All the work is in the encoding."""
 
-    method, version = ZERO_SHOT, 2
+    method, mark, version = ZERO_SHOT, " (zero-shot)", 2
 
     def load(self) -> Callable[[Dataset], Any]:
         from hard_bench.experiments.zero_shot import load_zero_shot
@@ -264,7 +267,7 @@ class ZeroShot(_OnFrozenModel):
 class Probe(_OnFrozenModel):
     """Logistic regression on a frozen network's standardised features."""
 
-    method, version = PROBE, 2
+    method, mark, version = PROBE, " (probe)", 2
 
     def load(self) -> Callable[[Dataset], Any]:
         from hard_bench.labels.pretrained_features import Extractor

@@ -13,7 +13,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 from zlib import crc32
@@ -36,14 +36,20 @@ class Revision:
     """The code of a user's method, as its stored runs name it."""
 
     workspace: Workspace
-    # A hash of the method's bytecode, and a random part.
+    # A hash of the bytecode of the function, and of the user's functions that it calls.
+    code: str
+    # What runs record: that hash and a random part. Runs of earlier releases have None.
     name: str | None
-    # Whether the bytecode is known to differ from that of the runs that are reused.
-    is_outdated: bool = False
+    is_reused: bool = False
     # Checksums of the method as its last call left it, and of each run's answers.
     state: int = 0
     answers: dict[str, int] = field(default_factory=dict)
     of_this_call: list[RunRecord] = field(default_factory=list)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the code is known to differ from that of the runs that are reused."""
+        return not (self.name or self.code).startswith(self.code)
 
     def note(self, run: Run) -> None:
         """Begins another revision if a run has come out otherwise than in an earlier call."""
@@ -52,7 +58,7 @@ class Revision:
         self.of_this_call.append(run.record)
         if self.answers.setdefault(run.spec.name, checksum) == checksum:
             return
-        self.name = f"{str(self.name).partition('-')[0]}-{uuid.uuid4().hex[:16]}"
+        self.name = _new_name(self.code)
         self.answers[run.spec.name] = checksum
         self.answers = {each.spec.name: self.answers[each.spec.name] for each in self.of_this_call}
         with self.workspace.lock():
@@ -68,29 +74,34 @@ _CURRENT: dict[tuple[Workspace, str], Revision] = {}
 @contextmanager
 def revision_of(fit: Callable, workspace: Workspace, key: str, reuse: bool) -> Iterator[Revision]:
     """The revision of one call's runs. With `reuse`, it is that of the stored ones."""
-    reached = _reached(fit)
-    code = short_hash(sorted({_described(each) for each in reached if isinstance(each, CodeType)}))
-    last = _CURRENT.pop((workspace, key), None)
+    reached, last = _reached(fit), _CURRENT.get((workspace, key))
+    if last and last.state != _state(reached):
+        last = None
+    bytecode = {_described(each) for each in reached if isinstance(each, CodeType)}
+    code = last.code if last else short_hash(sorted(bytecode))
     if reuse:
         stored = _stored(workspace, key)
         name = max(stored, key=lambda record: record.date).revision if stored else code
-        revision = Revision(workspace, name, is_outdated=not (name or code).startswith(code))
-    elif last and last.state == _state(reached):
-        revision = Revision(workspace, last.name, answers=last.answers)
+        revision = Revision(workspace, code, name, is_reused=True)
+    elif last and not last.is_reused:
+        revision = replace(last, of_this_call=[])
     else:
-        revision = Revision(workspace, f"{code}-{uuid.uuid4().hex[:16]}")
+        revision = Revision(workspace, code, _new_name(code))
     try:
         yield revision
     finally:
-        if not reuse:
-            # What a method changes as it runs, such as a cache, is no change of the method.
-            revision.state = _state(_reached(fit))
-            _CURRENT[workspace, key] = revision
+        # What a method changes as it runs, such as a cache, is no change of the method.
+        revision.state = _state(_reached(fit))
+        _CURRENT[workspace, key] = revision
     if older := superseded(_stored(workspace, key)):
         say(
             f"Reports and boards leave out {counted(len(older), 'run')} of this method from "
             "earlier calls, which may have had other code."
         )
+
+
+def _new_name(code: str) -> str:
+    return f"{code}-{uuid.uuid4().hex[:16]}"
 
 
 def _stored(workspace: Workspace, key: str) -> list[RunRecord]:
@@ -115,7 +126,7 @@ def _described(value: Any) -> str:
         ]
         return repr((value.co_code, value.co_names, constants))
     if isinstance(value, np.ndarray | np.generic):
-        return f"{value.shape} {crc32(value.tobytes())}"
+        return f"{value.shape} {crc32(value.tobytes()) if value.nbytes < 1 << 28 else id(value)}"
     if isinstance(value, torch.Tensor):
         # Weights may be large, and on a GPU. PyTorch counts the changes to a tensor.
         return f"{id(value)} {0 if value.is_inference() else value._version}"
@@ -131,15 +142,17 @@ def _reached(fit: Callable) -> list[object]:
     """The function and all that it refers to, but for the code and the globals of libraries."""
     found: list[object] = []
     waiting: list[object] = [fit]
-    seen = set()
+    seen: dict[int, object] = {}
     while waiting:
         value = waiting.pop()
-        if isinstance(value, _PLAIN):
+        if issubclass(type(value), _PLAIN):
             found.append(value)
         elif id(value) not in seen:
-            seen.add(id(value))
-            found.append(value)
-            waiting += _referents(value)
+            seen[id(value)] = value
+            # A proxy may raise anything when it is asked what it is.
+            with suppress(Exception):
+                waiting += _referents(value)
+                found.append(value)
     return found
 
 

@@ -25,6 +25,7 @@ from hard_bench.metrics import summarize
 from hard_bench.models import locate, require_model
 from hard_bench.progress import say
 from hard_bench.records.files import remove, write_bytes
+from hard_bench.records.origin import short_hash
 from hard_bench.records.runs import FINETUNE, LOSS, METHOD_FLAGS, ORIGINAL, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
@@ -156,9 +157,10 @@ def _log_run(run: Run, names: Sequence[str], workspace: Workspace) -> None:
         **{key: value for key, value in spec.settings.items() if value is not None},
     }
     for name in names:
-        folder = workspace.root / "logs" / name
-        # A run that is trained again, for its weights say, has the same figures.
-        if (mark := folder / ".logged" / spec.name).exists():
+        folder, by_epoch = workspace.root / "logs" / name, _figures(run)
+        # A run that is trained again, for its weights say, mostly has the same figures.
+        mark, logged = folder / ".logged" / spec.name, short_hash(by_epoch).encode()
+        if mark.exists() and mark.read_bytes() in (logged, b""):
             continue
         accelerator = Accelerator(log_with=name, project_dir=str(folder))
         if name == "wandb":
@@ -166,12 +168,12 @@ def _log_run(run: Run, names: Sequence[str], workspace: Workspace) -> None:
             accelerator.init_trackers("hard-bench", config, {name: options})
         else:
             accelerator.init_trackers(spec.name, config)
-        for epoch, figures in _figures(run).items():
+        for epoch, figures in by_epoch.items():
             accelerator.log(figures, step=epoch)
         # `end_training` would also end the group of processes.
         for tracker in accelerator.trackers:
             tracker.finish()
-        write_bytes(mark, b"")
+        write_bytes(mark, logged)
 
 
 def _figures(run: Run) -> dict[int, dict[str, float]]:
