@@ -3,6 +3,7 @@
 import uuid
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from hard_bench.records.verdicts import read_verdicts, standing
 from hard_bench.records.versioned import append_records
 from hard_bench.records.written import Check, Try, checks_path, tries_path
 from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
-from hard_bench.review import server
+from hard_bench.review import app, server
 from hard_bench.review.session import ReviewSession, VerdictRequest
 from hard_bench.review.store import ReviewStore
 from hard_bench.sources import open_source
@@ -105,9 +106,18 @@ def write_logs(workspace, task, tries, checks=()):
 
 
 @contextmanager
-def served(store, reviewer=None, order="suspects", port=0):
-    with server.serving(ReviewSession(store), server.listen(port), reviewer, order) as url:
+def served(store, reviewer=None, order="suspects", port=0, glance_ms=0):
+    """Yields the printed address. Its pages take verdicts faster than a person could give them."""
+    with (
+        patch.object(app, "_GLANCE_MS", glance_ms),
+        server.serving(ReviewSession(store), server.listen(port), reviewer, order) as url,
+    ):
         yield url
+
+
+def at(url, path):
+    """Another path of a printed address, with its token."""
+    return url.replace("/?", f"/{path}?")
 
 
 def press(page, *keys):

@@ -30,7 +30,7 @@ def review(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Your name, as the dataset card will show it.",
+            help="Your name. Any other browser that opens the page is asked for its own.",
             show_default="the page asks",
         ),
     ] = None,
@@ -89,7 +89,7 @@ def review(
     from hard_bench.review.sheet_import import import_sheet
     from hard_bench.review.store import ReviewStore
     from hard_bench.review.summary import ReviewSummary
-    from hard_bench.review.writing_summary import WritingSummary
+    from hard_bench.review.writing import WritingSummary
 
     kind: Literal["model"] | None = "model" if as_model else None
     reviewer = None if reviewer is None else clean_name(reviewer)
@@ -121,8 +121,8 @@ def review(
             done["exported"] = export_sheet(store, export, order, reviewer, kind)
             say(f"Wrote {counted(done['exported'], 'line')} to {export}.")
         if listener:
-            with serving(ReviewSession(store, kind), listener, reviewer, order) as url:
-                wait_for_stop(url, browser)
+            with serving(ReviewSession(store, kind), listener, reviewer, order, browser) as url:
+                wait_for_stop(url)
     summary, writing = ReviewSummary.of(store, store.snapshot()), WritingSummary.of(store)
     advice = summary.advice(budget) if advises else None
     if json:

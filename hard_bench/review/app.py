@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from flask import Flask, Response, abort, render_template, request, send_from_directory
+from pydantic import ValidationError
+from werkzeug.exceptions import HTTPException
 
+from hard_bench.catalog.task import Frozen
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
 from hard_bench.records.origin import short_hash
 from hard_bench.review.examples import label_titles, png_of, texts_of
-from hard_bench.review.guards import guarded_app
 from hard_bench.review.history import HistoryRequest
 from hard_bench.review.reviewers import PageRequest
 from hard_bench.review.session import ReviewSession, RowRequest, RowsRequest, VerdictRequest
@@ -19,14 +21,31 @@ from hard_bench.review.writing import Attempt, Withdrawal, Writing
 
 # Windows takes these from its registry, where they are often wrong.
 _ASSETS = {"css": "text/css", "js": "text/javascript"}
-_LONGEST_SIDES = {"image": 1024, "thumbnail": 128}
+_LONGEST_SIDES = {"enlarged": 4096, "image": 1024, "thumbnail": 128}
+# A new row takes no verdict for this long, since nobody can have read it yet.
+_GLANCE_MS = 250
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class Greeting(Frozen):
+    # The id of a browser that would take the name which --reviewer gave.
+    browser: str | None = None
 
 
 def create_app(
     session: ReviewSession, reviewer: str | None, order: QueueOrder, on_verdict: Callable[[], None]
 ) -> Flask:
     """The Review, Write and Validate pages. `on_verdict` is called after each verdict."""
-    store, app = session.store, guarded_app()
+    store, app = session.store, _guarded_app()
     under_review = [store.config, store.rows.fingerprint, store.task.labels]
     settings = {
         "config": store.config,
@@ -38,6 +57,7 @@ def create_app(
         "caveat": store.suspects and store.suspects.caveat,
         "reviewer": reviewer,
         "order": order,
+        "glance_ms": _GLANCE_MS,
         "mark": short_hash([str(store.workspace.root), *under_review, session.kind]),
     }
 
@@ -59,30 +79,13 @@ def create_app(
     def asset(name: str, suffix: str) -> Response:
         return send_from_directory("templates", f"{name}.{suffix}", mimetype=_ASSETS[suffix])
 
-    @app.post("/next")
-    def next_row() -> dict[str, Any]:
-        return session.view(RowRequest.model_validate(request.json))
-
-    @app.post("/verdict")
-    def verdict() -> dict[str, Any]:
-        answer = VerdictRequest.model_validate(request.json)
-        session.record(answer)
-        on_verdict()
-        if answer.verdict == "undone":
-            answer = answer.model_copy(update={"show": answer.row})
-        return session.view(answer)
-
-    @app.post("/history")
-    def rows() -> dict[str, Any]:
-        return session.history(RowsRequest.model_validate(request.json))
-
     @app.get("/guess/<int:row>")
     def guess(row: int) -> dict[str, Any]:
         suspects = store.suspects or abort(404)
         label, probability = suspects.guess[require_row(row)], suspects.guess_probability[row]
         return {"label": int(label), "probability": float(probability)}
 
-    @app.get("/<any(image, thumbnail):size>/<int:row>")
+    @app.get("/<any(enlarged, image, thumbnail):size>/<int:row>")
     def image(size: str, row: int) -> Response:
         if not settings["images"]:
             abort(404)
@@ -96,47 +99,66 @@ def create_app(
         (texts,) = texts_of(store.source, [row])
         return {"texts": list(texts.values()), "label": int(store.labels[row])}
 
-    _add_writing(app, Writing(store, session.kind), Validating(store, session.kind))
+    first_browser: dict[str, str] = {}
+
+    def names(asked: Greeting) -> dict[str, Any]:
+        """The names to offer. Only the first browser is taken for the one that --reviewer named."""
+        is_first = asked.browser and first_browser.setdefault("id", asked.browser) == asked.browser
+        known = store.known_reviewers()
+        if reviewer:
+            known.resolve(reviewer, session.kind)
+        return {
+            "own": reviewer if is_first else None,
+            "known": known.names(session.kind or "person"),
+        }
+
+    def post(path: str, body: type[Frozen], *steps: Callable[[Any], Any]) -> None:
+        """Add a route that gives its request to each step, and answers what the last returns."""
+
+        def answer() -> Any:
+            asked = body.model_validate(request.json)
+            return [step(asked) for step in steps][-1] or {}
+
+        app.add_url_rule(path, path, answer, methods=["POST"])
+
+    writing, validating = Writing(store, session.kind), Validating(store, session.kind)
+    post("/names", Greeting, names)
+    post("/next", RowRequest, session.view)
+    post("/verdict", VerdictRequest, session.record, lambda _: on_verdict(), session.view)
+    post("/history", RowsRequest, session.history)
+    post("/write/view", PageRequest, writing.view)
+    post("/write/prepare", PageRequest, lambda _: writing.target_model.prepare())
+    post("/write/try", Attempt, writing.attempt)
+    post("/write/withdraw", Withdrawal, writing.withdraw, writing.view)
+    post("/validate/view", ExampleRequest, validating.view)
+    post("/validate/check", Validation, validating.record, validating.view)
+    post("/validate/history", HistoryRequest, validating.history)
     return app
 
 
-def _add_writing(app: Flask, writing: Writing, validating: Validating) -> None:
-    @app.post("/write/view")
-    def own_tries() -> dict[str, Any]:
-        return writing.view(PageRequest.model_validate(request.json))
+def _guarded_app() -> Flask:
+    """An app that answers only its own pages, on this computer."""
+    app = Flask(__name__, static_folder=None)
+    # Any port will do, so that an SSH tunnel works. Another name could be a site that points here.
+    app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=1 << 16)
+    app.jinja_env.autoescape = True
 
-    @app.post("/write/prepare")
-    def prepare() -> dict[str, Any]:
-        writing.target_model.prepare()
-        return {}
+    @app.before_request
+    def refuse_other_sites() -> None:
+        own = f"http://{request.host}"
+        # A link may open a page. Nothing else may come from elsewhere, not even an image tag.
+        is_page = request.endpoint == "page"
+        site = "none" if is_page else request.headers.get("Sec-Fetch-Site", "none")
+        if request.headers.get("Origin", own) != own or site not in ("same-origin", "none"):
+            abort(403, "Only the review page itself may ask for this.")
 
-    @app.post("/write/try")
-    def try_text() -> dict[str, Any]:
-        attempt = Attempt.model_validate(request.json)
-        tried = writing.attempt(attempt)
-        # As pairs, because a browser would put labels that look like numbers in its own order.
-        ranked = sorted(tried.probabilities.items(), key=lambda pair: -pair[1])
-        answer = {"id": tried.id, "label": tried.label, "fooled": tried.fooled, "ranked": ranked}
-        return writing.view(attempt) | {"answer": answer}
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
 
-    @app.post("/write/withdraw")
-    def withdraw() -> dict[str, Any]:
-        withdrawal = Withdrawal.model_validate(request.json)
-        writing.withdraw(withdrawal)
-        return writing.view(withdrawal)
-
-    @app.post("/validate/view")
-    def next_example() -> dict[str, Any]:
-        return validating.view(ExampleRequest.model_validate(request.json))
-
-    @app.post("/validate/check")
-    def check() -> dict[str, Any]:
-        given = Validation.model_validate(request.json)
-        validating.record(given)
-        if given.verdict == "undone":
-            given = given.model_copy(update={"show": given.example})
-        return validating.view(given)
-
-    @app.post("/validate/history")
-    def examples() -> dict[str, Any]:
-        return validating.history(HistoryRequest.model_validate(request.json))
+    app.register_error_handler(HTTPException, lambda e: ({"error": e.description}, e.code))
+    app.register_error_handler(413, lambda _: ({"error": "That is too long. Shorten it."}, 413))
+    app.register_error_handler(HardBenchError, lambda error: ({"error": str(error)}, 409))
+    app.register_error_handler(ValidationError, lambda _: ({"error": "Reload the page."}, 400))
+    return app

@@ -1,19 +1,27 @@
-"""Who gives a verdict, or writes an example."""
+"""Who gives a verdict or writes an example, and which row is on whose screen."""
 
 import re
+import time
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Self
+from typing import Self, TypeVar
 
 from hard_bench.catalog.task import Frozen
 from hard_bench.errors import HardBenchError
+from hard_bench.records.origin import short_hash
 from hard_bench.records.verdicts import ReviewerKind, Verdict
+from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check
 
 _LONGEST_NAME = 80
+_CLAIM_SECONDS = 120
 _NUMBER = re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]{1,9})?")
+
+# A row's number, or a written example's id.
+Key = TypeVar("Key", int, str)
 
 
 class PageRequest(Frozen):
@@ -43,6 +51,9 @@ class KnownReviewers:
         people_last = sorted(dict.fromkeys(reviewers), key=lambda each: each.kind == "person")
         self._known = {loosely(each.name): each for each in people_last}
 
+    def names(self, kind: ReviewerKind) -> list[str]:
+        return [each.name for _, each in sorted(self._known.items()) if each.kind == kind]
+
     def resolve(self, name: str, kind: ReviewerKind | None = None) -> Reviewer:
         """The reviewer of this name. Without `kind`, a new one is a person."""
         name = clean_name(name)
@@ -64,3 +75,25 @@ def clean_name(name: str) -> str:
             f"A reviewer's name needs 1 to {_LONGEST_NAME} printable characters. Give another."
         )
     return name
+
+
+def claim(workspace: Workspace, name: str, reviewer: Reviewer, queue: Sequence[Key]) -> Key | None:
+    """Reserve the queue's first free row, or else its first, and free the reviewer's last one.
+
+    Reviewers who use the same `name` get different rows, whichever server they use.
+    """
+    own, folder = short_hash([reviewer.name, reviewer.kind]), workspace.root / ".locks" / name
+    row, taken = next(iter(queue), None), set()
+    # Without claims, a row merely gets a second opinion.
+    with workspace.lock(name), suppress(OSError):
+        folder.mkdir(exist_ok=True)
+        for path in folder.iterdir():
+            holder, _, held = path.name.partition("-")
+            if holder == own or path.stat().st_mtime < time.time() - _CLAIM_SECONDS:
+                path.unlink()
+            else:
+                taken.add(held)
+        row = next((each for each in queue if str(each) not in taken), row)
+        if row is not None:
+            (folder / f"{own}-{row}").touch()
+    return row

@@ -1,6 +1,7 @@
-"""Serves the page to this computer alone, and keeps the reviewed configs up to date meanwhile."""
+"""Serves the pages to those who have their address, and keeps the reviewed configs up to date."""
 
 import os
+import secrets
 import signal
 import socket
 import threading
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from flask import Flask, Response, abort, after_this_request, request
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from hard_bench.errors import HardBenchError
@@ -18,10 +20,11 @@ from hard_bench.review.session import ReviewSession
 from hard_bench.review.store import QueueOrder
 
 HOST = "127.0.0.1"
-# The same port each time lets an open page carry on after a restart.
+# The same port each time lets a tunnel stay open, and a tab keep its drafts.
 DEFAULT_PORT = 8437
 _QUIET_SECONDS = 3.0
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_NO_TOKEN = "Open the address that `hard-bench review` printed. Each start gives it a new token."
 
 
 class _QuietHandler(WSGIRequestHandler):
@@ -45,19 +48,27 @@ def listen(port: int | None) -> socket.socket:
 
 @contextmanager
 def serving(
-    session: ReviewSession, listener: socket.socket, reviewer: str | None, order: QueueOrder
+    session: ReviewSession,
+    listener: socket.socket,
+    reviewer: str | None,
+    order: QueueOrder,
+    open_browser: bool = False,
 ) -> Iterator[str]:
     """Serve the pages, and yield their address. Afterwards the configs hold every verdict."""
-    port = listener.getsockname()[1]
+    port, token, ticket = listener.getsockname()[1], secrets.token_hex(24), secrets.token_hex(24)
+    address = f"http://{HOST}:{port}/?token="
     with _debounced(lambda: session.store.refresh(final=False)) as refresh_soon:
         app = create_app(session, reviewer, order, refresh_soon)
+        _require_token(app, token, ticket)
         server = make_server(
             HOST, port, app, threaded=True, request_handler=_QuietHandler, fd=listener.fileno()
         )
         thread = threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True)
         thread.start()
+        if open_browser and _has_desktop():
+            threading.Thread(target=webbrowser.open, args=(address + ticket,), daemon=True).start()
         try:
-            yield f"http://{HOST}:{port}/"
+            yield address + token
         finally:
             server.shutdown()
             thread.join()
@@ -65,7 +76,7 @@ def serving(
     session.store.refresh()
 
 
-def wait_for_stop(url: str, open_browser: bool) -> None:
+def wait_for_stop(url: str) -> None:
     """Announce the page, and wait for Ctrl-C, `kill` or the terminal to close."""
     stopped = threading.Event()
     numbers = [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]
@@ -74,14 +85,41 @@ def wait_for_stop(url: str, open_browser: bool) -> None:
     before = {number: signal.signal(number, lambda *_: stopped.set()) for number in numbers}
     try:
         say(f"Review at {url} and stop with Ctrl-C. Each verdict is saved as it is given.")
-        if open_browser and _has_desktop():
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         # On Windows, a wait with no timeout does not see Ctrl-C.
         while not stopped.wait(0.5):
             pass
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _require_token(app: Flask, token: str, ticket: str) -> None:
+    """Refuse any request without the token, which a browser then keeps in a cookie.
+
+    The ticket gives the cookie once. It is for a browser's command line, which others can read.
+    """
+    tickets = {ticket}
+
+    @app.before_request
+    def check() -> Response | None:
+        # A browser sends a cookie to every port, so each port has its own.
+        cookie, given = (
+            f"hard-bench-{request.host.partition(':')[2]}",
+            request.args.get("token", ""),
+        )
+        if given in tickets or secrets.compare_digest(given.encode(), token.encode()):
+            tickets.discard(given)
+
+            @after_this_request
+            def remember(response: Response) -> Response:
+                response.set_cookie(cookie, token, httponly=True, samesite="Strict")
+                return response
+
+        elif not secrets.compare_digest(request.cookies.get(cookie, "").encode(), token.encode()):
+            if request.endpoint == "page":
+                return Response(_NO_TOKEN, 403, mimetype="text/plain")
+            abort(403, _NO_TOKEN)
+        return None
 
 
 def _has_desktop() -> bool:

@@ -5,10 +5,18 @@ from typing import Any, Literal
 
 from hard_bench.errors import HardBenchError
 from hard_bench.records.verdicts import Judgement, ReviewerKind, Verdict
-from hard_bench.review.claims import claim
 from hard_bench.review.examples import texts_of
-from hard_bench.review.history import Description, Entry, Given, HistoryRequest, history_page
-from hard_bench.review.reviewers import PageRequest, Reviewer
+from hard_bench.review.history import (
+    Answers,
+    Description,
+    Entry,
+    Given,
+    HistoryRequest,
+    answers,
+    history_page,
+    rows_named,
+)
+from hard_bench.review.reviewers import PageRequest, Reviewer, claim
 from hard_bench.review.store import QueueOrder, ReviewStore, Snapshot
 from hard_bench.review.summary import ReviewSummary
 
@@ -28,6 +36,7 @@ class VerdictRequest(RowRequest):
     content: str
     verdict: Judgement | Literal["undone"]
     label: int | None = None
+    restored: bool = False
 
 
 class ReviewSession:
@@ -44,27 +53,33 @@ class ReviewSession:
         queue = store.queue(snapshot, reviewer, asked.order)
         if asked.show is not None and not 0 <= asked.show < len(store.labels):
             raise HardBenchError(f"There is no row {asked.show} here. Reload the page.")
-        row = claim(store, reviewer, queue if asked.show is None else [asked.show])
-        own = _own_verdicts(snapshot, snapshot.verdicts, reviewer)
+        wanted = queue if asked.show is None else [asked.show]
+        row = claim(store.workspace, f"claims-{store.task.name}", reviewer, wanted)
+        own, rows = self._own(snapshot, reviewer)
+        # Undo takes back the last verdict or none, even if that one's row is out of reach here.
+        last = next(iter(own), "")
         return {
             "reviewer": str(reviewer),
-            "judged": len(own),
+            "judged": len(rows),
             "left": len(queue),
             "summary": ReviewSummary.of(store, snapshot).lines(),
-            "item": None if row is None else self._item(row, snapshot, reviewer),
-            "last": self._last(*own.popitem()) if own else None,
+            "item": None if row is None else self._item(row, own),
+            "last": {"row": rows[last], "content": last, "answers": own[last]}
+            if last in rows
+            else None,
         }
 
     def history(self, asked: RowsRequest) -> dict[str, Any]:
         """The rows that the reviewer has judged, the latest first, and then the review's others."""
         store, snapshot = self.store, self.store.snapshot()
         reviewer = store.known_reviewers().resolve(asked.reviewer, self.kind)
-        # A refill leaves the split when its row is taken back, but the verdict on it stands.
-        own = _own_verdicts(snapshot, snapshot.all_verdicts, reviewer)
-        others = [row for row in snapshot.verdicts if not self._given(row, snapshot, reviewer)]
+        own, judged = self._own(snapshot, reviewer)
+        others = [row for row in snapshot.verdicts if store.content(row) not in own]
+        rows = [judged[content] for content in own if content in judged]
+        rows += store.in_order(snapshot, others, asked.order)
+        rows += [row for row in rows_named(asked.search) if row < len(store.labels)]
         entries = [
-            Entry(row, int(store.labels[row]), self._given(row, snapshot, reviewer))
-            for row in (*reversed(own), *store.in_order(snapshot, others, asked.order))
+            Entry(row, int(store.labels[row]), self._given(row, own)) for row in dict.fromkeys(rows)
         ]
         return history_page(asked, entries, self._describe)
 
@@ -90,10 +105,22 @@ class ReviewSession:
                     verdict=answer.verdict,
                     label=None if answer.label is None else names[answer.label],
                     time=datetime.now(UTC),
+                    restored=answer.restored,
                 )
             )
 
-    def _item(self, row: int, snapshot: Snapshot, reviewer: Reviewer) -> dict[str, Any]:
+    def _own(self, snapshot: Snapshot, reviewer: Reviewer) -> tuple[Answers, dict[str, int]]:
+        """The reviewer's answers in any review of the task, and the row that each is on now."""
+        logged = (each for each in snapshot.log if Reviewer.of(each) == reviewer)
+        own, rows = answers(logged, self.store.task.labels), {}
+        for row, given in snapshot.all_verdicts.items():
+            for each in given:
+                # Of copies, it is the one that the reviewer saw.
+                if Reviewer.of(each) == reviewer and (each.content not in rows or each.row == row):
+                    rows[each.content] = row
+        return own, rows
+
+    def _item(self, row: int, own: Answers) -> dict[str, Any]:
         store = self.store
         return {
             "row": row,
@@ -103,33 +130,17 @@ class ReviewSession:
             "own_id": store.origins.own_id(row),
             "place": store.origins.place(row),
             "held_out": store.is_held_out(row),
-            "given": self._given(row, snapshot, reviewer),
+            "given": self._given(row, own),
         }
 
-    def _last(self, row: int, verdict: Verdict) -> dict[str, Any]:
-        given = Given.of(verdict, self.store.task.labels)
-        fields = verdict.model_dump(include={"content", "verdict", "label"})
-        return fields | {"row": row, "given": given}
-
-    def _given(self, row: int, snapshot: Snapshot, reviewer: Reviewer) -> Given | None:
-        own = (each for each in snapshot.all_verdicts.get(row, ()) if Reviewer.of(each) == reviewer)
-        return next((Given.of(each, self.store.task.labels) for each in own), None)
+    def _given(self, row: int, own: Answers) -> Given | None:
+        return next(iter(own.get(self.store.content(row), ())), None)
 
     def _describe(self, rows: list[int]) -> list[Description]:
         """What the history shows of these rows. It is kept, since each typed letter asks again."""
         new, origins = [row for row in rows if row not in self._descriptions], self.store.origins
         for row, texts in zip(new, texts_of(self.store.rows, new), strict=True):
-            text = "\n".join(texts.values())
-            self._descriptions[row] = Description(
-                text, row, origins.own_id(row), origins.place(row)
-            )
+            own_id = origins.own_id(row)
+            facts = [f"Row {row}", own_id and f"{origins.id_column} {own_id}", origins.place(row)]
+            self._descriptions[row] = Description(list(texts.values()), list(filter(None, facts)))
         return [self._descriptions[row] for row in rows]
-
-
-def _own_verdicts(
-    snapshot: Snapshot, among: dict[int, list[Verdict]], reviewer: Reviewer
-) -> dict[int, Verdict]:
-    """A reviewer's verdicts on these rows, oldest first, by the present number of a first copy."""
-    rows = {id(each): row for row, given in reversed(among.items()) for each in given}
-    standing = (each for each in snapshot.log if id(each) in rows)
-    return {rows[id(each)]: each for each in standing if Reviewer.of(each) == reviewer}

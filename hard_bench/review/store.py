@@ -1,10 +1,12 @@
 """The rows under review, which are a split or a whole dataset's suspects, and their verdicts."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Literal, Self
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Generic, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -19,11 +21,11 @@ from hard_bench.records.scores import Scores
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.verdicts import Verdict
 from hard_bench.records.verdicts_copy import add_verdicts, read_verdicts_or_copy, save_lost_verdicts
+from hard_bench.records.versioned import append_records, read_records
 from hard_bench.records.workspace import Workspace
-from hard_bench.review.attempt_log import AttemptLog
+from hard_bench.records.written import Check, Try, checks_path, tries_path
 from hard_bench.review.reviewers import KnownReviewers, Reviewer
-from hard_bench.review.watched import Watched
-from hard_bench.rounds.written import KnownRows
+from hard_bench.rounds.written import AttemptOutcome, KnownRows, outcomes
 from hard_bench.selection import (
     AUTOFILTERED,
     Ranking,
@@ -45,8 +47,56 @@ from hard_bench.splits.store import (
 )
 from hard_bench.splits.tasks import find_task
 
+T = TypeVar("T")
 # "second" is for second opinions, which the agreement needs.
 QueueOrder = Literal["suspects", "random", "second"]
+
+
+class Watched(Generic[T]):
+    """Keeps what `read` gives until one of the files changes, so processes can share a review."""
+
+    def __init__(self, paths: Sequence[Path], read: Callable[[], T]) -> None:
+        self._paths, self._read = paths, read
+        self._lock = threading.Lock()
+        self._held: tuple[object, T] | None = None
+
+    def __call__(self) -> T:
+        with self._lock:
+            stamps = [_stamp(path) for path in self._paths]
+            if self._held is None or self._held[0] != stamps:
+                self._held = stamps, self._read()
+            return self._held[1]
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@dataclass(frozen=True, eq=False)
+class Attempts:
+    """The logs of tries and of checks, as they were at one moment."""
+
+    tries: list[Try]
+    checks: list[Check]
+
+    @cached_property
+    def outcomes(self) -> list[AttemptOutcome]:
+        return outcomes(self.tries, self.checks)
+
+    @cached_property
+    def reviewers(self) -> list[Reviewer]:
+        writers = dict.fromkeys((each.writer, each.kind) for each in self.tries)
+        return [*(Reviewer(*each) for each in writers), *map(Reviewer.of, self.checks)]
+
+    def outcome(self, example: str) -> AttemptOutcome:
+        for each in self.outcomes:
+            if each.tried.id == example:
+                return each
+        raise HardBenchError("That example is not in the log. Reload the page.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +109,15 @@ class Snapshot:
     verdicts: dict[int, list[Verdict]]
     # The same for every row that has any, under review or not.
     all_verdicts: dict[int, list[Verdict]]
+    # In a review of the whole dataset, the rows that are in it only for their verdicts.
+    others: set[int]
 
 
 class ReviewStore:
     """The rows under review and the logs about them, which the pages and sheets read and add to.
 
     With a `selection`, they are that split's rows. Without, they are the whole dataset's suspects:
-    the flagged ones, or the `most_suspects` likeliest.
+    the flagged ones or the `most_suspects` likeliest, and any other row that has a verdict.
     """
 
     def __init__(
@@ -81,12 +133,16 @@ class ReviewStore:
         self.rows = source if selection else whole_dataset(source)
         self.labels, self.keys = self.rows.labels, self.rows.verdict_keys
         self.suspects: Suspects | None = None
-        self.attempt_log = AttemptLog(workspace, self.task.name)
         self.known_rows = cache(lambda: KnownRows(source))
         self._ranking: tuple[object, Ranking] | None = None
-        paths = [workspace.verdicts_path(self.task.name), workspace.record_path(self.task.name)]
-        # As the files are now. Another process may have added verdicts, or regenerated.
-        self.snapshot = Watched(paths, self._take)
+        name = self.task.name
+        self.snapshot = Watched(
+            [workspace.verdicts_path(name), workspace.record_path(name)], self._take
+        )
+        tries, checks = tries_path(workspace, name), checks_path(workspace, name)
+        read_tries = partial(read_records, tries, Try, {})
+        read_checks = partial(read_records, checks, Check, {})
+        self.attempts = Watched([tries, checks], lambda: Attempts(read_tries(), read_checks()))
 
     @classmethod
     def open(cls, workspace: Workspace, config: str, most_suspects: int | None = None) -> Self:
@@ -124,9 +180,7 @@ class ReviewStore:
 
     def known_reviewers(self) -> KnownReviewers:
         """Everybody who has judged a label, written or validated, each under one spelling."""
-        return KnownReviewers(
-            [*map(Reviewer.of, self.snapshot().log), *self.attempt_log.entries().reviewers]
-        )
+        return KnownReviewers([*map(Reviewer.of, self.snapshot().log), *self.attempts().reviewers])
 
     def queue(self, snapshot: Snapshot, reviewer: Reviewer | None, order: QueueOrder) -> list[int]:
         """The rows that wait for `reviewer`, or for anybody."""
@@ -169,6 +223,16 @@ class ReviewStore:
             if added:
                 add_verdicts(self.workspace, self.task.name, added)
 
+    @contextmanager
+    def writing(self) -> Iterator[Attempts]:
+        """Yield the tries and checks while other writers wait. Call `log` only inside it."""
+        with self.workspace.lock(f"written-{self.task.name}"):
+            yield self.attempts()
+
+    def log(self, entry: Try | Check) -> None:
+        path_of = tries_path if isinstance(entry, Try) else checks_path
+        append_records(path_of(self.workspace, self.task.name), [entry])
+
     def find_suspects(self, judges: Sequence[str] = ()) -> Suspects:
         """Find or load the likely mislabels, and rebuild the splits that dropped other ones."""
         with self.workspace.for_suspects(self.task.name) as workspace:
@@ -202,11 +266,15 @@ class ReviewStore:
             raise HardBenchError(
                 f"{self.config} is not built. Run: hard-bench build {name} --score {self.selection}"
             )
+        by_row, others = verdicts_by_row(self.rows, log), set()
+        if self.selection is None:
+            # An earlier --suspects may have reached further, and `export --clean` applies them all.
+            others = set(by_row).difference(ranking.rows.tolist())
+            ranking = Ranking(np.append(ranking.rows, np.fromiter(others, np.int64)), self.labels)
         k = record.splits[self.selection].k if self.selection else len(ranking.rows)
-        by_row = verdicts_by_row(self.rows, log)
         state = review_state(ranking, k, by_row)
         rows = [*state.rows.tolist(), *state.dropped.tolist()]
-        return Snapshot(log, state, {row: by_row.get(row, []) for row in rows}, by_row)
+        return Snapshot(log, state, {row: by_row.get(row, []) for row in rows}, by_row, others)
 
     def _rank(self, record: TaskRecord) -> Ranking:
         """The rows that can come under review. A split's go on past k, to refill it."""

@@ -1,21 +1,163 @@
-"""Where a review stands, as figures and as text."""
+"""Where a review stands: its counts, how far reviewers agree, and how to spend more verdicts."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import combinations
 from typing import Any, Self
+
+import numpy as np
 
 from hard_bench.kinds import kind_of
 from hard_bench.labels.verdicts import review_lines
 from hard_bench.progress import counted
 from hard_bench.records.splits import Review
-from hard_bench.review.agreement import Agreement, agreement, pairwise_agreement
-from hard_bench.review.label_budget import Advice, advice_text, advise
+from hard_bench.records.verdicts import Verdict
 from hard_bench.review.reviewers import Reviewer
 from hard_bench.review.store import ReviewStore, Snapshot
 from hard_bench.text_table import text_table
 
 # With fewer rows judged twice, the reviewers' accuracy is better assumed than measured.
 _FEWEST_SHARED_ROWS = 20
+ASSUMED_LABEL_ACCURACY = 0.9
 _FEWEST_VERDICTS_TO_SPEND = 3
+
+# One row's answers, by reviewer.
+Votes = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Agreement:
+    reviewers: tuple[str, ...]
+    # Those that at least two of them judged.
+    rows: int
+    # The chance that two verdicts on a row are the same.
+    share: float
+    # Krippendorff's alpha: 1 is full agreement and 0 is chance. None if all verdicts are alike.
+    alpha: float | None
+
+
+def agreement(rows: Iterable[Votes]) -> Agreement | None:
+    """The agreement among all reviewers, or None if no row has two verdicts."""
+    shared = [votes for votes in rows if len(votes) > 1]
+    if not shared:
+        return None
+    totals: Counter[str] = Counter()
+    matches = 0.0
+    for votes in shared:
+        counts = Counter(votes.values())
+        totals += counts
+        matches += _matching_pairs(counts) / (len(votes) - 1)
+    verdicts = totals.total()
+    share, chance = matches / verdicts, _matching_pairs(totals) / (verdicts * (verdicts - 1))
+    return Agreement(
+        reviewers=tuple(sorted({name for votes in shared for name in votes})),
+        rows=len(shared),
+        share=share,
+        alpha=(share - chance) / (1 - chance) if len(totals) > 1 else None,
+    )
+
+
+def pairwise_agreement(rows: Sequence[Votes]) -> list[Agreement]:
+    """The agreement of each two reviewers who share a row."""
+    by_pair = defaultdict(list)
+    for votes in rows:
+        for pair in combinations(sorted(votes), 2):
+            by_pair[pair].append({name: votes[name] for name in pair})
+    return [found for pair in sorted(by_pair) if (found := agreement(by_pair[pair]))]
+
+
+def _matching_pairs(counts: Counter[str]) -> int:
+    return sum(count * (count - 1) for count in counts.values())
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One way to spend a budget of verdicts."""
+
+    reviewers: int
+    rows: int
+    # How often the majority's label is right.
+    label_accuracy: float
+    # The chance that the better of two models scores higher on these rows.
+    picks_better_model: float
+
+
+@dataclass(frozen=True)
+class Advice:
+    """One reviewer a row against three, for the same number of verdicts."""
+
+    budget: int
+    model_accuracy: float
+    margin: float
+    # Whether the reviewers' accuracy came from their agreement, or was assumed.
+    measured: bool
+    single: Plan
+    triple: Plan
+
+    @property
+    def more_rows(self) -> bool:
+        # Two chances that are both all but certain differ by rounding alone.
+        return self.single.picks_better_model >= self.triple.picks_better_model - 1e-9
+
+
+def chance_of_picking_better(
+    rows: int, label_accuracy: float, model_accuracy: float, margin: float
+) -> float:
+    """The exact chance that a model that is `margin` better agrees with more of the labels.
+
+    `model_accuracy` is the worse model's. The two models and the labels err independently.
+    """
+    from scipy.stats import binom
+
+    only_worse_is_right = model_accuracy * max(1 - model_accuracy - margin, 0)
+    differ = 2 * only_worse_is_right + margin
+    for_better = (only_worse_is_right + label_accuracy * margin) / differ
+    # On how many rows the models differ. The counts beyond these are too rare to matter.
+    fewest, most = binom.interval(1 - 1e-12, rows, differ)
+    counts = np.arange(fewest, most + 1)
+    return float(binom.pmf(counts, rows, differ) @ binom.sf(counts // 2, counts, for_better))
+
+
+def advise(
+    budget: int, agreement: float | None = None, model_accuracy: float = 0.8, margin: float = 0.02
+) -> Advice:
+    """Compare spending `budget` verdicts on more rows with spending them on more reviewers.
+
+    After Dorner and Hardt, "Don't Label Twice", which is about a test set that must tell two models
+    apart. `agreement` is the share of rows on which two reviewers agree.
+    """
+    # Two independent reviewers of accuracy q agree on q² + (1 − q)² of the rows.
+    q = ASSUMED_LABEL_ACCURACY if agreement is None else (1 + max(2 * agreement - 1, 0) ** 0.5) / 2
+
+    def plan(reviewers: int, right: float) -> Plan:
+        rows = budget // reviewers
+        chance = chance_of_picking_better(rows, right, model_accuracy, margin)
+        return Plan(reviewers, rows, right, chance)
+
+    single, triple = plan(1, q), plan(3, q**3 + 3 * q**2 * (1 - q))
+    return Advice(budget, model_accuracy, margin, agreement is not None, single, triple)
+
+
+def advice_text(advice: Advice) -> str:
+    single, triple = advice.single, advice.triple
+    table = text_table(
+        ("reviewers a row", "rows", "verdict is right", "picks the better model"),
+        (
+            (p.reviewers, f"{p.rows:,}", f"{p.label_accuracy:.1%}", f"{p.picks_better_model:.1%}")
+            for p in (single, triple)
+        ),
+    )
+    worse, better = advice.model_accuracy, advice.model_accuracy + advice.margin
+    basis = "comes from their agreement" if advice.measured else "is assumed"
+    return (
+        f"Two ways to spend {advice.budget:,} verdicts:\n{table}\n"
+        f"To tell two models apart (here {worse:.0%} and {better:.0%} accurate), spend them on "
+        f"more {'rows' if advice.more_rows else 'reviewers'}.\n"
+        "That does not carry over to cleaning a training split, where a wrong verdict drops a good "
+        "row or keeps a bad one.\n"
+        f"The reviewers' accuracy {basis}, and their errors are taken to be independent."
+    )
 
 
 @dataclass(frozen=True)
@@ -24,6 +166,8 @@ class DatasetCounts:
     suspects: int
     held_out_suspects: int
     has_images: bool
+    # Rows that have verdicts, but are not among the suspects.
+    others: int
 
 
 @dataclass(frozen=True)
@@ -40,17 +184,22 @@ class ReviewSummary:
 
     @classmethod
     def of(cls, store: ReviewStore, snapshot: Snapshot) -> Self:
+        def answer(each: Verdict) -> str:
+            """Reviewers agree only on the same right label. Of two labels, it goes unsaid."""
+            return f"{each.verdict} {each.label}" if len(store.task.labels) > 2 else each.verdict
+
         # Copies of a row were judged once.
         rows = {given[0].content: given for given in snapshot.verdicts.values() if len(given) > 1}
         people = [
-            {v.reviewer: v.verdict for v in row if v.kind == "person"} for row in rows.values()
+            {v.reviewer: answer(v) for v in row if v.kind == "person"} for row in rows.values()
         ]
-        everybody = [{str(Reviewer.of(v)): v.verdict for v in row} for row in rows.values()]
+        everybody = [{str(Reviewer.of(v)): answer(v) for v in row} for row in rows.values()]
         state, review, dataset = snapshot.state, snapshot.state.summary, None
         if store.selection is None:
-            held_out = sum(map(store.is_held_out, snapshot.verdicts))
+            suspects, others = snapshot.verdicts.keys() - snapshot.others, len(snapshot.others)
+            held_out = sum(map(store.is_held_out, suspects))
             has_images = bool(kind_of(store.task).image_columns(store.task))
-            dataset = DatasetCounts(len(store.labels), len(snapshot.verdicts), held_out, has_images)
+            dataset = DatasetCounts(len(store.labels), len(suspects), held_out, has_images, others)
             # Suspects are no random sample, so they give no error rate of the dataset.
             review = review.model_copy(update={"error_rate": None})
         return cls(
@@ -100,12 +249,14 @@ class ReviewSummary:
 
 
 def _suspects_lines(counts: DatasetCounts, review: Review) -> list[str]:
-    if not counts.suspects:
+    rows = counts.suspects + counts.others
+    if not rows:
         return ["No row is a suspect. To check the N likeliest all the same, add --suspects N."]
-    unchecked = counts.suspects - review.confirmed - review.wrong - review.ambiguous - review.tied
+    unchecked = rows - review.confirmed - review.wrong - review.ambiguous - review.tied
+    others = f" Other rows with verdicts: {counts.others:,}." if counts.others else ""
     return [
         f"Suspects: {counts.suspects:,} of the dataset's {counted(counts.rows, 'row')}, with "
-        f"{counts.held_out_suspects:,} among the held-out ones.",
+        f"{counts.held_out_suspects:,} among the held-out ones.{others}",
         f"Correct: {review.confirmed:,}. Wrong: {review.wrong:,}. "
         f"Ambiguous: {review.ambiguous:,}. Tied: {review.tied:,}. Unchecked: {unchecked:,}.",
     ]

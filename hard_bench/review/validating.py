@@ -1,13 +1,20 @@
 """What the page shows to a validator: a text, without its writer's label or the model's."""
 
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from hard_bench.errors import HardBenchError
 from hard_bench.records.verdicts import ReviewerKind
 from hard_bench.records.written import Check
-from hard_bench.review.claims import claim
-from hard_bench.review.history import Description, Entry, Given, HistoryRequest, history_page
-from hard_bench.review.reviewers import PageRequest, Reviewer
+from hard_bench.review.history import (
+    Answers,
+    Description,
+    Entry,
+    HistoryRequest,
+    answers,
+    history_page,
+)
+from hard_bench.review.reviewers import PageRequest, Reviewer, claim
 from hard_bench.review.store import ReviewStore
 from hard_bench.review.target_model import model_to_fool
 from hard_bench.rounds.written import AttemptOutcome, fits
@@ -23,6 +30,7 @@ class Validation(ExampleRequest):
     example: str
     verdict: Literal["labelled", "ambiguous", "undone"]
     label: int | None = None
+    restored: bool = False
 
 
 class Validating:
@@ -39,38 +47,37 @@ class Validating:
         store = self.store
         reviewer = store.known_reviewers().resolve(asked.reviewer, self.kind)
         others, own = self._examples(reviewer)
-        checks = _checks_by(reviewer, others)
-        waiting = [each for each in others.values() if _waits_for(reviewer, each)]
-        waiting.sort(key=lambda each: not _is_undecided(reviewer, each))
-        queue = [each.tried.id for each in waiting]
+        given = self._answers(reviewer)
+        waiting = [key for key, each in others.items() if _is_open(reviewer, each)]
+        queue = [key for key in waiting if key not in given]
+        queue.sort(key=lambda key: not _is_undecided(reviewer, others[key]))
         wanted = [asked.show] if asked.show and asked.show in others else queue
-        shown = claim(store, reviewer, wanted, "checking")
-        last = None
-        if checks:
-            last = self._item(others[checks[0].example], reviewer)
-            last |= checks[0].model_dump(include={"verdict", "label"})
+        shown = claim(store.workspace, f"checking-{store.task.name}", reviewer, wanted)
+        last = next(iter(given), "")
+
+        def item(key: str) -> dict[str, Any]:
+            return {"example": key, "texts": self._texts(others[key])}
+
         return {
             "reviewer": str(reviewer),
             "obstacle": None if shown else self._obstacle(),
-            "judged": len(checks),
+            "judged": len(given.keys() & others),
             "left": len(queue),
             "own": sum(each.status == "waiting" for each in own),
-            "item": self._item(others[shown], reviewer) if shown else None,
-            "last": last,
+            "item": shown and item(shown) | {"given": next(iter(given.get(shown, ())), None)},
+            "last": item(last) | {"answers": given[last]} if last in others else None,
         }
 
     def history(self, asked: HistoryRequest) -> dict[str, Any]:
         """The examples that the validator has checked, the latest first, then those that wait."""
-        task = self.store.task
         reviewer = self.store.known_reviewers().resolve(asked.reviewer, self.kind)
-        others, _ = self._examples(reviewer)
-        given = {each.example: Given.of(each, task.labels) for each in _checks_by(reviewer, others)}
-        entries = [Entry(key, each.label, each) for key, each in given.items()]
-        entries += [Entry(key, None, None) for key in others if _waits_for(reviewer, others[key])]
+        others, given = self._examples(reviewer)[0], self._answers(reviewer)
+        entries = [Entry(key, given[key][0].label, given[key][0]) for key in given if key in others]
+        waiting = [key for key, each in others.items() if _is_open(reviewer, each)]
+        entries += [Entry(key, None, None) for key in waiting if key not in given]
 
         def describe(keys: list[str]) -> list[Description]:
-            inputs = (others[key].tried.inputs for key in keys)
-            return [Description("\n".join(each[name] for name in task.inputs)) for each in inputs]
+            return [Description([text for _, text in self._texts(others[key])]) for key in keys]
 
         return history_page(asked, entries, describe)
 
@@ -80,16 +87,24 @@ class Validating:
         allowed = range(len(store.task.labels)) if validation.verdict == "labelled" else [None]
         if label not in allowed:
             raise HardBenchError("A label goes with `labelled`, and is one of the task's.")
-        with store.attempt_log.locked() as entries:
+        with store.writing() as attempts:
             reviewer = store.known_reviewers().resolve(validation.reviewer, self.kind)
-            outcome = entries.outcome(validation.example)
+            outcome = attempts.outcome(validation.example)
             if name_key(reviewer.name) in outcome.writers:
                 raise HardBenchError("You wrote this, so another reviewer must validate it.")
             # One that was withdrawn while it was on show takes the check, in case it is restored.
             if not outcome.tried.fooled:
                 raise HardBenchError("Only an example that fooled the model is validated.")
-            name = None if label is None else store.task.labels[label]
-            store.attempt_log.add_check(validation.example, reviewer, validation.verdict, name)
+            check = Check(
+                example=validation.example,
+                reviewer=reviewer.name,
+                kind=reviewer.kind,
+                verdict=validation.verdict,
+                label=None if label is None else store.task.labels[label],
+                time=datetime.now(UTC),
+                restored=validation.restored,
+            )
+            store.log(check)
 
     def _obstacle(self) -> str | None:
         try:
@@ -98,13 +113,14 @@ class Validating:
             return str(error)
         return None
 
-    def _item(self, outcome: AttemptOutcome, reviewer: Reviewer) -> dict[str, Any]:
-        task, check = self.store.task, _check_by(reviewer, outcome)
-        return {
-            "example": outcome.tried.id,
-            "texts": [(name, outcome.tried.inputs[name]) for name in task.inputs],
-            "given": check and Given.of(check, task.labels),
-        }
+    def _texts(self, outcome: AttemptOutcome) -> list[tuple[str, str]]:
+        return [(name, outcome.tried.inputs[name]) for name in self.store.task.inputs]
+
+    def _answers(self, reviewer: Reviewer) -> Answers:
+        """The reviewer's checks, without their withdrawals of what they wrote."""
+        who, logged = (name_key(reviewer.name), reviewer.kind), self.store.attempts().checks
+        own = (c for c in logged if (name_key(c.reviewer), c.kind) == who)
+        return answers((c for c in own if c.verdict != "withdrawn"), self.store.task.labels)
 
     def _examples(
         self, reviewer: Reviewer
@@ -113,22 +129,11 @@ class Validating:
         key = name_key(reviewer.name)
         fooling = [
             each
-            for each in self.store.attempt_log.entries().outcomes
+            for each in self.store.attempts().outcomes
             if each.tried.fooled and not each.withdrawn and fits(each, self.store.task)
         ]
         others = {each.tried.id: each for each in fooling if key not in each.writers}
         return others, [each for each in fooling if key in each.writers]
-
-
-def _checks_by(reviewer: Reviewer, examples: dict[str, AttemptOutcome]) -> list[Check]:
-    """The reviewer's checks of these examples, the latest first."""
-    checks = [check for each in examples.values() if (check := _check_by(reviewer, each))]
-    return sorted(checks, key=lambda check: check.time, reverse=True)
-
-
-def _check_by(reviewer: Reviewer, outcome: AttemptOutcome) -> Check | None:
-    who = name_key(reviewer.name), reviewer.kind
-    return next((c for c in outcome.checks if (name_key(c.reviewer), c.kind) == who), None)
 
 
 def _is_undecided(reviewer: Reviewer, outcome: AttemptOutcome) -> bool:
@@ -141,10 +146,7 @@ def _is_undecided(reviewer: Reviewer, outcome: AttemptOutcome) -> bool:
     return reviewer.kind == "person" or not outcome.checks
 
 
-def _waits_for(reviewer: Reviewer, outcome: AttemptOutcome) -> bool:
-    """Whether the example is in the reviewer's queue.
-
-    One check decides, but it is open to a second opinion, and a tie to a third.
-    """
+def _is_open(reviewer: Reviewer, outcome: AttemptOutcome) -> bool:
+    """One check decides, but it is open to a second opinion, and a tie to a third."""
     has_one = len(outcome.deciding) == 1 and outcome.judge == reviewer.kind
-    return (_is_undecided(reviewer, outcome) or has_one) and not _check_by(reviewer, outcome)
+    return has_one or _is_undecided(reviewer, outcome)

@@ -1,20 +1,28 @@
-"""What the page shows to a writer, and what becomes of their tries."""
+"""What the page shows to a writer, what becomes of their tries, and where the writing stands."""
 
 import unicodedata
 import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from hard_bench.errors import HardBenchError
+from hard_bench.progress import counted
 from hard_bench.records.rounds import stored_rounds
 from hard_bench.records.verdicts import ReviewerKind
-from hard_bench.records.written import Try
+from hard_bench.records.written import Check, Try
 from hard_bench.review.reviewers import PageRequest, Reviewer
 from hard_bench.review.store import ReviewStore
-from hard_bench.review.target_model import TargetModel
-from hard_bench.review.writing_summary import WritingSummary
-from hard_bench.rounds.written import AttemptOutcome, text_of
+from hard_bench.review.target_model import TargetModel, model_to_fool
+from hard_bench.rounds.written import (
+    AttemptOutcome,
+    WritingFigures,
+    figures_of,
+    text_of,
+    validated_among,
+    writing_lines,
+)
 from hard_bench.same_text import bare_text, name_key
 
 _LONGEST_TEXT = 4000
@@ -37,6 +45,42 @@ class Withdrawal(PageRequest):
     verdict: Literal["withdrawn", "undone"]
 
 
+@dataclass(frozen=True)
+class WritingSummary:
+    task: str
+    rounds: list[WritingFigures]
+    # The current model and its round, or else why nobody can write.
+    model: str | None = None
+    round: int | None = None
+    obstacle: str | None = None
+    # Validated, and in no round yet.
+    for_next_round: int = 0
+
+    @classmethod
+    def of(cls, store: ReviewStore) -> Self:
+        rounds = figures_of(store.attempts().outcomes)
+        try:
+            model = model_to_fool(store.workspace, store.task)
+        except HardBenchError as error:
+            return cls(store.task.name, rounds, obstacle=str(error))
+        return cls(store.task.name, rounds, model.name, model.round, None, _for_next_round(store))
+
+    def lines(self) -> list[str]:
+        lines = writing_lines(self.rounds)
+        if self.round is not None and self.for_next_round:
+            lines.append(
+                f"{counted(self.for_next_round, 'validated example')} will join the next round: "
+                f"hard-bench rounds {self.task} --rounds {self.round + 1}"
+            )
+        return lines
+
+    def text(self) -> str:
+        lines = [*self.lines(), *filter(None, [self.obstacle])]
+        return (
+            "\n".join(lines) or f"Try to fool round {self.round}'s model in the page's Write tab."
+        )
+
+
 class Writing:
     """Answers the Write page."""
 
@@ -47,19 +91,19 @@ class Writing:
     def view(self, asked: PageRequest) -> dict[str, Any]:
         """The model to fool and the writer's tries. Others' are left out, to be validated blind."""
         reviewer = self.store.known_reviewers().resolve(asked.reviewer, self.kind)
-        outcomes = self.store.attempt_log.entries().outcomes
+        outcomes = self.store.attempts().outcomes
         own = [each for each in outcomes if _wrote(reviewer, each)][::-1]
         shown = [each for n, each in enumerate(own) if n < _FAILURES_SHOWN or each.tried.fooled]
-        summary = WritingSummary.of(self.store)
+        summary, held = WritingSummary.of(self.store), _holding_rounds(self.store)
         return {
             "reviewer": str(reviewer),
             "obstacle": summary.obstacle,
             "model": summary.model and {"round": summary.round, "name": summary.model},
-            "tries": [_shown(each, self.store.task.inputs) for each in shown],
+            "tries": [_shown(each, self.store.task.inputs, held) for each in shown],
             "summary": summary.lines(),
         }
 
-    def attempt(self, attempt: Attempt) -> Try:
+    def attempt(self, attempt: Attempt) -> dict[str, Any]:
         """Run the model on a written example, and log the try. A refused one is not logged."""
         store, task, model = self.store, self.store.task, self.target_model.current()
         row, name = attempt.edited_row, attempt.reviewer
@@ -69,7 +113,7 @@ class Writing:
         if split := store.known_rows().split_with(texts):
             raise HardBenchError(_COPIES[split])
         probabilities = self.target_model.probabilities(model, texts)
-        with store.attempt_log.locked() as entries:
+        with store.writing() as attempts:
             reviewer = store.known_reviewers().resolve(name, self.kind)
             tried = Try(
                 id=uuid.uuid4().hex,
@@ -83,30 +127,36 @@ class Writing:
                 edited_row=row if row in range(len(store.source.train)) else None,
                 time=datetime.now(UTC),
             )
-            for earlier in _of_text(entries.outcomes, text_of(tried)):
-                if self._is_in_a_round(earlier):
-                    raise HardBenchError(f"A round already holds this text. {_CHANGE_MORE}.")
+            for earlier in _of_text(attempts.outcomes, text_of(tried)):
+                # Withdrawing an example that a round took frees its text for no label.
+                if number := _holding_rounds(store).get(earlier.tried.id):
+                    raise HardBenchError(f"Round {number} already holds this text. {_CHANGE_MORE}.")
                 if earlier.is_repeated_by((tried.round, tried.model), tried.label):
                     raise HardBenchError(_repeat_text(earlier, reviewer, tried.label))
-            store.attempt_log.add_try(tried)
-        return tried
+            store.log(tried)
+        # As pairs, because a browser would put labels that look like numbers in its own order.
+        ranked = sorted(probabilities.items(), key=lambda pair: -pair[1])
+        answer = {"id": tried.id, "label": tried.label, "fooled": tried.fooled, "ranked": ranked}
+        return self.view(attempt) | {"answer": answer}
 
     def withdraw(self, withdrawal: Withdrawal) -> None:
-        attempt_log = self.store.attempt_log
-        with attempt_log.locked() as entries:
+        with self.store.writing() as attempts:
             reviewer = self.store.known_reviewers().resolve(withdrawal.reviewer, self.kind)
-            outcome = entries.outcome(withdrawal.example)
+            outcome = attempts.outcome(withdrawal.example)
             if not _wrote(reviewer, outcome):
                 raise HardBenchError("Only its writer can withdraw an example, or restore it.")
-            later = entries.outcomes[entries.outcomes.index(outcome) + 1 :]
+            later = attempts.outcomes[attempts.outcomes.index(outcome) + 1 :]
             if withdrawal.verdict == "undone" and _of_text(later, outcome.text):
                 raise HardBenchError("This text has been tried again since, so that try stands.")
-            attempt_log.add_check(withdrawal.example, reviewer, withdrawal.verdict)
+            who = {"reviewer": reviewer.name, "kind": reviewer.kind, "time": datetime.now(UTC)}
+            self.store.log(Check.model_validate(withdrawal.model_dump() | who))
 
-    def _is_in_a_round(self, outcome: AttemptOutcome) -> bool:
-        """Whether a round took the example. Withdrawing it then frees its text for no label."""
-        rounds = stored_rounds(self.store.workspace, self.store.task.name)
-        return rounds is not None and outcome.tried.id in rounds.written_ids
+
+def _holding_rounds(store: ReviewStore) -> dict[str, int]:
+    """The round that took each written example, by its id."""
+    stored = stored_rounds(store.workspace, store.task.name)
+    rounds = enumerate(stored.rounds if stored else ())
+    return {row.id: number for number, each in rounds for row in each.written}
 
 
 def _wrote(reviewer: Reviewer, outcome: AttemptOutcome) -> bool:
@@ -149,7 +199,7 @@ def _repeat_text(earlier: AttemptOutcome, reviewer: Reviewer, label: str) -> str
     )
 
 
-def _shown(outcome: AttemptOutcome, columns: Sequence[str]) -> dict[str, Any]:
+def _shown(outcome: AttemptOutcome, columns: Sequence[str], held: dict[str, int]) -> dict[str, Any]:
     tried = outcome.tried
     # A tool that rewrites JSON may reorder the columns, and a user's data may have lost some.
     names = columns if set(columns) == set(tried.inputs) else tried.inputs
@@ -158,4 +208,13 @@ def _shown(outcome: AttemptOutcome, columns: Sequence[str]) -> dict[str, Any]:
         "texts": [tried.inputs[name] for name in names],
         "guess": tried.guess,
         "status": outcome.status,
+        "held_by": held.get(tried.id),
     }
+
+
+def _for_next_round(store: ReviewStore) -> int:
+    logged = store.attempts().outcomes
+    validated = [each for each in logged if each.status == "validated"]
+    taken = _holding_rounds(store) if validated else {}
+    new = [each for each in validated if each.tried.id not in taken]
+    return len({each.id for each in validated_among(new, store.task, store.known_rows)})

@@ -3,7 +3,7 @@ import random
 import pytest
 from nltk.metrics.agreement import AnnotationTask
 
-from hard_bench.review.agreement import agreement, pairwise_agreement
+from hard_bench.review.summary import agreement, pairwise_agreement
 
 
 def alpha_by_nltk(rows):

@@ -3,9 +3,12 @@ import re
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from http.client import HTTPConnection
 from pathlib import Path
+from queue import Queue
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import datasets
@@ -13,10 +16,12 @@ import pytest
 from own_datasets import text_rows, write_csv, write_images
 from reviewing import give, held, log_of, own_task, store_of, text_task
 
+import hard_bench
 from hard_bench import HardBenchError
+from hard_bench.labels import verdicts
 from hard_bench.labels.suspects import ensure_suspects
 from hard_bench.records.workspace import Workspace
-from hard_bench.review import claims, server
+from hard_bench.review import reviewers, server
 from hard_bench.review.app import create_app
 from hard_bench.review.examples import label_titles
 from hard_bench.review.session import ReviewSession, RowRequest
@@ -66,6 +71,49 @@ def test_other_hosts_and_origins_are_refused(store, client, headers):
     assert client.get("/row/0", headers=headers).status_code in (400, 403)
     own = {"Origin": "http://localhost", "Sec-Fetch-Site": "same-origin"}
     assert client.post("/verdict", json=answer(store), headers=own).status_code == 200
+
+
+def test_every_route_needs_the_token_and_a_browser_is_opened_without_it(store, client, monkeypatch):
+    def fetch(path, method="GET", cookie=""):
+        with closing(HTTPConnection(urlsplit(url).netloc)) as connection:
+            body = json.dumps(answer(store)) if method == "POST" else None
+            headers = {"Content-Type": "application/json", "Cookie": cookie}
+            connection.request(method, path, body, headers)
+            response = connection.getresponse()
+            return response.status, response.getheader("Set-Cookie", ""), response.read().decode()
+
+    opened = Queue()
+    monkeypatch.setenv("BROWSER", "any")
+    monkeypatch.setattr(server.webbrowser, "open", opened.put)
+    values = [
+        {"row": 0, "size": "image", "name": "write", "suffix": "js"},
+        {"row": 0, "size": "thumbnail", "name": "validate", "suffix": "js"},
+    ]
+    routes = {
+        (rule.build(each, append_unknown=False)[1], "POST" if "POST" in rule.methods else "GET")
+        for rule in client.application.url_map.iter_rules()
+        for each in values
+    }
+    assert {("/verdict", "POST"), ("/image/0", "GET"), ("/", "GET")} < routes
+    with server.serving(ReviewSession(store), server.listen(0), None, "random", True) as url:
+        token = urlsplit(url).query
+        name = f"hard-bench-{urlsplit(url).port}"
+        for path, method in routes:
+            for query, cookie in [
+                ("", ""),
+                ("?token=", f"{name}="),
+                ("?token=%C3%A9", f"{name}=x"),
+            ]:
+                status, given, text = fetch(path + query, method, cookie)
+                assert (status, given) == (403, "") and "hard-bench review" in text
+        assert log_of(store) == []
+        status, cookie, _ = fetch(f"/?{token}")
+        assert status == 200 and "HttpOnly" in cookie and "SameSite=Strict" in cookie
+        assert fetch("/verdict", "POST", cookie.partition(";")[0])[0] == 200
+
+        # Other accounts can read a browser's command line, so what stands there works once.
+        ticket = urlsplit(opened.get(timeout=60)).query
+        assert fetch(f"/?{ticket}")[:2] == (200, cookie) and fetch(f"/?{ticket}")[0] == 403
 
 
 def test_the_page_runs_only_its_own_scripts_and_serves_only_its_own_files(store, client):
@@ -145,7 +193,8 @@ def test_the_splits_follow_a_running_review_and_fill_no_cache(store, monkeypatch
         for row in (1, 2):
             body = json.dumps(answer(store, row=row, content=store.content(row))).encode()
             connection = HTTPConnection(urlsplit(url).netloc)
-            connection.request("POST", "/verdict", body, {"Content-Type": "application/json"})
+            path = f"/verdict?{urlsplit(url).query}"
+            connection.request("POST", path, body, {"Content-Type": "application/json"})
             assert connection.getresponse().status == 200 and refreshed.acquire(timeout=60)
             connection.close()
             assert row not in store.workspace.record("sst2").splits["loss_reviewed"].rows
@@ -163,7 +212,7 @@ def test_reviewers_get_different_rows_from_any_servers(store, monkeypatch):
 
     rows = [shown(name) for name in ("first", "second", "first")]
     assert rows[0] == rows[2] != rows[1]
-    monkeypatch.setattr(claims, "_CLAIM_SECONDS", -1)
+    monkeypatch.setattr(reviewers, "_CLAIM_SECONDS", -1)
     assert shown("third") == rows[0]
 
 
@@ -188,6 +237,54 @@ def test_a_tie_waits_for_a_third_reviewer(store):
     assert 0 not in queue(store, "first", "random")
     assert 0 in queue(store, "third", "random")
     assert queue(store, "third", "second") == [0, 1]
+
+
+@pytest.fixture
+def disputed(workspace):
+    """Two reviewers reject row 0 of a task with three labels, and choose different ones."""
+    path = write_csv("notes.csv", text_rows(60, labels=("a", "b", "c")))
+    store = store_of(workspace, own_task(workspace, path), k=2)
+    for step, name in enumerate(("ann", "bob"), start=1):
+        give(store, name, 0, "wrong", int(store.labels[0] + step) % 3)
+    return store
+
+
+def test_reviewers_who_choose_different_labels_disagree_everywhere(disputed, cli):
+    def everywhere():
+        status = json.loads(cli("review", "notes_loss", "--status", "--json").out)
+        cleaned = json.loads(cli("export", "notes", "c.csv", "--clean", "--replace", "--json").out)
+        rows = disputed.workspace.record("notes").splits["loss_reviewed"].rows
+        counts = [cleaned["cleaning"][name] for name in ("tied", "corrected", "wrong")]
+        least_wrong = status["review"]["error_rate"]["low"]
+        return status["agreement"]["share"], counts, 0 in rows, least_wrong
+
+    assert everywhere() == (0, [1, 0, 0], True, 0)
+    view = ReviewSession(disputed).view(RowRequest(reviewer="cy", order="second"))
+    assert view["item"]["row"] == 0 and "agree 0% of the time" in view["summary"][-1]
+    assert 0 in queue(disputed, "cy", "random")
+    give(disputed, "cy", 0, "wrong", int(disputed.labels[0] + 1) % 3)
+    assert everywhere() == (pytest.approx(1 / 3), [0, 1, 0], False, pytest.approx(1 / 6))
+    cli("verify")
+
+
+def test_of_two_labels_the_right_one_need_not_be_named_to_agree(store, cli):
+    give(store, "first", 0, "wrong", 1)
+    give(store, "second", 0, "wrong")
+    assert "agree 100% of the time" in cli("review", "sst2_loss", "--status").out
+
+
+def test_a_split_stored_without_comparing_labels_verifies_until_it_is_made_anew(
+    disputed, workspace, cli
+):
+    with patch.object(verdicts, "_leading_labels", lambda _: []):
+        disputed.refresh()
+    stored = workspace.record("notes").model_copy(update={"compares_labels": False})
+    stored.write(workspace.record_path("notes"))
+    cli("verify")
+    assert 0 not in hard_bench.load("notes_loss_reviewed")["train"]["row"]
+    cli("review", "notes_loss", "--status")
+    assert 0 in hard_bench.load("notes_loss_reviewed")["train"]["row"]
+    cli("verify")
 
 
 def test_second_opinions_start_with_ties_though_a_model_has_judged_every_row(store):
@@ -297,6 +394,7 @@ def test_the_status_has_the_agreement_and_the_advice(store, cli):
         (["sst2_random_autofiltered"], "Try: sst2_random"),
         (["sst2_el2n"], "no score 'el2n'"),
         (["sst2_loss", "--judge", "pixels"], "takes tfidf"),
+        (["sst2_loss", "--budget", "2"], "--budget"),
         (["sst2_loss", "--export", "sheet.txt"], ".csv or .xlsx"),
         (["sst2_loss", "--import", "absent.csv"], "no file absent.csv"),
     ],

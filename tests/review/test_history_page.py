@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from own_datasets import write_csv, write_images
 from playwright.sync_api import expect
-from reviewing import a_try, give, log_of, own_task, press, served, store_of, write_logs
+from reviewing import a_try, at, give, log_of, own_task, press, served, store_of, write_logs
 
 from hard_bench.records.workspace import Workspace
 from hard_bench.review import server, target_model
@@ -48,7 +48,7 @@ def me(page, site):
     page.add_init_script(f"sessionStorage['reviewer null'] ??= '{name}'")
 
     def open_tab(tab=""):
-        page.goto(site.url + tab)
+        page.goto(at(site.url, tab))
         return press(page)
 
     def verdicts():
@@ -132,6 +132,39 @@ def test_the_history_is_searched_and_filtered_and_hides_others_verdicts(page, si
     listed(page)
     assert press(page, "Enter") == 1
     expect(page.locator("#origin")).to_have_text(f"ticket_id {ticket} · notes.csv, line {line}")
+
+
+@pytest.mark.parametrize("tab", ["", "validate"])
+def test_undo_restores_each_earlier_verdict_after_a_reload(page, me, tab):
+    log, key = (me.checks, "1") if tab else (me.verdicts, "c")
+    me.open(tab)
+    press(page, key)
+    for change in ("a", key):
+        open_history(page)
+        press(page, "Enter")
+        press(page, change)
+    for _ in range(3):
+        page.reload()
+        press(page)
+        press(page, "u")
+    first, changed = log()[:2]
+    assert log() == [first, changed, first, changed, first, (first[0], "undone")]
+
+
+def test_a_search_for_a_row_or_a_line_finds_that_one(page, site, me):
+    me.open()
+    origins, last = site.store.origins, len(site.store.labels) - 1
+    assert last not in site.store.snapshot().verdicts
+    for search, row in [
+        ("row 4", 4),
+        ("Row #4 phone", 4),
+        (origins.place(1), 1),
+        (f"row {last}", last),
+    ]:
+        (line,) = open_history(page, search).all()
+        expect(line).to_contain_text(f"Row {row} ·")
+        press(page, "Escape")
+    expect(open_history(page, f"ticket_id {origins.own_id(2)}").first).to_contain_text("Row 2 ·")
 
 
 def test_a_validator_reopens_an_example_and_changes_it_alone(page, me):

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from hard_bench.errors import HardBenchError
-from hard_bench.review.label_budget import advice_text, advise, chance_of_picking_better
+from hard_bench.review.summary import advice_text, advise, chance_of_picking_better
 
 
 def test_the_chance_is_that_of_counting_every_outcome():
@@ -55,5 +54,3 @@ def test_the_advice_says_what_it_does_not_cover_and_what_it_assumes():
     assert "does not carry over to cleaning" in advice_text(advise(90))
     assert "is assumed" in advice_text(advise(90))
     assert "is assumed" not in advice_text(advise(90, 0.9))
-    with pytest.raises(HardBenchError, match="at least 3"):
-        advise(2)

@@ -12,7 +12,7 @@ from reviewing import give, log_of, own_task, store_of
 
 import hard_bench
 from hard_bench.review.app import create_app
-from hard_bench.review.session import ReviewSession
+from hard_bench.review.session import ReviewSession, RowRequest
 from hard_bench.review.store import ReviewStore
 
 LABELS = ("bad", "good")
@@ -91,10 +91,25 @@ def test_a_verdict_on_a_refill_stays_in_the_history_when_the_refill_leaves(split
     give(split, "ann", 0, "correct")
     client = create_app(ReviewSession(split), None, "random", lambda: None).test_client()
     asked = {"reviewer": "ann", "order": "random", "verdict": "judged"}
-    assert [line["row"] for line in client.post("/history", json=asked).json["lines"]] == [
-        0,
-        refill,
-    ]
+    lines = client.post("/history", json=asked).json["lines"]
+    assert [line["key"] for line in lines] == [0, refill]
+    assert client.post("/next", json=asked).json["judged"] == 2
+
+
+def test_a_restart_with_fewer_suspects_keeps_the_reviewers_work(split, workspace, cli):
+    def session(config, suspects=None):
+        return ReviewSession(ReviewStore.open(workspace, config, suspects))
+
+    asked, wide = RowRequest(reviewer="ann", order="suspects"), session("notes", 300)
+    ranked = wide.store.queue(wide.store.snapshot(), None, "suspects")
+    late = next(row for row in reversed(ranked) if wide.store.is_held_out(row))
+    for row, verdict in [(ranked[0], "wrong"), (0, "correct"), (late, "ambiguous")]:
+        give(wide.store, "ann", row, verdict)
+    view = session("notes").view(asked)
+    assert (view["judged"], view["last"]["row"]) == (3, late)
+    assert "Correct: 1. Wrong: 1. Ambiguous: 1." in cli("review", "notes", "--status").out
+    # A split has no held-out rows, and its Undo must not take another verdict instead.
+    assert session("notes_loss").view(asked)["last"] is None
 
 
 def test_a_task_whose_name_begins_with_anothers_is_no_split_of_it(split, workspace):

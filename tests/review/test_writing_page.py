@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import datasets
 import pytest
 from playwright.sync_api import expect
-from reviewing import a_check, a_try, log_of, press, served, store_of, text_task, write_logs
+from reviewing import a_check, a_try, at, log_of, press, served, store_of, text_task, write_logs
 from standins import WORDS
 from tiny_models import text_model
 
@@ -37,10 +37,11 @@ def test_an_example_goes_from_its_writer_through_a_validator_into_the_next_round
         1,
     )
     with served(store, "First Writer", "random") as url:
-        page.goto(url + "write")
+        page.goto(at(url, "write"))
         expect(page.locator("#obstacle")).to_contain_text("hard-bench rounds sst2")
         expect(page.locator("#writing")).to_be_hidden()
         cli(*rounds, "--rounds", 1)
+        expect(page.locator("#writing")).to_be_visible(timeout=30_000)
 
         page.get_by_role("link", name="Review").click()
         row = press(page)
@@ -93,11 +94,16 @@ def test_an_example_goes_from_its_writer_through_a_validator_into_the_next_round
         expect(page.locator("#summary")).to_contain_text("1 validated example will join the next")
         expect(page.locator("textarea")).to_have_value("")
         cli(*rounds, "--rounds", 2)
-        withdrawal = a_check(tries[-1], "First Writer", "withdrawn")
-        write_logs(workspace, "sst2", [], [withdrawal])
+        page.get_by_role("button", name="Writer:").click()
+        page.fill("#name", "First Writer")
+        press(page, "Enter")
+        expect(page.locator("#tries li").first).to_contain_text("validated. Round 2 holds it")
+        page.get_by_role("button", name="Withdraw").first.click()
+        expect(page.locator("#tries li").first).to_contain_text("withdrawn, but round 2 holds it")
+        press(page)
         page.locator("textarea").fill(text)
         try_as(page, LABELS[1 - label])
-        expect(page.locator("#error")).to_contain_text("A round already holds")
+        expect(page.locator("#error")).to_contain_text("Round 2 already holds")
         write_logs(workspace, "sst2", [], [a_check(tries[-1], "First Writer", "undone")])
         page.locator("textarea").fill("a new try")
         try_as(page, "positive")
@@ -127,7 +133,7 @@ def test_one_of_many_labels_is_picked_by_a_validator(page, workspace, standin, m
     store = store_of(workspace, source, k=1)
     write_logs(workspace, "sst2", [a_try(text, "a") for text in ("one", "two")])
     with served(store, "b", "random") as url:
-        page.goto(url + "validate")
+        page.goto(at(url, "validate"))
         press(page)
         press(page, "1")
         press(page, "l", *"10", "Enter")
@@ -157,7 +163,7 @@ def type_pair(page, first, second):
 def test_on_a_phone_the_answer_and_a_refusal_come_into_view(page, pairs):
     page.set_viewport_size({"width": 375, "height": 520})
     with served(pairs, "a", "random") as url:
-        page.goto(url + "write")
+        page.goto(at(url, "write"))
         type_pair(page, "one", "two")
         expect(page.locator("#answer")).to_be_in_viewport(ratio=0.95)
         page.evaluate("scrollTo(0, 0)")
@@ -186,7 +192,7 @@ def test_a_huge_paste_is_refused_and_the_draft_stays(page, pairs):
         page.keyboard.press("Control+V")
 
     with served(pairs, "a", "random") as url:
-        page.goto(url + "write")
+        page.goto(at(url, "write"))
         press(page)
         paste("a draft")
         paste("x" * 100_001)
@@ -199,7 +205,7 @@ def test_a_huge_paste_is_refused_and_the_draft_stays(page, pairs):
 
 def test_a_withdrawal_keeps_the_focus_and_takes_the_answer_away(page, pairs):
     with served(pairs, "a", "random") as url:
-        page.goto(url + "write")
+        page.goto(at(url, "write"))
         type_pair(page, "one", "two")
         expect(page.locator("#result")).to_have_text("Fooled")
         press(page, "Tab", "Tab", "Enter")
@@ -213,9 +219,9 @@ def test_a_writer_and_a_validator_see_each_others_work_without_a_reload(page, pa
     clock, other = page.context.clock, page.context.new_page()
     clock.install()
     with served(pairs, "a", "random") as writers, served(pairs, "b", "random") as validators:
-        other.goto(validators + "validate")
+        other.goto(at(validators, "validate"))
         expect(other.locator("#done")).to_be_visible()
-        page.goto(writers + "write")
+        page.goto(at(writers, "write"))
         type_pair(page, "=1+1", "two")
         page.locator("textarea").first.fill("a draft")
         clock.fast_forward(3000)

@@ -5,8 +5,8 @@ export const settings = JSON.parse($("settings").textContent);
 
 // What was chosen in this tab gives way to a new --reviewer or --order.
 const storedAs = (name) => `${name} ${settings[name]}`;
-const chosen = (name) => sessionStorage.getItem(storedAs(name)) ?? settings[name];
-export const session = { reviewer: chosen("reviewer"), order: chosen("order") };
+const chosen = (name) => sessionStorage.getItem(storedAs(name));
+export const session = { reviewer: chosen("reviewer"), order: chosen("order") ?? settings.order };
 
 const FOLLOW_MS = 3000;
 const DOUBLE_CLICK_MS = 400;
@@ -25,7 +25,7 @@ export async function ask(path, body) {
   };
   const query = new URLSearchParams({ mark: settings.mark });
   const response = await fetch(`${path}?${query}`, sent).catch(() => {
-    throw new Error("The server does not answer. Start the command again, and repeat the key.");
+    throw new Error("The server does not answer. Start the command again, and open its address.");
   });
   const answer = await response.json();
   if (!response.ok) throw new Error(answer.error);
@@ -74,10 +74,31 @@ export function showDialog(dialog, prepare) {
   });
 }
 
+// --reviewer names the first browser that opens the page. One that came second once stays a guest,
+// so that it does not take the name by being the quicker after a restart.
+async function takeGivenName() {
+  if (!settings.reviewer) return;
+  localStorage.browser ??= crypto.randomUUID();
+  const guest = storedAs("reviewer");
+  const { own } = await ask("names", { browser: localStorage[guest] ? null : localStorage.browser });
+  if (!own) localStorage[guest] = "guest";
+  session.reviewer ??= own;
+}
+
+async function offerNames(choose) {
+  const { known } = await ask("names", {}).catch(() => ({ known: [] }));
+  const buttons = known.map((name) =>
+    Object.assign(element("button", name), { type: "button", onclick: () => choose(name) }),
+  );
+  $("known").replaceChildren(...(known.length ? [element("p", "Or carry on as:")] : []), ...buttons);
+}
+
 async function askName() {
   const typed = await showDialog($("naming"), (choose) => {
     $("name").value = session.reviewer ?? "";
     $("name").select();
+    $("known").replaceChildren();
+    offerNames(choose);
     $("naming").onsubmit = (event) => {
       event.preventDefault();
       choose($("name").value);
@@ -89,12 +110,12 @@ async function askName() {
 }
 
 // A key that comes while another is at work is dropped: it would judge a row that nobody has seen.
-export async function run(action) {
+export async function run(action, needsName = true) {
   if (busy) return;
   begun += 1;
   document.body.ariaBusy = busy = true;
   try {
-    await (session.reviewer ? action : askName)();
+    await (session.reviewer || !needsName ? action : askName)();
     $("error").hidden = true;
   } catch (error) {
     showError(error);
@@ -104,14 +125,14 @@ export async function run(action) {
 }
 
 // Shows what others do meanwhile. It takes no key away, and gives way to any action.
-export async function follow(show, isWanted = () => true) {
+export async function follow(show, asked = () => ({})) {
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, FOLLOW_MS));
-    if (busy || document.hidden || !session.reviewer || !isWanted()) continue;
+    if (busy || document.hidden || !session.reviewer) continue;
     const before = begun;
     // A server that has stopped is reported at the next action.
-    const view = await ask(page.path, {}).catch(() => null);
-    if (view && begun === before) show(view);
+    const view = await ask(page.path, asked()).catch(() => null);
+    if (view && begun === before) await show(view);
   }
 }
 
@@ -151,6 +172,6 @@ export function start(path, show, ownActions = {}) {
   addEventListener("keydown", dropHeldEnter, { capture: true });
   // The Back button can bring a page back as it was left, with an old view.
   addEventListener("pageshow", (event) => event.persisted && location.reload());
-  run(() => changeSession({}));
+  run(() => takeGivenName().then(() => (session.reviewer ? changeSession({}) : askName())), false);
   return actions;
 }

@@ -4,20 +4,16 @@ import { $, ask, element, settings, showDialog } from "./common.js";
 const [dialog, list, filters] = [$("history"), $("lines"), $("filters")];
 let requests = 0;
 
-export function originOf({ own_id, place }) {
-  return [own_id && `${settings.id_column} ${own_id}`, place].filter(Boolean);
-}
-
 function lineOf(line, wordsOf, choose) {
   const [item, button] = [document.createElement("li"), document.createElement("button")];
-  const isRow = line.row !== null;
-  const facts = isRow ? [`Row ${line.row}`, ...originOf(line)] : [];
+  const isRow = line.facts.length > 0;
   const about = document.createElement("span");
   about.className = "about";
-  about.append(element("span", line.text, "text"), element("small", facts.join(" · ")));
+  about.append(...line.texts.map((text) => element("span", text, "text")));
+  about.append(element("small", line.facts.join(" · ")));
   if (settings.images) {
     button.append(Object.assign(new Image(), { loading: "lazy", alt: "" }));
-    button.firstChild.src = `thumbnail/${line.row}`;
+    button.firstChild.src = `thumbnail/${line.key}`;
   }
   const outcome = document.createElement("span");
   outcome.className = "outcome";

@@ -1,6 +1,5 @@
 // The page on which labels are checked.
-import { $, ask, changeSession, element, session, settings } from "./common.js";
-import { originOf } from "./history.js";
+import { $, ask, changeSession, element, run, session, settings, showDialog } from "./common.js";
 import { giveVerdict, startJudging, textsOf, view } from "./judging.js";
 import { pickLabel } from "./picker.js";
 
@@ -20,17 +19,33 @@ async function exampleOf(item) {
     return [element("p", "This image cannot be read. Reload the page to try again.")];
   }
   image.classList.toggle("small", image.naturalWidth <= SMALL_IMAGE);
+  image.onclick = () => run(enlarge);
   return [image];
 }
 
-function draw({ item, summary }) {
-  const origin = item ? [...originOf(item), ...(item.held_out ? ["held out"] : [])] : [];
+function enlarge() {
+  if (!view?.item || !settings.images) return;
+  const image = $("example").querySelector("img")?.cloneNode() ?? new Image();
+  image.src = `enlarged/${view.item.row}`;
+  // The point that is clicked comes to the middle.
+  image.onclick = ({ offsetX, offsetY }) => {
+    const [x, y] = [offsetX / image.width, offsetY / image.height];
+    image.classList.toggle("closer");
+    const { clientWidth, clientHeight } = $("viewer");
+    $("viewer").scrollTo(x * image.width - clientWidth / 2, y * image.height - clientHeight / 2);
+  };
+  $("viewer").replaceChildren(image);
+  return showDialog($("enlarged"), () => {});
+}
+
+function drawItem(item) {
+  const ownId = item?.own_id && `${settings.id_column} ${item.own_id}`;
+  const origin = [ownId, item?.place, item?.held_out && "held out"];
   $("row").textContent = item?.row;
   $("label").textContent = settings.labels[item?.label];
-  $("origin").textContent = origin.join(" · ");
+  $("origin").textContent = origin.filter(Boolean).join(" · ");
   $("guess").textContent = "";
   $("order").textContent = ORDERS[session.order];
-  $("summary").textContent = summary.join(" ");
 }
 
 async function markWrong() {
@@ -67,7 +82,8 @@ $("order").textContent = ORDERS[session.order];
 startJudging({
   paths: { view: "next", save: "verdict", history: "history" },
   exampleOf,
-  draw,
+  drawItem,
+  drawProgress: ({ summary }) => ($("summary").textContent = summary.join(" ")),
   keyOf: ({ row }) => row,
   targetOf: ({ row, content }) => ({ row, content }),
   nameOf: ({ row }) => `row ${row}`,
@@ -79,6 +95,7 @@ startJudging({
     a: () => giveVerdict("ambiguous"),
     g: showGuess,
     e: edit,
+    z: enlarge,
     o: nextOrder,
   },
 });

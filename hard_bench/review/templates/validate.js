@@ -1,6 +1,6 @@
 // The page on which other writers' examples get a label, blind.
-import { $, follow, settings } from "./common.js";
-import { giveVerdict, show, startJudging, textsOf, view } from "./judging.js";
+import { $, settings } from "./common.js";
+import { giveVerdict, startJudging, textsOf, view } from "./judging.js";
 import { pickLabel } from "./picker.js";
 
 const LONGEST_QUOTE = 40;
@@ -26,7 +26,7 @@ const byDigit = settings.labels.map((_, id) => [id + 1, () => giveVerdict("label
 startJudging({
   paths: { view: "validate/view", save: "validate/check", history: "validate/history" },
   exampleOf: textsOf,
-  draw: (next) => ($("why").textContent = whyEmpty(next)),
+  drawProgress: (next) => ($("why").textContent = whyEmpty(next)),
   keyOf: ({ example }) => example,
   targetOf: ({ example }) => ({ example }),
   nameOf: quoted,
@@ -36,5 +36,3 @@ startJudging({
     a: () => giveVerdict("ambiguous"),
   },
 });
-// An example that is on show must stay, or a key would judge another.
-follow(show, () => view && !view.item);

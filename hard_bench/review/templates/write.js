@@ -97,6 +97,10 @@ function lineOf(tried) {
   note.append(element("strong", tried.status, tried.status.replace(" ", "-")));
   about.append(...tried.texts.map((text) => element("p", text)), note);
   const isWithdrawn = tried.status === "withdrawn";
+  if (tried.held_by) {
+    const limit = "A finished round never changes, so a withdrawal counts only after --restart.";
+    note.append(`${isWithdrawn ? ", but round" : ". Round"} ${tried.held_by} holds it. ${limit}`);
+  }
   const button = element("button", isWithdrawn ? "Restore" : "Withdraw", "quiet");
   const change = { example: tried.id, verdict: isWithdrawn ? "undone" : "withdrawn" };
   button.id = `try-${tried.id}`;
@@ -125,7 +129,8 @@ async function show(view) {
   const isNew = writer !== view.reviewer;
   writer = view.reviewer;
   if (isNew) await openDraft();
-  $("obstacle").textContent = view.obstacle;
+  // Writing the same text again would take away a selection of its command.
+  if ($("obstacle").textContent !== view.obstacle) $("obstacle").textContent = view.obstacle;
   $("obstacle").hidden = !view.obstacle;
   $("writing").hidden = !view.model;
   showTries(view);
@@ -188,4 +193,4 @@ document.onkeydown = (event) => {
 };
 
 start("write/view", show);
-follow(showTries, () => writer !== null);
+follow(show);
