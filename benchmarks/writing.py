@@ -42,7 +42,7 @@ def main(config: str, folder: Path) -> None:
 
     print(f"Loading the model: {seconds('/write/prepare'):.1f} s")
     print(f"An answer: {answers(0)}")
-    last = store.attempts().tries[-1]
+    last = store.tries()[-1]
     inputs = (dict.fromkeys(last.inputs, TEXT.format(f"x{n}")) for n in range(LONG_LOG))
     others = ({"id": uuid.uuid4().hex, "inputs": each, "writer": "other"} for each in inputs)
     append_records(

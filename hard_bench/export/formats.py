@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from hard_bench import spreadsheets
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.progress import counted, progress, say
 from hard_bench.records.files import replacing
 from hard_bench.records.own_source import Dialect
-from hard_bench.review import sheet_files
 from hard_bench.sources.files.table import cell_text, listed
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
@@ -29,9 +29,9 @@ _FOR_SPREADSHEETS = Dialect(quoting="all", has_bom=True)
 
 
 def require_room(path: Path, rows: int) -> None:
-    if path.suffix.lower() == ".xlsx" and rows >= sheet_files.MOST_ROWS:
+    if path.suffix.lower() == ".xlsx" and rows >= spreadsheets.MOST_ROWS:
         raise HardBenchError(
-            f"A workbook takes {sheet_files.MOST_ROWS - 1:,} rows, and there are {rows:,}. "
+            f"A workbook takes {spreadsheets.MOST_ROWS - 1:,} rows, and there are {rows:,}. "
             "Export to .csv, .jsonl or .parquet."
         )
 
@@ -72,7 +72,7 @@ def write_table(
             _write_json_lines(draft, table)
         elif suffix == ".xlsx":
             widths = {name: _width(name, table[name]) for name in table.column_names}
-            sheet_files.write_workbook(draft, widths, list(_lines(table)), {}, title="rows")
+            spreadsheets.write_workbook(draft, widths, list(_lines(table)), {}, title="rows")
         else:
             _write_delimited(draft, table, dialect, is_tsv=suffix == ".tsv")
         if not replace:
@@ -92,7 +92,7 @@ def _write_delimited(path: Path, table: pa.Table, own: Dialect | None, is_tsv: b
     special = {separator, "\r", "\n"} if dialect.quoting == "none" else {separator, *'\r\n"'}
 
     def written(cell: object) -> str:
-        text = sheet_files.escaped(cell) if not own and isinstance(cell, str) else str(cell)
+        text = spreadsheets.escaped(cell) if not own and isinstance(cell, str) else str(cell)
         is_quoted = dialect.quoting == "all" or any(each in text for each in special)
         return '"' + text.replace('"', '""') + '"' if is_quoted else text
 
@@ -149,7 +149,7 @@ def _values(table: pa.Table) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def _lines(table: pa.Table) -> Iterator[sheet_files.Cells]:
+def _lines(table: pa.Table) -> Iterator[spreadsheets.Cells]:
     """Numbers and dates keep their type, and whatever else is no text becomes one."""
     for values in _values(table):
         yield [
@@ -192,19 +192,19 @@ def _tell_of_odd_cells(path: Path, table: pa.Table, is_exact: bool) -> None:
     suffix, exact = path.suffix.lower(), ".jsonl or .parquet"
     is_odd: Callable[[str], bool]
     if suffix == ".xlsx":
-        is_odd = sheet_files.is_too_much_for_a_cell
+        is_odd = spreadsheets.is_too_much_for_a_cell
         message = (
             "{} had control characters, or more than the 32,767 characters that a workbook's cell "
             f"takes, and had to be changed. For the exact texts, export to {exact}."
         )
     elif suffix in (".csv", ".tsv") and is_exact:
-        is_odd = sheet_files.looks_like_a_formula
+        is_odd = spreadsheets.looks_like_a_formula
         message = (
             "A spreadsheet would take {} for a formula, since a cleaned CSV has every text as it "
             "is. To open the rows in one, export to .xlsx."
         )
     elif suffix in (".csv", ".tsv"):
-        is_odd = sheet_files.needs_escaping
+        is_odd = spreadsheets.needs_escaping
         message = (
             "{} got a leading ', so that a spreadsheet keeps it as text. "
             f"For the exact texts, export to .xlsx, {exact}."

@@ -9,7 +9,6 @@ from werkzeug.exceptions import HTTPException
 
 from hard_bench.catalog.task import Frozen
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds import kind_of
 from hard_bench.records.origin import short_hash
 from hard_bench.review.examples import label_titles, png_of, texts_of
 from hard_bench.review.history import HistoryRequest
@@ -51,7 +50,7 @@ def create_app(
         "config": store.config,
         "labels": label_titles(store.task.labels),
         "columns": store.task.inputs,
-        "images": bool(kind_of(store.task).image_columns(store.task)),
+        "images": store.has_images,
         "id_column": store.origins.id_column,
         "suspects": store.suspects is not None,
         "caveat": store.suspects and store.suspects.caveat,

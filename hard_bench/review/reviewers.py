@@ -48,7 +48,7 @@ class KnownReviewers:
 
     def __init__(self, reviewers: Iterable[Reviewer]) -> None:
         # No flag says "person", so a name that was once lent to a model must stay a person's.
-        people_last = sorted(dict.fromkeys(reviewers), key=lambda each: each.kind == "person")
+        people_last = sorted(reviewers, key=lambda each: each.kind == "person")
         self._known = {loosely(each.name): each for each in people_last}
 
     def names(self, kind: ReviewerKind) -> list[str]:

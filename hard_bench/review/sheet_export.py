@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds import kind_of
 from hard_bench.progress import progress
 from hard_bench.records.files import replacing
 from hard_bench.records.verdicts import Judgement, ReviewerKind, Verdict
 from hard_bench.review.examples import label_titles, png_of, texts_of
 from hard_bench.review.reviewers import Reviewer
-from hard_bench.review.sheet_files import write_csv, write_workbook
 from hard_bench.review.store import QueueOrder, ReviewStore, Snapshot
+from hard_bench.spreadsheets import write_csv, write_workbook
 
 # Without it, a spreadsheet would take a key such as 1234e567 for a number.
 KEY_PREFIX = "k"
@@ -73,10 +72,7 @@ def export_sheet(
     reviewer = store.known_reviewers().resolve(name, kind) if name else nameless
     entries = _entries(store, snapshot, reviewer, order)
     rows = [row for row, _ in entries]
-    is_csv, has_images = (
-        path.suffix.lower() == ".csv",
-        bool(kind_of(store.task).image_columns(store.task)),
-    )
+    is_csv, has_images = path.suffix.lower() == ".csv", store.has_images
     if has_images and not is_csv and len(rows) > MOST_PICTURES:
         raise HardBenchError(
             f"A workbook takes at most {MOST_PICTURES:,} images, not {len(rows):,}. Export to .csv."

@@ -20,10 +20,10 @@ from hard_bench.records.verdicts import ReviewerKind, Verdict
 from hard_bench.review.examples import label_titles
 from hard_bench.review.reviewers import Reviewer, loosely
 from hard_bench.review.sheet_export import KEY_PREFIX, export_time, seal
-from hard_bench.review.sheet_files import unescaped
 from hard_bench.review.store import ReviewStore
 from hard_bench.sources.files import FileTable, read_table
 from hard_bench.sources.files.table import printable
+from hard_bench.spreadsheets import unescaped
 
 _FAULTS_SHOWN = 10
 # A workbook keeps a date to the millisecond.

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -10,9 +10,9 @@ from typing import Generic, Literal, Self, TypeVar
 
 import numpy as np
 
-from hard_bench.catalog import TABLES, TASKS, catalog_name
+from hard_bench.catalog import TASKS, catalog_name
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds import require_classes
+from hard_bench.kinds import kind_of, require_classes
 from hard_bench.labels.suspects import ensure_suspects
 from hard_bench.labels.verdicts import ReviewState, content_of, review_state, verdicts_by_row
 from hard_bench.labels.whole_dataset import dataset_suspects, whole_dataset
@@ -26,14 +26,7 @@ from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check, Try, checks_path, tries_path
 from hard_bench.review.reviewers import KnownReviewers, Reviewer
 from hard_bench.rounds.written import AttemptOutcome, KnownRows, outcomes
-from hard_bench.selection import (
-    AUTOFILTERED,
-    Ranking,
-    Selection,
-    parse_config,
-    require_config,
-    select_rows,
-)
+from hard_bench.selection import Ranking, Selection, parse_config, require_config, select_rows
 from hard_bench.sources import Source, open_source
 from hard_bench.sources.row_origins import RowOrigins, row_origins
 from hard_bench.splits.build import build_task
@@ -77,29 +70,6 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Attempts:
-    """The logs of tries and of checks, as they were at one moment."""
-
-    tries: list[Try]
-    checks: list[Check]
-
-    @cached_property
-    def outcomes(self) -> list[AttemptOutcome]:
-        return outcomes(self.tries, self.checks)
-
-    @cached_property
-    def reviewers(self) -> list[Reviewer]:
-        writers = dict.fromkeys((each.writer, each.kind) for each in self.tries)
-        return [*(Reviewer(*each) for each in writers), *map(Reviewer.of, self.checks)]
-
-    def outcome(self, example: str) -> AttemptOutcome:
-        for each in self.outcomes:
-            if each.tried.id == example:
-                return each
-        raise HardBenchError("That example is not in the log. Reload the page.")
-
-
-@dataclass(frozen=True, eq=False)
 class Snapshot:
     """A review as its files were at one moment."""
 
@@ -135,14 +105,14 @@ class ReviewStore:
         self.suspects: Suspects | None = None
         self.known_rows = cache(lambda: KnownRows(source))
         self._ranking: tuple[object, Ranking] | None = None
+        self.has_images = bool(kind_of(self.task).image_columns(self.task))
         name = self.task.name
-        self.snapshot = Watched(
-            [workspace.verdicts_path(name), workspace.record_path(name)], self._take
-        )
+        log, record = workspace.verdicts_path(name), workspace.record_path(name)
         tries, checks = tries_path(workspace, name), checks_path(workspace, name)
-        read_tries = partial(read_records, tries, Try, {})
-        read_checks = partial(read_records, checks, Check, {})
-        self.attempts = Watched([tries, checks], lambda: Attempts(read_tries(), read_checks()))
+        self.snapshot = Watched([log, record], self._take)
+        self.tries = Watched([tries], partial(read_records, tries, Try, {}))
+        self.checks = Watched([checks], partial(read_records, checks, Check, {}))
+        self.outcomes = Watched([tries, checks], lambda: outcomes(self.tries(), self.checks()))
 
     @classmethod
     def open(cls, workspace: Workspace, config: str, most_suspects: int | None = None) -> Self:
@@ -180,7 +150,16 @@ class ReviewStore:
 
     def known_reviewers(self) -> KnownReviewers:
         """Everybody who has judged a label, written or validated, each under one spelling."""
-        return KnownReviewers([*map(Reviewer.of, self.snapshot().log), *self.attempts().reviewers])
+        names = [(each.reviewer, each.kind) for each in self.snapshot().log]
+        names += [(each.writer, each.kind) for each in self.tries()]
+        names += [(each.reviewer, each.kind) for each in self.checks()]
+        return KnownReviewers(Reviewer(*each) for each in dict.fromkeys(names))
+
+    def outcome(self, example: str) -> AttemptOutcome:
+        for each in self.outcomes():
+            if each.tried.id == example:
+                return each
+        raise HardBenchError("That example is not in the log. Reload the page.")
 
     def queue(self, snapshot: Snapshot, reviewer: Reviewer | None, order: QueueOrder) -> list[int]:
         """The rows that wait for `reviewer`, or for anybody."""
@@ -223,11 +202,9 @@ class ReviewStore:
             if added:
                 add_verdicts(self.workspace, self.task.name, added)
 
-    @contextmanager
-    def writing(self) -> Iterator[Attempts]:
-        """Yield the tries and checks while other writers wait. Call `log` only inside it."""
-        with self.workspace.lock(f"written-{self.task.name}"):
-            yield self.attempts()
+    def writing(self) -> AbstractContextManager[None]:
+        """Keep others from the logs of tries and checks. Call `log` only inside it."""
+        return self.workspace.lock(f"written-{self.task.name}")
 
     def log(self, entry: Try | Check) -> None:
         path_of = tries_path if isinstance(entry, Try) else checks_path
@@ -299,7 +276,7 @@ def _task_and_selection(workspace: Workspace, config: str) -> tuple[str, str | N
     if not shorter or (not is_split and catalog_name(config) in (*TASKS, *held)):
         return config, None
     name, selection = parse_config(config)
-    if selection.by in TABLES or selection.filter == AUTOFILTERED:
-        instead = "loss" if selection.by in TABLES else selection.by
+    if selection.is_table or selection.is_autofiltered:
+        instead = "loss" if selection.is_table else selection.by
         raise HardBenchError(f"{config} is no split to review. Try: {name}_{instead}")
     return name, selection.by

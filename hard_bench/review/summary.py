@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from hard_bench.kinds import kind_of
 from hard_bench.labels.verdicts import review_lines
 from hard_bench.progress import counted
 from hard_bench.records.splits import Review
@@ -140,18 +139,15 @@ def advise(
 
 
 def advice_text(advice: Advice) -> str:
-    single, triple = advice.single, advice.triple
-    table = text_table(
-        ("reviewers a row", "rows", "verdict is right", "picks the better model"),
-        (
-            (p.reviewers, f"{p.rows:,}", f"{p.label_accuracy:.1%}", f"{p.picks_better_model:.1%}")
-            for p in (single, triple)
-        ),
-    )
+    rows = [
+        (p.reviewers, f"{p.rows:,}", f"{p.label_accuracy:.1%}", f"{p.picks_better_model:.1%}")
+        for p in (advice.single, advice.triple)
+    ]
+    header = ("reviewers a row", "rows", "verdict is right", "picks the better model")
     worse, better = advice.model_accuracy, advice.model_accuracy + advice.margin
     basis = "comes from their agreement" if advice.measured else "is assumed"
     return (
-        f"Two ways to spend {advice.budget:,} verdicts:\n{table}\n"
+        f"Two ways to spend {advice.budget:,} verdicts:\n{text_table(header, rows)}\n"
         f"To tell two models apart (here {worse:.0%} and {better:.0%} accurate), spend them on "
         f"more {'rows' if advice.more_rows else 'reviewers'}.\n"
         "That does not carry over to cleaning a training split, where a wrong verdict drops a good "
@@ -198,8 +194,8 @@ class ReviewSummary:
         if store.selection is None:
             suspects, others = snapshot.verdicts.keys() - snapshot.others, len(snapshot.others)
             held_out = sum(map(store.is_held_out, suspects))
-            has_images = bool(kind_of(store.task).image_columns(store.task))
-            dataset = DatasetCounts(len(store.labels), len(suspects), held_out, has_images, others)
+            size = len(store.labels)
+            dataset = DatasetCounts(size, len(suspects), held_out, store.has_images, others)
             # Suspects are no random sample, so they give no error rate of the dataset.
             review = review.model_copy(update={"error_rate": None})
         return cls(

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from hard_bench.review.store import ReviewStore
 from hard_bench.splits.rounds import CurrentModel, current_model, standing_rounds
 
 if TYPE_CHECKING:
+    from hard_bench.kinds.token_examples import TextExamples
     from hard_bench.models.classifier import Classifier
 
 
@@ -60,18 +61,13 @@ class TargetModel:
             self._store.known_rows()
 
     def probabilities(self, model: CurrentModel, texts: Sequence[str]) -> dict[str, float]:
-        # The second row tells whether the model would read one more word.
         cells = zip(self._task.inputs, texts, strict=True)
-        rows = as_dataset(pa.table({name: [text, f"{text} a"] for name, text in cells}))
+        rows = as_dataset(pa.table({name: [text] for name, text in cells}))
         with self._lock:
             classifier = self._classifier(model)
-            encoded = classifier.encode(rows)
-            length, longer = encoded.lengths
-            if length >= longer:
-                raise HardBenchError(
-                    f"The model reads only {length:,} tokens, and this text fills them all. "
-                    "Shorten it."
-                )
+            encoded = cast("TextExamples", classifier.encode(rows))
+            if encoded.cut_off[0]:
+                raise HardBenchError(f"The model reads only {encoded.limit:,} tokens. Write less.")
             values = classifier(**encoded.batch(np.array([0])))[0].double().softmax(0).numpy()
         if not np.isfinite(values).all():
             raise HardBenchError(

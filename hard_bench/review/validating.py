@@ -87,9 +87,9 @@ class Validating:
         allowed = range(len(store.task.labels)) if validation.verdict == "labelled" else [None]
         if label not in allowed:
             raise HardBenchError("A label goes with `labelled`, and is one of the task's.")
-        with store.writing() as attempts:
+        with store.writing():
             reviewer = store.known_reviewers().resolve(validation.reviewer, self.kind)
-            outcome = attempts.outcome(validation.example)
+            outcome = store.outcome(validation.example)
             if name_key(reviewer.name) in outcome.writers:
                 raise HardBenchError("You wrote this, so another reviewer must validate it.")
             # One that was withdrawn while it was on show takes the check, in case it is restored.
@@ -118,7 +118,7 @@ class Validating:
 
     def _answers(self, reviewer: Reviewer) -> Answers:
         """The reviewer's checks, without their withdrawals of what they wrote."""
-        who, logged = (name_key(reviewer.name), reviewer.kind), self.store.attempts().checks
+        who, logged = (name_key(reviewer.name), reviewer.kind), self.store.checks()
         own = (c for c in logged if (name_key(c.reviewer), c.kind) == who)
         return answers((c for c in own if c.verdict != "withdrawn"), self.store.task.labels)
 
@@ -129,7 +129,7 @@ class Validating:
         key = name_key(reviewer.name)
         fooling = [
             each
-            for each in self.store.attempts().outcomes
+            for each in self.store.outcomes()
             if each.tried.fooled and not each.withdrawn and fits(each, self.store.task)
         ]
         others = {each.tried.id: each for each in fooling if key not in each.writers}

@@ -58,7 +58,7 @@ class WritingSummary:
 
     @classmethod
     def of(cls, store: ReviewStore) -> Self:
-        rounds = figures_of(store.attempts().outcomes)
+        rounds = figures_of(store.outcomes())
         try:
             model = model_to_fool(store.workspace, store.task)
         except HardBenchError as error:
@@ -91,8 +91,7 @@ class Writing:
     def view(self, asked: PageRequest) -> dict[str, Any]:
         """The model to fool and the writer's tries. Others' are left out, to be validated blind."""
         reviewer = self.store.known_reviewers().resolve(asked.reviewer, self.kind)
-        outcomes = self.store.attempts().outcomes
-        own = [each for each in outcomes if _wrote(reviewer, each)][::-1]
+        own = [each for each in self.store.outcomes() if _wrote(reviewer, each)][::-1]
         shown = [each for n, each in enumerate(own) if n < _FAILURES_SHOWN or each.tried.fooled]
         summary, held = WritingSummary.of(self.store), _holding_rounds(self.store)
         return {
@@ -113,7 +112,7 @@ class Writing:
         if split := store.known_rows().split_with(texts):
             raise HardBenchError(_COPIES[split])
         probabilities = self.target_model.probabilities(model, texts)
-        with store.writing() as attempts:
+        with store.writing():
             reviewer = store.known_reviewers().resolve(name, self.kind)
             tried = Try(
                 id=uuid.uuid4().hex,
@@ -127,7 +126,7 @@ class Writing:
                 edited_row=row if row in range(len(store.source.train)) else None,
                 time=datetime.now(UTC),
             )
-            for earlier in _of_text(attempts.outcomes, text_of(tried)):
+            for earlier in _of_text(store.outcomes(), text_of(tried)):
                 # Withdrawing an example that a round took frees its text for no label.
                 if number := _holding_rounds(store).get(earlier.tried.id):
                     raise HardBenchError(f"Round {number} already holds this text. {_CHANGE_MORE}.")
@@ -140,12 +139,12 @@ class Writing:
         return self.view(attempt) | {"answer": answer}
 
     def withdraw(self, withdrawal: Withdrawal) -> None:
-        with self.store.writing() as attempts:
+        with self.store.writing():
             reviewer = self.store.known_reviewers().resolve(withdrawal.reviewer, self.kind)
-            outcome = attempts.outcome(withdrawal.example)
+            outcome, logged = self.store.outcome(withdrawal.example), self.store.outcomes()
             if not _wrote(reviewer, outcome):
                 raise HardBenchError("Only its writer can withdraw an example, or restore it.")
-            later = attempts.outcomes[attempts.outcomes.index(outcome) + 1 :]
+            later = logged[logged.index(outcome) + 1 :]
             if withdrawal.verdict == "undone" and _of_text(later, outcome.text):
                 raise HardBenchError("This text has been tried again since, so that try stands.")
             who = {"reviewer": reviewer.name, "kind": reviewer.kind, "time": datetime.now(UTC)}
@@ -213,8 +212,6 @@ def _shown(outcome: AttemptOutcome, columns: Sequence[str], held: dict[str, int]
 
 
 def _for_next_round(store: ReviewStore) -> int:
-    logged = store.attempts().outcomes
-    validated = [each for each in logged if each.status == "validated"]
-    taken = _holding_rounds(store) if validated else {}
-    new = [each for each in validated if each.tried.id not in taken]
+    taken = _holding_rounds(store)
+    new = [each for each in store.outcomes() if each.tried.id not in taken]
     return len({each.id for each in validated_among(new, store.task, store.known_rows)})

@@ -17,11 +17,11 @@ import pytest
 from own_datasets import delimited, image_bytes, noise, text_rows, write, write_csv, write_images
 from reviewing import own_task, store_of
 
+from hard_bench import spreadsheets
 from hard_bench.labels.verdicts import content_of
 from hard_bench.labels.whole_dataset import whole_dataset
 from hard_bench.records.judgements import Suspects
 from hard_bench.records.verdicts import Verdict, append_verdicts
-from hard_bench.review import sheet_files
 from hard_bench.sources.row_origins import row_origins
 
 LABELS = ("billing", "delivery", "repairs")
@@ -434,7 +434,7 @@ def test_mistakes_are_refused_and_nothing_is_overwritten(cli, workspace, monkeyp
     assert ".parquet" in cli("export", "notes", "out.xls", status=2).err
     assert "train, test" in cli("export", "notes", "out.csv", "--split", "dev", status=2).err
     assert "task alone: notes" in cli("export", "notes_loss", "out.csv", status=2).err
-    monkeypatch.setattr(sheet_files, "MOST_ROWS", 40)
+    monkeypatch.setattr(spreadsheets, "MOST_ROWS", 40)
     assert ".csv" in cli("export", "notes", "out.xlsx", status=2).err
     assert path.read_bytes() == before and not list(Path().glob("*out*"))
     cli("export", "notes", path, "--replace", "--clean")

@@ -112,7 +112,7 @@ def test_pairs_are_written_and_a_test_pair_leaks_in_either_order(
     assert "test set" in server.write("a", 0, "waits", "The river")["error"]
     assert "training set" in server.write("a", 0, *pairs[2])["error"]
     assert "“sentence2” has no words" in server.write("a", 0, "lamp", "")["error"]
-    assert "62 tokens" in server.write("a", 0, "lamp " * 40, "ten " * 40)["error"]
+    assert "64 tokens" in server.write("a", 0, "lamp " * 40, "ten " * 40)["error"]
     ranked = dict(server.write("a", 0, "sings", "green lamp")["answer"]["ranked"])
     assert ranked["negative"] == pytest.approx(reference("sings", "green lamp")[0])
 
@@ -135,8 +135,8 @@ def test_what_is_refused_is_explained_and_is_no_try(store, rounds):
         (0, ["x" * 70_000], "too long"),
         (0, ["a\x00b"], "U+0000"),
         (0, ["a\ud800b"], "U+D800"),
-        (0, ["lamp " * 60], "only 62 tokens"),
-        (0, ["lamp " * 500], "only 62 tokens"),
+        (0, ["lamp " * 63], "only 64 tokens"),
+        (0, ["lamp " * 500], "only 64 tokens"),
         (1, ["The  TEST row"], "test set"),
         (1, ["It’s a river!"], "training set"),
         (2, ["lamp"], "Reload"),
@@ -146,7 +146,7 @@ def test_what_is_refused_is_explained_and_is_no_try(store, rounds):
         assert message in server.write("a", label, *texts)["error"]
     assert "name" in server.write(" ", 0, "lamp")["error"]
     assert tries_of(store) == []
-    assert "answer" in server.write("a", 0, "lamp " * 59)
+    assert "answer" in server.write("a", 0, "lamp " * 62)
 
 
 def test_a_repeat_is_refused_unless_its_label_or_the_model_is_new(store, rounds, reference):

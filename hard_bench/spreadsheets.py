@@ -50,9 +50,9 @@ def unescaped(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA_START.match(cell[1:]) else cell
 
 
-def write_csv(path: Path, header: Sequence[str], lines: Iterable[Cells], cut: bool = True) -> None:
-    """Writes a CSV for a spreadsheet. With `cut`, no text is longer than a cell takes."""
-    end = _LONGEST_CELL - 1 if cut else None
+def write_csv(path: Path, header: Sequence[str], lines: Iterable[Cells]) -> None:
+    """Writes a CSV for a spreadsheet. No text is longer than a cell takes."""
+    end = _LONGEST_CELL - 1
     # Without the byte order mark, Excel reads the file in the system's old encoding.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
