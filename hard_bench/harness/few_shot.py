@@ -91,10 +91,14 @@ class Demonstrating(ConfigurableTask):
     def fewshot_context(self, doc: Row, num_fewshot: int, **options: Any) -> str:
         self._shown = self._draw(doc, num_fewshot)
         self.sampler = FirstNSampler(self._shown)
-        self._options = options
+        self._prompt_options = options
         # The harness asks for this question's requests next, and its variants need the same shots.
         self._prompt_for = partial(super().fewshot_context, num_fewshot=num_fewshot, **options)
         return self._prompt_for(doc)
+
+    def construct_requests(self, doc: Row, ctx: str, **options: Any) -> Any:
+        self._request_options = options
+        return super().construct_requests(doc, ctx, **options)
 
     def build_all_requests(self, **options: Any) -> None:
         # That cache's key has neither the seed nor the data, so it would serve the wrong prompts.
@@ -148,7 +152,6 @@ class Demonstrating(ConfigurableTask):
         )
 
     def _excess(self, lm: Any, doc: Row, shots: int) -> int:
-        options = self._options | {"gen_prefix": self.doc_to_prefix(doc)}
-        chat = {key: options[key] for key in ("apply_chat_template", "chat_template")}
-        built = self.construct_requests(doc, self.fewshot_context(doc, shots, **options), **chat)
+        prompt = self.fewshot_context(doc, shots, **self._prompt_options)
+        built = self.construct_requests(doc, prompt, **self._request_options)
         return excess_tokens(lm, built if isinstance(built, list) else [built])

@@ -1,5 +1,6 @@
-"""The class behind the text tasks in lm-evaluation-harness: GLUE's, and a user's own."""
+"""The classes behind the text and image tasks in lm-evaluation-harness."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -8,29 +9,40 @@ from random import Random
 from typing import Any
 
 from lm_eval.api.instance import Instance
+from lm_eval.api.task import ConfigurableTask
 
 from hard_bench.catalog import TaskInfo
 from hard_bench.causal_lm.prompts import answer_words, prefix_free, question
 from hard_bench.errors import HardBenchError
-from hard_bench.harness.answers import OWN_METRICS, is_right
+from hard_bench.harness.answers import OWN_METRICS, is_right, named_probabilities
 from hard_bench.harness.few_shot import Demonstrating, Pool, Row
 from hard_bench.harness.logs import STAMP_KEY, VARIANTS_KEY, Stamp
-from hard_bench.harness.task_data import TaskData, read_data, switch, worded
+from hard_bench.harness.task_data import TaskData, read_data, refuse_variants, switch, worded
 from hard_bench.kinds import kind_of
+from hard_bench.metrics import measure
 from hard_bench.perturbations import for_task, perturb
 from hard_bench.records.runs import Variant
 from hard_bench.same_text import text_key
 
 _WORST_CASES = {"robustness": "robust_acc", "fairness": "fair_acc"}
-_WANTED = "a text task's config, such as sst2_loss"
+_TEXT_CONFIG = "a text task's config, such as sst2_loss"
+_IMAGE_CONFIG = "an image task's config, such as cifar10_loss"
+# Where the harness's multimodal back ends put an image.
+_PLACEHOLDER = "<image>"
+# In a task's description, it stands for the list of answer words.
+_WORDS = "{{labels}}"
+# From 0.5 on, the harness builds requests in a class for each output type.
+_BY_OUTPUT_TYPE = getattr(ConfigurableTask, "_registry", {})
+_Choosing: Any = _BY_OUTPUT_TYPE.get("multiple_choice", ConfigurableTask)
+_Writing: Any = _BY_OUTPUT_TYPE.get("generate_until", ConfigurableTask)
 
 
-class FewShotTask(Demonstrating):
+class FewShotTask(Demonstrating, _Choosing):
     """A task over the config in `dataset_name`. `dataset_kwargs` go to `hard_bench.load`."""
 
     def __init__(self, config: dict[str, Any]) -> None:
         config, wording = worded(config)
-        data = read_data(config, lambda task: kind_of(task).can_be_prompted, _WANTED)
+        data = read_data(config, lambda task: kind_of(task).can_be_prompted, _TEXT_CONFIG)
         self._splits, self._task = data.splits, data.record.task
         self._stamp = stamp = _stamp(config, data, wording)
         if stamp.selection_role == "test":
@@ -81,6 +93,63 @@ class FewShotTask(Demonstrating):
         for form, answers in zip(doc.get(VARIANTS_KEY, []), others, strict=True):
             worst[_WORST_CASES[variants[form["name"]].kind]] *= is_right(doc, answers)
         return super().process_results(doc, own) | worst
+
+
+class ImageTask(Demonstrating, _Writing):
+    """A task over the image config in `dataset_name`. The model writes each label's name.
+
+    The harness's multimodal back ends give no log-likelihoods, and on their own show no image
+    but the question's.
+    """
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        config, wording = worded(config)
+        refuse_variants(config, "perturb")
+        data = read_data(config, lambda task: kind_of(task).image_columns(task), _IMAGE_CONFIG)
+        task, self._splits = data.record.task, data.splits
+        if str(config["doc_to_text"]).count(_PLACEHOLDER) != 1:
+            raise HardBenchError(f"The prompt of {config['task']} must have {_PLACEHOLDER} once.")
+        self._column = task.inputs[0]
+        words = answer_words(config.get("doc_to_choice"), task)
+        self._words = words = [word.replace("_", " ") for word in words]
+        self._stamp = data.stamp(
+            config,
+            config["test_split"],
+            answers="named",
+            labels=(*task.labels, "no label"),
+            chance=task.chance,
+            wording=wording,
+        )
+        self._pool = Pool(self._splits["train"], self._pixels_key)
+        filled = {
+            "description": config.get("description", "").replace(_WORDS, ", ".join(words)),
+            "doc_to_image": [self._column],
+            "doc_to_choice": words,
+            "metadata": {**config.get("metadata", {}), STAMP_KEY: self._stamp.model_dump()},
+        }
+        super().__init__(config=config | filled)
+        self.set_fewshot_seed(0)
+
+    def download(self, *_: Any, **__: Any) -> None:
+        self.dataset = self._splits
+
+    def fewshot_docs(self) -> None:
+        """None, or the harness would decode the pool a second time."""
+
+    def doc_to_image(self, doc: Row, doc_to_image: Any = None) -> list[Any]:
+        # The harness asks for these just after the question's prompt.
+        return [row[self._column].convert("RGB") for row in (*self._shown, doc)]
+
+    def process_results(self, doc: Row, results: Sequence[str]) -> dict[str, Any]:
+        named = named_probabilities(results[0], self._words)
+        return {
+            "acc": measure("accuracy", [doc["label"]], [named]),
+            "worst_label_acc": (doc["label"], named),
+            "no_label": named[-1],
+        }
+
+    def _pixels_key(self, row: Row) -> bytes:
+        return hashlib.sha256(row[self._column].tobytes()).digest()
 
 
 def texts_key(row: Row, inputs: Sequence[str]) -> bytes:

@@ -41,7 +41,7 @@ def require_peft(purpose: str) -> ModuleType:
 
 
 def add_lora(classifier: Classifier, rank: int, seed: int) -> None:
-    """Freezes all but the head, and gives every other linear and convolutional layer an adapter.
+    """Freezes all but the head, and adapts every other linear layer, convolution and expert.
 
     The classifier is then saved with its adapters merged in, as an ordinary model.
     """
@@ -60,10 +60,17 @@ def add_lora(classifier: Classifier, rank: int, seed: int) -> None:
         # peft cannot merge the adapter of a grouped convolution.
         and getattr(layer, "groups", 1) == 1
     }
+    # A mixture of experts keeps each layer of all its experts in one tensor, and in no module.
+    experts = [
+        name
+        for name, weight in network.named_parameters()
+        if weight.ndim == 3 and "experts" in name.split(".")
+    ]
     config = peft.LoraConfig(
         r=rank,
         lora_alpha=2 * rank,
         target_modules=list(layers),
+        target_parameters=experts or None,
         fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
     )
     with torch.random.fork_rng(devices=[]):

@@ -1,6 +1,5 @@
 """Any timm model, by its name, its Hub id or its folder."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +13,6 @@ from hard_bench.kinds.image_examples import resized_images
 from hard_bench.models.classifier import Classifier, ModelRequest, label_order
 from hard_bench.models.names import Checkpoint
 from hard_bench.models.presets import PRESETS
-
-
-def knows(name: str) -> bool:
-    return name.startswith(("timm/", "hf-hub:", "hf_hub:")) or (
-        "/" not in name and timm.is_model(name)
-    )
-
-
-def owns(folder: Path) -> bool:
-    config = json.loads((folder / "config.json").read_bytes())
-    return "architecture" in config and "model_type" not in config
 
 
 def create(checkpoint: Checkpoint, num_classes: int, pretrained: bool = True) -> Any:

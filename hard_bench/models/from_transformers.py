@@ -9,6 +9,9 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor, nn
+from transformers import T5EncoderModel, initialization
+from transformers.modeling_outputs import SequenceClassifierOutput
+from transformers.models.t5.modeling_t5 import T5ClassificationHead
 
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.errors import HardBenchError
@@ -16,7 +19,6 @@ from hard_bench.kinds import kind_of
 from hard_bench.models.classifier import Classifier, ModelRequest, label_order
 from hard_bench.models.names import Checkpoint
 
-_T5_ENCODER = "T5EncoderClassifier"
 _OF_ANOTHER_PROBLEM = (
     "finetuning_task",
     "sentence_transformers",
@@ -24,9 +26,27 @@ _OF_ANOTHER_PROBLEM = (
 )
 
 
-def where_to_look(name: str) -> dict[str, bool]:
-    """Options that keep `from_pretrained` from asking the Hub about a folder."""
-    return {"local_files_only": Path(name).is_dir()}
+class T5EncoderClassifier(T5EncoderModel):
+    """T5 as the paper uses it: a head on the encoder's first token, with no decoder."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self.classification_head = T5ClassificationHead(config)
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        # In a subclass of ours, Transformers passes over the head, and would leave its layers
+        # at a deviation of 1: logits in the tens.
+        head = getattr(self, "classification_head", None)
+        if head is not None and module in (head.dense, head.out_proj):
+            initialization.normal_(module.weight, std=self.config.d_model**-0.5)
+            initialization.zeros_(module.bias)
+        else:
+            super()._init_weights(module)
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, **_: Any) -> Any:
+        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        return SequenceClassifierOutput(logits=self.classification_head(states[:, 0]))
 
 
 def load_config(checkpoint: Checkpoint) -> Any:
@@ -134,9 +154,7 @@ def _backbone(network: Any) -> list[str]:
 
 
 def _model_class(config: Any, request: ModelRequest) -> Any:
-    if request.checkpoint.name == "t5" or config.architectures == [_T5_ENCODER]:
-        from hard_bench.models.t5_encoder import T5EncoderClassifier
-
+    if request.checkpoint.name == "t5" or config.architectures == [T5EncoderClassifier.__name__]:
         return T5EncoderClassifier
     task = request.task
     classes = getattr(transformers, kind_of(task).transformers_classes)

@@ -17,11 +17,9 @@ from hard_bench.models.names import (
     cannot_load,
     is_pretrained,
     locate,
-    model_folder,
     require_model,
     require_unchanged,
 )
-from hard_bench.models.presets import PRESETS
 
 
 def load_classifier(
@@ -82,24 +80,3 @@ def _loader(checkpoint: Checkpoint, task: Task) -> Callable[[ModelRequest], Clas
     from hard_bench.models import from_transformers
 
     return from_transformers.load if kind_of(task).has_classes else from_transformers.load_causal_lm
-
-
-def checkpoint_of(name: str) -> str:
-    """What a library loads for this name. An adapter's folder is first merged into its base."""
-    if name in PRESETS:
-        return PRESETS[name].checkpoint
-    if not model_folder(name):
-        return name
-    with opened(locate(name)) as files:
-        return files.path
-
-
-@contextmanager
-def explaining_failure(name: str, task: Task) -> Iterator[None]:
-    """Turns whatever goes wrong in loading a model into one message."""
-    try:
-        yield
-    except HardBenchError:
-        raise
-    except Exception as error:
-        raise cannot_load(name, task, error) from error

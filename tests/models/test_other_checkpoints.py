@@ -15,6 +15,8 @@ from tiny_models import text_model
 from hard_bench import HardBenchError
 from hard_bench.catalog import TASKS
 from hard_bench.models import load_classifier
+from hard_bench.models.adapters import add_lora
+from hard_bench.scoring.scorer import Scorer
 
 ROWS = Dataset.from_dict({"premise": ["the river sings"], "hypothesis": ["ten green boats"]})
 
@@ -90,3 +92,33 @@ def test_a_checkpoint_for_another_problem_is_saved_as_a_classifier(tmp_path, pro
     label = torch.tensor([2])
     output = saved(**classifier.encode(ROWS).batch(np.arange(1)), labels=label)
     torch.testing.assert_close(output.loss, torch.nn.functional.cross_entropy(output.logits, label))
+
+
+@pytest.mark.filterwarnings("ignore::hard_bench.HardBenchWarning")
+def test_lora_reaches_fused_experts_and_they_are_scored_and_saved(tmp_path, seeded):
+    folder = text_model(tmp_path / "base", "gpt2")
+    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 1}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
+    vocabulary = transformers.AutoConfig.from_pretrained(folder).vocab_size
+    config = transformers.MixtralConfig(
+        vocab_size=vocabulary, num_local_experts=2, **sizes, **heads
+    )
+    transformers.MixtralForCausalLM(config).save_pretrained(folder)
+    classifier = load_classifier(folder, TASKS["mnli"], 0)
+    before = classifier.network.model.layers[0].mlp.experts.down_proj.detach().clone()
+    add_lora(classifier, 1, 0)
+    trained = [parameter for parameter in classifier.parameters() if parameter.requires_grad]
+    for parameter in trained:
+        parameter.data += torch.randn_like(parameter) / 4
+    batch = classifier.encode(ROWS).batch(np.array([0, 0]))
+    labels, logits = torch.tensor([0, 2]), classifier(**batch)
+    losses = torch.nn.functional.cross_entropy(logits, labels, reduction="none")
+    gradients = [torch.autograd.grad(loss, trained, retain_graph=True) for loss in losses]
+    norms = [torch.cat([part.flatten() for part in each]).norm().item() for each in gradients]
+    assert Scorer(classifier)(batch, labels).gradnorm.tolist() == pytest.approx(norms, 1e-3)
+
+    classifier.save(tmp_path / "saved")
+    saved = load_classifier(str(tmp_path / "saved"), TASKS["mnli"], 0)
+    torch.testing.assert_close(saved(**batch), logits)
+    change = saved.network.model.layers[0].mlp.experts.down_proj - before
+    assert torch.linalg.matrix_rank(change, rtol=1e-4).tolist() == [1, 1]

@@ -7,7 +7,7 @@ import transformers as hf
 from torch import nn
 from torchvision import models
 
-from hard_bench.models.t5_encoder import T5EncoderClassifier
+from hard_bench.models.from_transformers import T5EncoderClassifier
 from hard_bench.scoring import Scorer, reference_scores
 
 pytestmark = [

@@ -3,7 +3,9 @@
 Its import scanner needs one import per line, and it takes the first metric class that it finds.
 """
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from hard_bench.errors import HardBenchError
 
@@ -30,3 +32,20 @@ def metric_path(name: str) -> str:
     if name not in paths:
         raise HardBenchError(f"There is no metric {name!r}. Choose from: {', '.join(paths)}.")
     return str(paths[name])
+
+
+def metric_info(metric: Callable, of_probabilities: bool = False) -> Any:
+    """What `evaluate` shows of a metric, and the inputs that it checks."""
+    from datasets import Features, List, Value
+    from evaluate import MetricInfo
+
+    label = Value("int64")
+    given, prediction = "label ids", label
+    if of_probabilities:
+        given, prediction = "a probability per label", List(Value("float64"))
+    return MetricInfo(
+        description=metric.__doc__,
+        citation="",
+        inputs_description=f"references: label ids. predictions: {given}.",
+        features=Features({"predictions": prediction, "references": label}),
+    )

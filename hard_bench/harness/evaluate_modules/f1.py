@@ -2,21 +2,15 @@
 
 from typing import Any
 
-import datasets
 import evaluate
 
+from hard_bench.harness.evaluate_modules import metric_info
 from hard_bench.metrics import f1
 
 
 class F1(evaluate.Metric):
     def _info(self) -> evaluate.MetricInfo:
-        label = datasets.Value("int64")
-        return evaluate.MetricInfo(
-            description=f1.__doc__,
-            citation="",
-            inputs_description="references: label ids. predictions: label ids.",
-            features=datasets.Features({"predictions": label, "references": label}),
-        )
+        return metric_info(f1)
 
     def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
         return {"f1": f1(references, predictions)}
