@@ -80,9 +80,14 @@ def load_model(name: str, model_args: str, precision: str | None, batch_size: in
 def model_fingerprint(lm: HFLM) -> str:
     """A hash of all that decides the model's answers, whatever its name."""
     digest = hashlib.sha256()
-    for name, tensor in lm.model.named_parameters():
+    saved = lm.model.state_dict()
+    buffers = [(name, tensor) for name, tensor in lm.model.named_buffers() if name in saved]
+    for name, tensor in (*lm.model.named_parameters(), *buffers):
         digest.update(name.encode())
         digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    for layer in lm.model.modules():
+        if hasattr(layer, "lora_A"):
+            digest.update(repr(layer.scaling).encode())
     config = lm.model.config.to_diff_dict()
     for incidental in ("_name_or_path", "transformers_version"):
         config.pop(incidental, None)

@@ -22,9 +22,7 @@ from hard_bench.catalog import TASKS
 from hard_bench.harness.registration import shipped_dir
 from hard_bench.perturbations import for_task, perturb
 from hard_bench.records.workspace import Workspace
-from hard_bench.sources import open_source
-from hard_bench.splits.build import build_task, write_splits
-from hard_bench.splits.editions import edition_scores
+from hard_bench.splits.build import build_task
 from hard_bench.splits.plan import SplitOptions
 
 PAIR = ("hardbench_sst2", "hardbench_sst2_random")
@@ -187,13 +185,8 @@ def test_metadata_that_cannot_work_is_refused(evaluate, metadata):
 
 
 def test_a_filtered_selection_runs_and_is_set_beside_random(evaluate, compare, standin, tmp_path):
-    workspace, source = Workspace(tmp_path / "home"), open_source(standin("sst2"))
-    write_splits(
-        workspace,
-        source,
-        edition_scores(workspace, source, "paper"),
-        SplitOptions(drop_suspects=True),
-    )
+    workspace = Workspace(tmp_path / "home")
+    build_task(workspace, standin("sst2"), options=SplitOptions(drop_suspects=True))
     for name, selection in (("mine", "loss_autofiltered"), ("control", "random")):
         config = {"include": str(shipped_dir() / "hardbench_sst2.yaml"), "task": name}
         config |= {"dataset_name": f"sst2_{selection}"}

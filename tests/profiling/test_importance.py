@@ -16,6 +16,7 @@ from hard_bench.profiling.language_model import (
     Encoded,
     choice_loss,
     load_model,
+    model_fingerprint,
     right_probabilities,
 )
 from hard_bench.profiling.masks import Extreme, overlaps, random_positions, shared_by_most
@@ -73,6 +74,18 @@ def test_the_loss_and_the_held_out_check_read_an_item_as_the_harness_does(lm):
         assert probability == pytest.approx(expected, rel=1e-4)
         loss = choice_loss(lm.model, Encoded.of(lm, item)).item()
         assert np.exp(-loss) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_saved_buffer_and_an_adapters_scale_are_part_of_the_fingerprint(lm):
+    import peft
+
+    plain = model_fingerprint(lm)
+    lm.model.register_buffer("router_bias", torch.zeros(2))
+    assert model_fingerprint(lm) != plain
+    adapted = peft.get_peft_model(lm.model, peft.LoraConfig(target_modules=["down_proj"]))
+    before = model_fingerprint(lm)
+    adapted.get_base_model().model.layers[0].mlp.down_proj.scale_layer(2)
+    assert model_fingerprint(lm) != before
 
 
 def test_gradients_that_are_not_finite_are_refused(lm):
