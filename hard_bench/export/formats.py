@@ -26,6 +26,18 @@ SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _ROWS_AT_ONCE = 1000
 # Without the byte order mark, Excel reads a file in the system's old encoding.
 _FOR_SPREADSHEETS = Dialect(quoting="all", has_bom=True)
+_CUT = (
+    "{} had control characters, or more than the 32,767 characters that a workbook's cell takes, "
+    "and had to be changed. For the exact texts, export to .jsonl or .parquet."
+)
+_FORMULAS = (
+    "A spreadsheet would take {} for a formula, since a cleaned CSV has every text as it is. "
+    "To open the rows in one, export to .xlsx."
+)
+_ESCAPED = (
+    "{} got a leading ', so that a spreadsheet keeps it as text. "
+    "For the exact texts, export to .xlsx, .jsonl or .parquet."
+)
 
 
 def require_room(path: Path, rows: int) -> None:
@@ -81,7 +93,12 @@ def write_table(
                 path.hardlink_to(draft)
             if os.path.lexists(path) and not path.samefile(draft):
                 raise name_is_taken(path)
-    _tell_of_odd_cells(path, table, is_exact=dialect is not None)
+    if suffix == ".xlsx":
+        _tell_of_odd_cells(table, spreadsheets.is_too_much_for_a_cell, _CUT)
+    elif suffix in (".csv", ".tsv") and dialect:
+        _tell_of_odd_cells(table, spreadsheets.looks_like_a_formula, _FORMULAS)
+    elif suffix in (".csv", ".tsv"):
+        _tell_of_odd_cells(table, spreadsheets.needs_escaping, _ESCAPED)
     return table.column_names
 
 
@@ -187,30 +204,8 @@ def _width(name: str, column: pa.ChunkedArray) -> int:
     return min(max(len(str(cell)) for cell in (name, *column[:20].to_pylist())) + 2, 80)
 
 
-def _tell_of_odd_cells(path: Path, table: pa.Table, is_exact: bool) -> None:
-    """Says where a spreadsheet's rules have changed a text, or would misread one."""
-    suffix, exact = path.suffix.lower(), ".jsonl or .parquet"
-    is_odd: Callable[[str], bool]
-    if suffix == ".xlsx":
-        is_odd = spreadsheets.is_too_much_for_a_cell
-        message = (
-            "{} had control characters, or more than the 32,767 characters that a workbook's cell "
-            f"takes, and had to be changed. For the exact texts, export to {exact}."
-        )
-    elif suffix in (".csv", ".tsv") and is_exact:
-        is_odd = spreadsheets.looks_like_a_formula
-        message = (
-            "A spreadsheet would take {} for a formula, since a cleaned CSV has every text as it "
-            "is. To open the rows in one, export to .xlsx."
-        )
-    elif suffix in (".csv", ".tsv"):
-        is_odd = spreadsheets.needs_escaping
-        message = (
-            "{} got a leading ', so that a spreadsheet keeps it as text. "
-            f"For the exact texts, export to .xlsx, {exact}."
-        )
-    else:
-        return
+def _tell_of_odd_cells(table: pa.Table, is_odd: Callable[[str], bool], message: str) -> None:
+    """Says how many texts a spreadsheet's rules have changed, or would misread."""
     texts = [c for c in table.columns if c.type in (pa.string(), pa.large_string())]
     if odd := sum(is_odd(cell) for column in texts for cell in column.to_pylist() if cell):
         warnings.warn(message.format(counted(odd, "cell")), HardBenchWarning, stacklevel=1)

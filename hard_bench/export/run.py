@@ -2,9 +2,10 @@
 
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,6 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.export.annotations import annotations, free_prefix
 from hard_bench.export.cleaning import CleaningCounts, clean
 from hard_bench.export.formats import (
     SUFFIXES,
@@ -26,8 +26,11 @@ from hard_bench.export.formats import (
 )
 from hard_bench.export.rows import ExportRows
 from hard_bench.kinds import kind_of, require_classes
+from hard_bench.labels.whole_dataset import dataset_suspects
 from hard_bench.progress import say
 from hard_bench.records.own_source import Dialect
+from hard_bench.records.scores import ANSWER_TOKENS, PROMPT_TOKENS, Scores
+from hard_bench.records.splits import TaskRecord
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import open_source
 from hard_bench.sources.own.store import latest_revision
@@ -81,7 +84,7 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
         cleaned = clean(rows, wanted)
         columns[names[header.label]], wanted, counts = cleaned.labels, cleaned.kept, cleaned.counts
     else:
-        columns |= annotations(workspace, record, rows, options.suspects)
+        columns |= _annotations(workspace, record, rows, options.suspects)
     table = pa.table(columns).filter(wanted)
     class_names = {names[position]: each for position, each in header.class_names.items()}
     dialect = _own_dialect(rows, path) if options.clean else None
@@ -187,7 +190,7 @@ def _images(rows: ExportRows, names: Sequence[str]) -> dict[str, pa.ChunkedArray
     if not task.redistributable or _has_images(rows):
         return {}
     return {
-        (free_prefix(names) if name in names else "") + name: rows.in_own_order(
+        (_free_prefix(names) if name in names else "") + name: rows.in_own_order(
             rows.whole.train.data.column(name)
         )
         for name in kind_of(task).image_columns(task)
@@ -203,3 +206,64 @@ def _require_inputs(rows: ExportRows, path: Path) -> None:
             f"{task.name}'s images are part of its rows, and only Parquet can hold them. "
             f"Export to {path.with_suffix('.parquet')}."
         )
+
+
+def _annotations(
+    workspace: Workspace, record: TaskRecord, rows: ExportRows, with_suspects: bool
+) -> dict[str, pa.Array | pa.ChunkedArray]:
+    """Each row's place, scores and verdict, under names that none of the user's columns has."""
+    scores = Scores.read(workspace.path_of(record.scores_file))
+    by_row = {"selected_by": _selected_by(record, len(rows.whole.train))}
+    judged: dict[str, pa.Array] = {}
+    if kind_of(record.task).has_classes:
+        by_row = {"label": pa.array(record.task.labels).take(rows.whole.labels), **by_row}
+        judged = _judged(workspace, rows, with_suspects)
+    if scores.has_lengths:
+        by_row |= {name: scores.table[name] for name in (PROMPT_TOKENS, ANSWER_TOKENS)}
+
+    places = rows.original.places
+    added = {name: places[name] for name in ("file", "line", "split", "row", "left_out")}
+    for name in scores.names:
+        # A score of the user's own may have any name.
+        is_taken = name in (*added, *by_row, *judged)
+        by_row[f"{name}_score" if is_taken else name] = scores.table[name]
+    added |= {name: rows.in_own_order(values) for name, values in (by_row | judged).items()}
+    prefix = _free_prefix(rows.original.header.columns)
+    return {prefix + name: values for name, values in added.items()}
+
+
+def _judged(workspace: Workspace, rows: ExportRows, with_suspects: bool) -> dict[str, pa.Array]:
+    """What the judges and the reviewers make of each row's label."""
+    judged: dict[str, pa.Array] = {}
+    if with_suspects:
+        try:
+            with workspace.for_suspects(rows.source.task.name) as writable:
+                suspects = dataset_suspects(writable, rows.source)
+        except HardBenchError as error:
+            raise HardBenchError(
+                f"{error}\nTo export without judges, add --no-suspects."
+            ) from error
+        judged = {
+            "guess": pa.array(rows.source.task.labels).take(suspects.guess),
+            "guess_probability": pa.array(suspects.guess_probability),
+            "suspicion": pa.array(suspects.suspicion),
+            "suspect": pa.array(suspects.flagged),
+        }
+    outcomes = [rows.outcomes.get(row) for row in range(len(rows.whole.train))]
+    for name, field in (("verdict", "decision"), ("right_label",) * 2, ("decided_by",) * 2):
+        judged[name] = pa.array([each and getattr(each, field) for each in outcomes], pa.string())
+    return judged
+
+
+def _free_prefix(columns: Sequence[str]) -> str:
+    """`hb_`, or `hb2_` and so on for data that has been exported before."""
+    prefixes = chain(["hb_"], (f"hb{number}_" for number in count(2)))
+    return next(p for p in prefixes if not any(name.lower().startswith(p) for name in columns))
+
+
+def _selected_by(record: TaskRecord, size: int) -> pa.Array:
+    selections = defaultdict(list)
+    for name, split in record.train_splits.items():
+        for row in split.rows:
+            selections[row].append(name)
+    return pa.array([" ".join(selections.get(row, ())) or None for row in range(size)], pa.string())

@@ -78,7 +78,7 @@ def tickets():
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet", "xlsx"])
 def test_every_row_comes_back_in_its_order_with_its_line(cli, workspace, tickets, suffix):
-    tickets[3][1] += "\nand a second line"
+    tickets[3][1] += "\r\n  and a second line"
     tickets[7][2], tickets[9][1], tickets[11][1] = "", "", f"{tickets[11][1]}  "
     header = ["Ticket No.", "Message", "Team"]
     lines = [["Tickets of May", "", ""], header, *tickets[:20], ["", "", ""], *tickets[20:]]
