@@ -2,10 +2,8 @@
 
 import json
 import math
-import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -58,10 +56,6 @@ def holds_bytes(column: pa.ChunkedArray) -> bool:
     return column.type in (pa.binary(), pa.large_binary())
 
 
-def name_is_taken(path: Path) -> HardBenchError:
-    return HardBenchError(f"{path} exists. Choose another name, or add --replace.")
-
-
 def write_table(
     path: Path,
     table: pa.Table,
@@ -77,7 +71,7 @@ def write_table(
     suffix = path.suffix.lower()
     if suffix != ".parquet":
         table = _without_bytes(table)
-    with replacing(path) as draft:
+    with replacing(path, overwrite=replace) as draft:
         if suffix == ".parquet":
             pq.write_table(_for_datasets(table, class_names), draft, row_group_size=_ROWS_AT_ONCE)
         elif suffix == ".jsonl":
@@ -87,12 +81,6 @@ def write_table(
             spreadsheets.write_workbook(draft, widths, list(_lines(table)), {}, title="rows")
         else:
             _write_delimited(draft, table, dialect, is_tsv=suffix == ".tsv")
-        if not replace:
-            # A link takes the name in one step, and only if it is free. Some disks have no links.
-            with suppress(OSError):
-                path.hardlink_to(draft)
-            if os.path.lexists(path) and not path.samefile(draft):
-                raise name_is_taken(path)
     if suffix == ".xlsx":
         _tell_of_odd_cells(table, spreadsheets.is_too_much_for_a_cell, _CUT)
     elif suffix in (".csv", ".tsv") and dialect:

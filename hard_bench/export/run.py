@@ -16,14 +16,7 @@ from numpy.typing import NDArray
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.export.cleaning import CleaningCounts, clean
-from hard_bench.export.formats import (
-    SUFFIXES,
-    holds_bytes,
-    holds_images,
-    name_is_taken,
-    require_room,
-    write_table,
-)
+from hard_bench.export.formats import SUFFIXES, holds_bytes, holds_images, require_room, write_table
 from hard_bench.export.rows import ExportRows
 from hard_bench.kinds import kind_of, require_classes
 from hard_bench.labels.whole_dataset import dataset_suspects
@@ -100,7 +93,7 @@ def _require_target(path: Path, replace: bool) -> None:
     if os.path.isdir(path):  # noqa: PTH112 (it never raises)
         raise HardBenchError(f"{path} is a folder. Choose another name.")
     if os.path.lexists(path) and not replace:
-        raise name_is_taken(path)
+        raise HardBenchError(f"{path} exists. Choose another name, or add --replace.")
 
 
 def _own_dialect(rows: ExportRows, path: Path) -> Dialect:

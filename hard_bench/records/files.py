@@ -26,11 +26,16 @@ _WRITER = re.compile(r"\.([0-9a-f]{6})-([0-9]{1,9})-[0-9a-f]{8}\.partial$")
 _ABANDONED_SECONDS = 24 * 3600
 
 
+class FileAppearedError(HardBenchError):
+    """A file that another process wrote while this one was preparing its own."""
+
+
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
+def replacing(target: Path, overwrite: bool = True) -> Iterator[Path]:
     """Yields a free path beside `target`. The file or folder made there becomes `target`.
 
-    If the block fails, `target` stays as it was.
+    If the block fails, `target` stays as it was. So it does without `overwrite`, if it exists by
+    the time that the new file is ready.
     """
     draft = draft_path(target)
     try:
@@ -38,6 +43,14 @@ def replacing(target: Path) -> Iterator[Path]:
         remove_abandoned(target.parent, f".{glob.escape(target.name)}.*")
         yield draft
         _flush(draft)
+        if not overwrite:
+            # A link takes the name in one step, and only if it is free. Some disks have no links.
+            with suppress(OSError):
+                target.hardlink_to(draft)
+            if os.path.lexists(target) and not target.samefile(draft):
+                raise FileAppearedError(
+                    f"{target} was written by another command meanwhile. Choose another name."
+                )
         move(draft, target)
     except OSError as error:
         raise HardBenchError(

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -96,9 +97,12 @@ def opened_task(
             (task,) = manager.load(group)["tasks"].values()
         except Exception as error:  # A task runs code of its own, and downloads.
             hint = "Choose another with --subset." if "BuilderConfig" in str(error) else ""
+            check = ["lm_eval", "--model", "dummy", "--tasks", wanted.name]
+            if wanted.include_path:
+                check += ["--include_path", wanted.include_path]
             raise UnavailableError(
                 f"The harness cannot load {wanted.name} ({first_line(error)}). "
-                + (hint or f"Check that `lm_eval --model dummy --tasks {wanted.name}` runs.")
+                + (hint or f"Check that `{shlex.join(check)}` runs.")
             ) from error
         _require_usable(wanted.name, vars(task.config) | {"output_type": task.OUTPUT_TYPE})
         yield task

@@ -309,7 +309,7 @@ def test_of_two_exports_to_one_new_name_one_is_refused(cli, workspace, monkeypat
         link(path, draft)
 
     monkeypatch.setattr(Path, "hardlink_to", after_the_other_export)
-    assert "--replace" in cli("export", "notes", "out.csv", "--clean", status=2).err
+    assert "meanwhile" in cli("export", "notes", "out.csv", "--clean", status=2).err
     assert [path.read_text() for path in Path().glob("*out*")] == ["the other export"]
 
 
