@@ -12,8 +12,13 @@ from hard_bench.harness.task_data import TaskData, read_data, refuse_variants
 from hard_bench.kinds import groups_of, kind_of
 from hard_bench.records.workspace import Workspace
 from hard_bench.same_text import text_key
-from hard_bench.sources.harness_rows import right_choice
-from hard_bench.sources.harness_tasks import MULTIPLE_CHOICE, PREFIX, first_reading, opened_task
+from hard_bench.sources.harness_tasks import (
+    MULTIPLE_CHOICE,
+    PREFIX,
+    first_reading,
+    opened_task,
+    right_choice,
+)
 from hard_bench.splits.tasks import find_task
 
 # For a task that has none of its own.

@@ -23,8 +23,7 @@ from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import FILTERS
 from hard_bench.sources.files.table import listed
-from hard_bench.sources.harness_rows import import_harness_task
-from hard_bench.sources.harness_tasks import PREFIX
+from hard_bench.sources.harness_tasks import PREFIX, import_harness_task
 from hard_bench.sources.own import store
 from hard_bench.sources.own.findings import report_lines
 from hard_bench.sources.own.importing import import_data

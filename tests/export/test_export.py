@@ -100,7 +100,8 @@ def test_every_row_comes_back_in_its_order_with_its_line(cli, workspace, tickets
             assert float(row["hb_loss"]) == len(source.train) - int(row["hb_row"])
     hard = datasets.load_dataset(str(workspace.root), "tickets_loss", split="train")["message"]
     chosen = [row["Message"].strip() for row in rows if "loss" in row["hb_selected_by"].split()]
-    assert sorted(chosen) == sorted(hard)
+    # The splits have one kind of line end, whatever the file had.
+    assert sorted(text.replace("\r\n", "\n") for text in chosen) == sorted(hard)
 
 
 def test_a_wrong_label_among_the_held_out_rows_is_suspected(cli, workspace):
