@@ -255,6 +255,11 @@ def test_shards_are_one_task_as_arguments_as_a_pattern_and_as_a_folder(pattern, 
         assert (names, read_split(task, "train").to_list()) == (["shop"], whole)
 
 
+def test_columns_whose_names_differ_only_by_case_keep_their_cells_across_shards():
+    write_shards("shop/part-{}.csv", FRAME.assign(Label="other"), 2)
+    assert pairs(imported("shop", label="label")) == sorted(ROWS)
+
+
 def test_files_by_absolute_and_relative_paths_are_one_task(workspace):
     paths = [write_csv("a.csv", ROWS[:30]).absolute(), write_csv("more/b.csv", ROWS[30:])]
     (task,), _ = tasks_to_regenerate(workspace, list(map(str, paths)), OwnOptions(name="both"))

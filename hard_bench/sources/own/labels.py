@@ -17,6 +17,7 @@ from hard_bench.sources.own.options import OwnOptions
 MOST_LABELS = 50_000
 MOST_LABEL_CHARACTERS = 1_000
 MINUS_ONE = "-1"
+UNLABELLED = ("", MINUS_ONE)
 _SCORE = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)? ?%?")
 # Between the labels of one row. The second kind is as often part of one name.
 _LIST_MARKS, _OTHER_MARKS = ("#", "|", ";", ","), ("/", "+", "&", "_", " and ", " ")
@@ -48,7 +49,7 @@ def written_labels(table: FileTable, column: int, options: OwnOptions) -> list[s
         if cell not in written:
             written[cell] = _unwrapped(cell, table.where(row))
     is_class = not declared and is_minus_one_a_class(written.values(), table.path, options)
-    unlabelled = ("",) if is_class else ("", MINUS_ONE)
+    unlabelled = ("",) if is_class else UNLABELLED
     found = {cell: label for cell, label in written.items() if plain(label) not in unlabelled}
     if (count := len(declared or set(map(_key, found.values())))) > MOST_LABELS:
         raise HardBenchError(

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from hard_bench.records.own_source import PLACES, OriginalHeader, OriginalRows
 from hard_bench.sources.files import FileTable
 from hard_bench.sources.own.columns import Columns
-from hard_bench.sources.own.labels import MINUS_ONE, declared_names
+from hard_bench.sources.own.labels import UNLABELLED, declared_names, plain
 from hard_bench.sources.own.shards import joined
 from hard_bench.sources.own.splitting import Example, place_of
 
@@ -27,7 +27,7 @@ def original_rows(
     test_copies: Sequence[Example],
 ) -> OriginalRows:
     """The rows of the training table, and then those of the test table if there is one."""
-    (train, ours), *others = (_as_the_user_sees_it(*each) for each in tables)
+    (train, ours), *others = ((_as_the_user_sees_it(table), own) for table, own in tables)
     parts = [train]
     for test, theirs in others:
         # A list of images and class folders may test each other, under other names.
@@ -56,10 +56,10 @@ def numbers_or_text(cells: Sequence[str]) -> pa.Array:
     return pa.array(cells, pa.large_string())
 
 
-def _as_the_user_sees_it(table: FileTable, columns: Columns) -> tuple[FileTable, Columns]:
+def _as_the_user_sees_it(table: FileTable) -> FileTable:
     """The table with class names in place of ids. Class folders become paths and labels."""
     if not table.class_names:
-        return table, columns
+        return table
     names = {column: declared_names(table, column) for column in table.class_names}
     cells = [table.values(column) for column in range(len(table.header))]
     for column, own in names.items():
@@ -68,23 +68,19 @@ def _as_the_user_sees_it(table: FileTable, columns: Columns) -> tuple[FileTable,
     if table.unit == "image":
         table, cells = replace(table, header=("file", "label")), [cells[2], cells[1]]
     typed = {column: values for column, values in table.typed.items() if column not in names}
-    rows = list(zip(*cells, strict=True))
-    return replace(table, rows=rows, class_names=names, typed=typed), columns
+    return replace(table, rows=list(zip(*cells, strict=True)), class_names=names, typed=typed)
 
 
 def _column(table: FileTable, column: int, is_input: bool) -> pa.ChunkedArray:
     """With the type that its files gave it, if they agree on one, and otherwise as text."""
-    if (typed := _typed(table.typed.get(column))) is not None:
+    if column in table.typed and (typed := _typed(table.typed[column])) is not None:
         return typed
-    texts, is_text = table.values(column), is_input or column in table.class_names
-    return pa.chunked_array(
-        [pa.array(texts, pa.large_string()) if is_text else numbers_or_text(texts)]
-    )
+    if is_input or column in table.class_names:
+        return pa.chunked_array([table.values(column)], pa.large_string())
+    return pa.chunked_array([numbers_or_text(table.values(column))])
 
 
 def _typed(values: Any) -> pa.ChunkedArray | None:
-    if values is None:
-        return None
     if isinstance(values, pa.ChunkedArray):
         if _is_exportable(values):
             return values
@@ -138,7 +134,5 @@ def _why_left_out(cells: Sequence[str], columns: Columns) -> str:
     if columns.label in columns.inputs:
         return "no usable prompt and answer"
     if columns.form == "image":
-        return (
-            "no label" if cells[columns.label].strip() in ("", MINUS_ONE) else "no readable image"
-        )
+        return "no label" if plain(cells[columns.label]) in UNLABELLED else "no readable image"
     return "no label" if any(cells[i].strip() for i in columns.inputs) else "no text"

@@ -1,5 +1,7 @@
 """From a SOURCE and `--test` to tables, and to what a card may say of where they came from."""
 
+import glob
+import os
 import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -24,7 +26,7 @@ from hard_bench.sources.own.answers import ANSWER_NAMES, find_answers
 from hard_bench.sources.own.columns import KNOWN_NAMES, find_columns, with_inner_columns
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.image_files import has_class_folders, read_image_folders, with_images_in
-from hard_bench.sources.own.labels import MINUS_ONE, plain
+from hard_bench.sources.own.labels import UNLABELLED, plain
 from hard_bench.sources.own.options import OwnOptions
 
 # A path, a pattern or a Hub id; or several files that are one dataset.
@@ -33,7 +35,6 @@ DataSource = str | tuple[Path, ...]
 _Splits = Mapping[str, Callable[[], FileTable]]
 _HUB_ID = re.compile(r"[A-Za-z0-9][\w.-]*/[\w][\w.-]*", re.ASCII)
 _SAVED = ("state.json", "dataset_info.json")
-_NO_LABEL = {"", MINUS_ONE, "[]"}
 _FILE_SUFFIXES = (*shards.TABLE_SUFFIXES, *COMPRESSED_SUFFIXES, ".txt", ".xls")
 
 
@@ -64,7 +65,10 @@ def listed_files(source: DataSource) -> Sequence[Path]:
     if not isinstance(source, str):
         # Absolute and relative paths have no folder in common.
         return [path.absolute() for path in source] if any(p.anchor for p in source) else source
-    return [] if local_path(source) or "*" not in source else shards.matching_files(source)
+    if local_path(source) or "*" not in source:
+        return []
+    names = glob.glob(os.path.expanduser(source), recursive=True)  # noqa: PTH111, PTH207
+    return sorted(path for path in map(Path, names) if path.is_file())
 
 
 def is_hub_id(source: str) -> bool:
@@ -76,8 +80,7 @@ def short_name(source: DataSource, options: OwnOptions) -> str:
     if (files := listed_files(source)) or not isinstance(source, str):
         return cell_text(shards.name_of(files))
     if path := local_path(source):
-        is_folder = path.is_dir()
-        return cell_text(path.resolve().name if is_folder else unpacked_name(path).stem)
+        return cell_text(path.resolve().name if path.is_dir() else unpacked_name(path).stem)
     return " ".join(filter(None, [source.rpartition("/")[2], options.subset]))
 
 
@@ -136,7 +139,8 @@ def _train_and_test(
             table = with_inner_columns(splits[split](), options.column_names)
             label = (find_answers(train, options) or find_columns(train, options)).label
             column = table.find(train.header[label])
-            if column is not None and set(map(plain, set(table.values(column)))) - _NO_LABEL:
+            cells = set() if column is None else set(table.values(column))
+            if any(plain(cell.strip("[]")) not in UNLABELLED for cell in cells):
                 test, test_name = table, split
                 break
             train = train.noting(f"passed over the {split} split, which has no labels")
@@ -211,13 +215,12 @@ def _hub_splits(repo: str, subset: str | None) -> tuple[_Splits, str | None, str
     """A Hub dataset's splits, commit and licence. A copy in the mirror has only the first."""
     commit = licence = None
     root = mirror()
-    is_mirrored = root and (root / "hub" / repo).is_dir()
+    copy = root / "hub" / repo if root and (root / "hub" / repo).is_dir() else None
     try:
-        if root and is_mirrored:
+        if copy:
             # The usual cache goes by a folder's name and card, and would miss a change of rows.
             with tempfile.TemporaryDirectory() as cache:
-                builder = _prepared(str(root / "hub" / repo), subset, cache_dir=cache)
-                found = builder.as_dataset(in_memory=True)
+                found = _prepared(str(copy), subset, cache_dir=cache).as_dataset(in_memory=True)
         else:
             info = HfApi().dataset_info(repo)
             commit, licence = info.sha, info.card_data.get("license") if info.card_data else None
@@ -231,8 +234,8 @@ def _hub_splits(repo: str, subset: str | None) -> tuple[_Splits, str | None, str
         ) from error
     except Exception as error:  # The errors of the client, YAML and Arrow share no base class.
         raise UnavailableError(
-            f"There is no file or folder {repo}, and it cannot be read from the "
-            f"{'mirror' if is_mirrored else 'Hub'} ({first_line(error)}). "
+            f"There is no file or folder {repo}, and it cannot be read from "
+            f"{copy or 'the Hub'} ({first_line(error)}). "
             "Check the path, try again, or download its data and give the file."
         ) from error
     splits = {str(n): partial(_table_of, rows, Path(repo, n), Path()) for n, rows in found.items()}

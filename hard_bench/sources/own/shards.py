@@ -1,6 +1,5 @@
 """A dataset in several files: which files belong together, their splits, and their joined rows."""
 
-import glob
 import os
 import re
 from collections import Counter, defaultdict
@@ -71,12 +70,6 @@ class _Shard:
             return stem  # Such as `validation_matched`.
         found = next((name for name in names if name in (*TRAIN_NAMES, *TEST_NAMES)), None)
         return "train" if found in TRAIN_NAMES else found
-
-
-def matching_files(pattern: str) -> list[Path]:
-    """The files that a quoted pattern such as `shards/*.parquet` stands for."""
-    names = glob.glob(os.path.expanduser(pattern), recursive=True)  # noqa: PTH111, PTH207
-    return sorted(path for path in map(Path, names) if path.is_file())
 
 
 def table_files(folder: Path) -> list[Path]:
@@ -213,9 +206,12 @@ def _by_series(files: Sequence[Path]) -> list[list[_Shard]]:
 
 
 def _positions(table: FileTable) -> dict[tuple[str, int], int]:
-    """Each column's position, by its name and the number of its namesakes before it."""
-    keys = list(map(column_key, table.header))
-    return {(key, keys[:i].count(key)): i for i, key in enumerate(keys)}
+    """Each column's position, by its name and its rank among namesakes such as `A` and `a`."""
+    namesakes = defaultdict(list)
+    for name, i in sorted((name, i) for i, name in enumerate(table.header)):
+        namesakes[column_key(name)].append(i)
+    keys = map(column_key, table.header)
+    return {(key, namesakes[key].index(i)): i for i, key in enumerate(keys)}
 
 
 def _require_alike(first: FileTable, table: FileTable) -> None:
@@ -242,5 +238,5 @@ def _joined_values(parts: Sequence[tuple[FileTable, Any]]) -> Any:
     kind = kinds.pop() if len(kinds) == 1 else None
     filled = [pa.nulls(len(t.rows), kind) if values is None else values for t, values in parts]
     if kind is not None:
-        return pa.chunked_array(filled, kind)
+        return pa.concat_tables(pa.table([part], ["cell"]) for part in filled)["cell"]
     return [each for part in filled for each in (part if type(part) is list else part.to_pylist())]
