@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, repeat
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -164,32 +164,25 @@ def read_shards(files: Sequence[Path], read: Callable[[Path], FileTable]) -> Fil
 def joined(tables: Sequence[FileTable]) -> FileTable:
     """One table after another. Columns match by name, and a table may lack some."""
     positions = list(map(_positions, tables))
-    keys = dict.fromkeys(chain(*positions))
-    # For each column, every table with its position there.
-    columns = [
-        [(t, own.get(key)) for t, own in zip(tables, positions, strict=True)] for key in keys
-    ]
-    cells = (
-        chain(*(repeat("", len(t.rows)) if i is None else t.values(i) for t, i in parts))
-        for parts in columns
-    )
+    header, cells, images, typed = [], [], {}, {}
+    for column, key in enumerate(dict.fromkeys(chain(*positions))):
+        # Each table with the column's position in it, or -1.
+        parts = [(table, own.get(key, -1)) for table, own in zip(tables, positions, strict=True)]
+        header.append(next(table.header[i] for table, i in parts if i >= 0))
+        cells.append([row[i] if i >= 0 else "" for table, i in parts for row in table.rows])
+        if any(i in table.images for table, i in parts):
+            images[column] = _joined_values([(table, table.images.get(i)) for table, i in parts])
+        if all(i < 0 or i in table.typed for table, i in parts):
+            typed[column] = _joined_values([(table, table.typed.get(i)) for table, i in parts])
     return replace(
         tables[0],
-        header=tuple(next(t.header[i] for t, i in parts if i is not None) for parts in columns),
+        header=tuple(header),
         rows=list(zip(*cells, strict=True)),
         lines=[line for table in tables for line in table.lines],
         files=[name for table in tables for name in table.files],
         blank_rows=sum(table.blank_rows for table in tables),
-        images={
-            column: _joined_values([(t, t.images.get(i)) for t, i in parts])
-            for column, parts in enumerate(columns)
-            if any(i in t.images for t, i in parts)
-        },
-        typed={
-            column: _joined_values([(t, t.typed.get(i)) for t, i in parts])
-            for column, parts in enumerate(columns)
-            if all(i is None or i in t.typed for t, i in parts)
-        },
+        images=images,
+        typed=typed,
     )
 
 

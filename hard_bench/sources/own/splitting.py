@@ -107,7 +107,8 @@ def find_test_copies(
     """
     tested = {key: row for row, keys in enumerate(test) for key in keys}
     uses = Counter(key for keys in train for key in set(keys) if key in tested)
-    most, copies = max(TEST_SHARE * len(train), 1), {}
+    most = max(TEST_SHARE * len(train), 1)
+    copies: dict[int, int] = {}
     for row, keys in enumerate(train):
         for key in keys:
             if key in tested and (key == keys[0] or uses[key] <= most):
