@@ -257,6 +257,8 @@ def main():
         pd.read_csv(name, keep_default_na=False, index_col=data.key)
         for name in ("annotated.csv", "cleaned.csv")
     )
+    # A row that the import left out has an empty cell.
+    exported["hb_suspect"] = exported.hb_suspect.astype(str).str.lower() == "true"
     assert exported.index.equals(data.rows.index), "The export has other ids, or another order."
     print(f"\nThe export's {len(exported):,} ids and their order equal the input's.")
     print_suspects(data, exported)
