@@ -265,3 +265,16 @@ def test_the_page_goes_where_it_is_asked_and_never_over_the_table(cli, workspace
     cli("leaderboard", "--scores", "scores.csv", "--output", "scores.csv", status=2)
     assert Path("scores.csv").read_text() == CLEAN
     assert "no runs or submissions" in cli("leaderboard", status=2).err
+
+
+def test_any_column_of_numbers_is_ranked_named_in_the_note_or_refused_with_a_flag():
+    words = ["a", "time", "QA", "(5 shots)", "std", "mean", "loss", "size", "n", "hi", "(ms)", "↓"]
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        heading = " ".join(rng.choice(words, rng.integers(2, 4)))
+        try:
+            board = read_board(table(two_models(heading)))
+        except HardBenchError as error:
+            assert heading in shlex.split(str(error).splitlines()[1].partition("add: ")[2])
+        else:
+            assert heading in board.tasks or f"left out: {heading}." in board.notes[-1]
