@@ -41,7 +41,7 @@ DEFAULT_JUDGES = {
     "pixels": ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"),
 }
 # The built-in tasks on which a default judge is near chance: docs/guides/learnable.md.
-_NEAR_CHANCE = ("cola",)
+_NEAR_CHANCE = ("cola", "mnli", "rte", "wnli")
 # Approved rows beyond k, which take the place of those that a review rejects.
 _SPARE_SHARE = 0.1
 _FEWEST_ROWS_AT_ONCE = 64
