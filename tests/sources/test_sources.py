@@ -28,7 +28,7 @@ def pinned(task, **facts):
     return task.model_copy(update={"train": task.train.model_copy(update=facts)})
 
 
-def test_glue_comes_from_the_hub_once(standin, hub, monkeypatch):
+def test_glue_comes_from_the_hub_once_and_with_no_probe(standin, hub, monkeypatch):
     task = standin("mnli")
     expected = open_source(task).fingerprint
     paths = (standin.mirror / "glue" / "mnli").iterdir()
@@ -37,6 +37,7 @@ def test_glue_comes_from_the_hub_once(standin, hub, monkeypatch):
     task = task.model_copy(update={"revision": repo.sha})
     monkeypatch.delenv("HARD_BENCH_DATA")
     assert open_source(task).fingerprint == expected
+    assert all("nyu-mll/glue" in str(request) for request in hub.requests)
     hub.requests.clear()
     assert list(open_source(task).tests) == ["test_matched", "test_mismatched"]
     assert hub.requests == []

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from own_datasets import delimited, write
+from own_datasets import delimited, imported, labelled, write
 
 from hard_bench import HardBenchError
 from hard_bench.sources.files import read_table
@@ -175,6 +175,12 @@ def test_quotes_that_can_be_read_in_two_ways_are_a_question(lines, as_csv):
     assert read_table(path, expect=HEADER, quoting="csv").rows == as_csv
     as_text = [tuple(line.split("\t")) for line in lines]
     assert read_table(path, expect=HEADER, quoting="none").rows == as_text
+
+
+def test_the_quoting_flag_reaches_the_import():
+    rows = [('"Yes"', "a"), ('he said "no"', "b"), *PLAIN]
+    path = write("a.tsv", "".join("\t".join(row) + "\n" for row in [HEADER, *rows]))
+    assert sorted(labelled(imported(path, quoting="none"), "text")) == sorted(rows)
 
 
 def test_two_separators_that_both_fit_are_a_question():
