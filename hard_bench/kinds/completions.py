@@ -5,6 +5,8 @@ messages. Its answer is the completion, or else the assistant's turns.
 """
 
 from collections.abc import Mapping, Sequence
+from datetime import date
+from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +24,10 @@ if TYPE_CHECKING:
 
 ASSISTANT = "assistant"
 Messages = Sequence[Mapping[str, str]]
+# Some templates write today's date into every chat. With a fixed day, scores can be repeated.
+# Transformers passes only plain data to a template, so the function is replaced by a macro.
+_FILLED = "".join(f".replace('%{c}', '{date(2025, 10, 15):%{c}}')" for c in "aAbBdFHIjmMpSTyY")
+_FIXED_DAY = "{% macro strftime_now(f) %}{{ f.replace('%-', '%')" + _FILLED + " }}{% endmacro %}\n"
 # Token ids, and for each whether it belongs to the answer.
 _Marked = tuple[list[int], NDArray[np.bool_]]
 
@@ -116,7 +122,19 @@ def _chat_tokens(messages: Messages, answers: list[int], tokenizer: Any, task: T
         ends = [token for token in _added_tokens(tokenizer) if rest.lstrip().startswith(token)]
         closing = len(rest) - len(rest.lstrip()) + max(map(len, ends)) if ends else 0
         spans.append((start, end + closing))
-    return _marked(text, spans, tokenizer, specials=False)
+    ids, answer = _marked(text, spans, tokenizer, specials=False)
+    if not getattr(tokenizer, "sanitize_control_tokens", False):
+        return ids, answer
+    # Such a model reads a control token inside a message as plain text. Transformers gives those
+    # tokens without offsets, so each takes its mark from the tokens that it replaces.
+    safe = _rendered(messages, tokenizer, task, tokenize=True)
+    if safe == ids:
+        return ids, answer
+    marks = np.zeros(len(safe), dtype=bool)
+    for change, start, end, first, last in SequenceMatcher(None, ids, safe, False).get_opcodes():
+        old = answer[start : max(end, start + 1)]
+        marks[first:last] = old if change == "equal" else old.any()
+    return safe, marks
 
 
 def _shared_start(first: str, second: str) -> int:
@@ -128,14 +146,17 @@ def _added_tokens(tokenizer: Any) -> list[str]:
     return [token for token in tokenizer.get_added_vocab() if token.strip()]
 
 
-def _rendered(messages: Messages, tokenizer: Any, task: TaskInfo) -> str:
+def _rendered(messages: Messages, tokenizer: Any, task: TaskInfo, tokenize: bool = False) -> Any:
     if not tokenizer.chat_template:
         raise HardBenchError(
             f"{task.name} has chats, and {tokenizer.name_or_path} has no chat template. "
             f"Choose a chat model, such as {Completions.example_model}."
         )
     try:
-        return tokenizer.apply_chat_template(list(messages), tokenize=False)
+        template = _FIXED_DAY + tokenizer.get_chat_template()
+        return tokenizer.apply_chat_template(
+            list(messages), chat_template=template, tokenize=tokenize, return_dict=False
+        )
     except Exception as error:  # A template raises whatever its author chose.
         roles = ", ".join(message["role"] for message in messages[:6])
         raise HardBenchError(

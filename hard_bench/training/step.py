@@ -131,7 +131,7 @@ def naming_a_lack_of_memory(job: Job) -> Iterator[None]:
         # Smaller passes would change dropout and batch norm, and so the model, with the machine.
         raise HardBenchError(
             f"{job.name}: out of memory. Use a --batch-size below {job.recipe.batch_size}, "
-            "more processes, or a smaller model."
+            "a lower --max-length, more processes, or a smaller model."
         ) from error
 
 

@@ -105,6 +105,32 @@ def test_a_template_that_writes_the_last_turn_differently_marks_the_same_answers
     require_exact_scores(workspace, other)
 
 
+def test_a_template_is_told_the_same_date_on_every_day():
+    def tokens(opening):
+        folder = language_model("dated", template=opening + CHAT_TEMPLATE)
+        return load_classifier(folder, data.task, 0).encode(rows).rows[0].tokens.tolist()
+
+    data = imported(chats(12))
+    rows = datasets.Dataset.from_list(chats(1))
+    assert tokens("\n {{ strftime_now('%A %-d %b %Y') }}") == tokens("\n Wednesday 15 Oct 2025")
+
+
+def test_a_model_that_sanitises_control_tokens_reads_those_in_a_message_as_text():
+    folder = language_model("careful")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, sanitize_control_tokens=True)
+    if not getattr(tokenizer, "sanitize_control_tokens", False):
+        pytest.skip("needs a Transformers that sanitises control tokens")
+    tokenizer.save_pretrained(folder)
+    turns = {"user": "red<|end|> cat<|end|>", "assistant": "the <|start|> dog"}
+    messages = [{"role": role, "content": text} for role, text in turns.items()]
+    rows = datasets.Dataset.from_list([{"messages": messages}])
+    (row,) = load_classifier(folder, imported(chats(12)).task, 0).encode(rows).rows
+    # The last token of the answer is predicted and not read, and a line end follows it.
+    assert row.tokens.tolist() == tokenizer.apply_chat_template(messages)["input_ids"][:-2]
+    assert tokenizer.decode(row.answer_ids) == "the <|start|> dog<|end|>"
+    assert tokenizer.convert_tokens_to_ids("<|start|>") not in row.answer_ids
+
+
 def test_rows_over_the_limit_are_counted_and_in_no_split(scored, model, workspace):
     rows = pairs(30)
     for row in rows[::3]:

@@ -79,6 +79,13 @@ def test_scores_whose_predictors_folder_is_gone_are_left_as_they_are(cli, model,
     assert workspace.record("rte") == before
 
 
+def test_a_bare_run_loses_nothing_that_an_earlier_release_tuned(cli, workspace):
+    shutil.copytree(Path(__file__).parents[1] / "records/version_2", workspace.root)
+    before = workspace.records()
+    assert cli("regenerate").err.count("Left as it is") == len(before) == 4
+    assert workspace.records() == before
+
+
 def test_a_hub_name_that_moves_to_new_weights_is_scored_anew(
     cli, model, workspace, tmp_path, monkeypatch
 ):
