@@ -123,7 +123,8 @@ class ScoringFlags:
 def _with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Shows Typer each field of a dataclass parameter as a flag, and gathers their values again."""
     parameters = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
+    types: dict[str, Any] = {name: each.annotation for name, each in parameters.items()}
+    groups = {name: types[name] for name in types if is_dataclass(types[name])}
 
     @wraps(command)
     def flat(**values: Any) -> None:

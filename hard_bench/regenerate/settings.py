@@ -231,7 +231,7 @@ def _with_stored(
     splits = replace(given.splits, k=given.splits.k or (task.k if k == scored.k else k))
     chosen = {name: value for name, value in vars(given).items() if value is not None}
     stored = given if given.predictor else _stored_options(workspace, scored, header.origin)
-    return replace(stored, **chosen | {"splits": splits})
+    return replace(replace(stored, **chosen), splits=splits)
 
 
 def _stored_options(workspace: Workspace, task: Task, origin: ScoresOrigin) -> ScoreOptions:
@@ -251,7 +251,7 @@ def _stored_options(workspace: Workspace, task: Task, origin: ScoresOrigin) -> S
     # Scores with no identity are from a release that gave every task one of these limits.
     former_limit = 256 if kind_of(task).has_classes else 2048
     usual["max_length"] = token_limit(task, None) if origin.predictor_identity else former_limit
-    chosen = {name: had.get(name) for name in usual if had.get(name) != usual[name]}
+    chosen = {name: had[name] for name in had.keys() & usual if had[name] != usual[name]}
     return replace(options, **chosen)
 
 
