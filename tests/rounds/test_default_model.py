@@ -3,7 +3,7 @@
 import pytest
 from tiny_models import image_model
 
-from hard_bench.models import PRESETS
+from hard_bench.models import PRESETS, convnets
 from hard_bench.records.rounds import stored_rounds
 
 QUICK = ("--rounds", 1, "--seeds", 1, "--epochs", 1)
@@ -14,6 +14,7 @@ def model_of_rounds(cli, standin, workspace, monkeypatch):
     """Regenerates with some flags, and gives the rounds' model and their messages."""
     standin("cifar10", train_rows=40)
     monkeypatch.setitem(PRESETS, "another", PRESETS["ffn"])
+    monkeypatch.setitem(convnets._ARCHITECTURES, "another", convnets._ARCHITECTURES["ffn"])
 
     def run(*flags):
         cli("regenerate", "cifar10", *flags)
