@@ -108,7 +108,7 @@ def export_sheet(
         if not any(each[column] for each in records):
             del widths[column]
     lines = [["" if each[c] is None else each[c] for c in widths] for each in records]
-    with replacing(path) as draft:
+    with replacing(path, overwrite=False) as draft:
         if is_csv:
             write_csv(draft, list(widths), lines)
         else:
@@ -141,7 +141,7 @@ def _write_images(store: ReviewStore, rows: list[int], sheet: Path) -> str:
     folder = sheet.with_name(f"{sheet.stem}_images")
     if folder.exists():
         raise HardBenchError(f"{folder} is in the way. Choose another name, or delete it.")
-    with replacing(folder) as draft:
+    with replacing(folder, overwrite=False) as draft:
         draft.mkdir()
         for row in progress("Writing images", set(rows), unit="image"):
             (draft / f"{row}.png").write_bytes(png_of(store.rows, row, _FULL_SIZE))

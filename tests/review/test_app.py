@@ -336,7 +336,8 @@ def test_an_open_review_stops_when_a_label_is_renamed_and_lapsed_verdicts_are_co
 ):
     def store_with(labels):
         path = write_csv("mine.csv", text_rows(labels=labels))
-        return store_of(workspace, own_task(workspace, path, test=str(path), replace=True), k=3)
+        test = write_csv("test.csv", text_rows(seed=1, labels=labels))
+        return store_of(workspace, own_task(workspace, path, test=str(test), replace=True), k=3)
 
     old = store_with(("no", "yes"))
     for row in range(3):
@@ -356,7 +357,7 @@ def test_autofiltered_splits_follow_new_suspects(workspace, cli):
     path = workspace.suspects_path("mine")
     with warnings.catch_warnings(action="ignore"):
         found = ensure_suspects(workspace, store.source)
-        other = found.header.model_copy(update={"features": "a network"})
+        other = found.header.model_copy(update={"features": "a network", "identities": ()})
         replace(found, header=other, flagged=~found.flagged).write(path)
         cli("build", "mine", "--drop-suspects")
         cli("review", "mine_loss", "--judge", "pixels", "--status")

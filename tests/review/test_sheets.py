@@ -352,6 +352,17 @@ def test_an_export_overwrites_nothing(store):
     assert Path("sheet.csv").read_bytes() == content
 
 
+def test_a_file_that_appears_during_an_export_stays(store, monkeypatch):
+    def queue(*_):
+        Path("sheet.csv").write_text("theirs")
+        return [0]
+
+    monkeypatch.setattr(store, "queue", queue)
+    with pytest.raises(HardBenchError, match=r"sheet\.csv"):
+        exported(store)
+    assert Path("sheet.csv").read_text() == "theirs"
+
+
 def test_each_line_has_its_own_image(workspace):
     store = store_of(workspace, open_source(TASKS["digits"]), k=1)
     shown = [(int(line["row"]), line["image"]) for line in lines_of(exported(store))]
