@@ -96,7 +96,8 @@ def ppi_mean(people: ArrayLike, model: ArrayLike, model_elsewhere: ArrayLike) ->
     `people` and `model` answer the same rows, which must be a random sample. `model_elsewhere`
     answers all the other rows, and may be empty.
     """
-    return _estimate(*(np.asarray(each, np.float64) for each in (people, model, model_elsewhere)))
+    sampled, judged, others = (np.asarray(each, float) for each in (people, model, model_elsewhere))
+    return _estimate(sampled, judged, others)
 
 
 def ppi_rate(people: ArrayLike, model: ArrayLike, model_elsewhere: ArrayLike) -> PoweredEstimate:
