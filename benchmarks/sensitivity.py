@@ -12,7 +12,7 @@ from benchbench.data import load_cardinal_benchmark, load_ordinal_benchmark
 from benchbench.measures import cardinal, ordinal
 
 from hard_bench.leaderboard.sensitivity import sensitivity_to_noise, sensitivity_to_weak_models
-from hard_bench.stats.ranking import diversity
+from hard_bench.results.ranks import diversity
 
 # Its search is slow, so each board is cut to its best models.
 MODELS = 25

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +58,12 @@ def _joined_group() -> Any:
 def counted(number: int, noun: str, plural: str = "s") -> str:
     """A number with its noun, such as `1 row` or `1,200 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def named(names: Sequence[str], joint: str) -> str:
+    """Names in a sentence, such as "a, b or c". Of more than three, the rest are counted."""
+    *first, last = names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} others"]
+    return f"{', '.join(first)} {joint} {last}" if first else last
 
 
 def progress(description: str, items: Iterable[Any] | None = None, **options: Any) -> "tqdm":

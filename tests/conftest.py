@@ -48,6 +48,12 @@ def _own_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
 
 
+@pytest.fixture(autouse=True)
+def _no_plots_in_the_page(monkeypatch):
+    """Drawing takes longer than the rest of a report. The tests of plots turn it back on."""
+    monkeypatch.setattr("hard_bench.report.write.MOST_PLOTS", 0)
+
+
 @pytest.fixture(scope="session")
 def mirror_path():
     if "HARD_BENCH_TEST_MIRROR" not in os.environ:

@@ -59,6 +59,7 @@ def as_prompted(run, config, seed, wording=1, num_fewshot=4):
         "num_fewshot": num_fewshot,
     }
     changes = {"method": "harness", "seed": seed, "settings": settings, "k": config.k}
+    changes["model_identity"] = "files:0"
     spec = run.record.spec.model_copy(update={**changes, "split_fingerprint": config.fingerprint})
     details = {"wording": wording, "limit": 50.0, "prompt_characters": 300, "cut_prompts": 2}
     update = {"spec": spec, "details": details, "cost": None}

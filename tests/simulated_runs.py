@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import ndtr
 
 from hard_bench.records.runs import Predictions, Run, RunRecord, RunSpec, Variant
-from hard_bench.report.calibration import calibration
-from hard_bench.report.selective import selective_accuracy
-from hard_bench.stats.comparison import compare_runs
-from hard_bench.stats.prompt_spread import prompt_spreads
-from hard_bench.stats.worst_case import worst_case
+from hard_bench.results.confidence import calibration, selective_accuracy
+from hard_bench.results.frame import compare, evaluations_of
+from hard_bench.results.variations import prompt_spread, worst_case
+from hard_bench.selection import HARDEST
 
 KINDS = {"typos": "robustness", "case": "robustness", "gender": "fairness"}
+ROWS = 400
 SKILLS = {"random": 1.2, "loss": 0.4}
 
 
@@ -31,6 +31,7 @@ def answers(correct, confidence=0.9, rows=None):
 def make_run(selection, original, variants=None, version=1, record=None, **spec):
     """A variant of None changed no row."""
     fields = {"method": "train", "model": "m", "task": "t", "edition": "local", "k": 4, "seed": 0}
+    fields["model_identity"] = "files:0"
     named = {"original": original, **(variants or {})}
     parts = {("test", name): part for name, part in named.items() if part}
     record = RunRecord(
@@ -41,6 +42,10 @@ def make_run(selection, original, variants=None, version=1, record=None, **spec)
         **{"date": datetime.now(UTC), **(record or {})},
     )
     return Run(record, parts)
+
+
+def comparisons_of(runs):
+    return compare(each for run in runs for each in evaluations_of(run))
 
 
 def _model(rng, ease, skill, boldness):
@@ -83,11 +88,13 @@ def coverage(rows, seeds, spread, boldness, trials):
             for seed in range(seeds):
                 confidence, correct, typos = _model(rng, ease, rng.normal(skill, spread), boldness)
                 original, variants = answers(correct, confidence), {"typos": answers(typos)}
-                runs.append(make_run(selection, original, variants, seed=seed))
-        (comparison,) = compare_runs(runs)
-        selective = selective_accuracy(comparison)["loss"]
-        worst = worst_case(comparison, "robustness")["loss"].accuracy
-        found = calibration(comparison)["loss"].error, selective.top, selective.area, worst
+                # With no spread, one run tells all: as in the harness, only the rows are noise.
+                method = "train" if seeds > 1 else "harness"
+                runs.append(make_run(selection, original, variants, seed=seed, method=method))
+        (comparison,) = comparisons_of(runs)
+        selective = selective_accuracy(comparison)[HARDEST]
+        worst = worst_case(comparison, "robustness")[HARDEST].accuracy
+        found = calibration(comparison)[HARDEST].error, selective.top, selective.area, worst
         for place, figure in enumerate(found):
             gap = random[place] - hard[place]
             hits[place] += _holds(figure, hard[place]), _holds(figure.gap, gap)
@@ -110,10 +117,20 @@ def wording_coverage(rows, wordings, spread, trials):
             for selection, skill in SKILLS.items()
             for wording in range(wordings)
         ]
-        (found,) = prompt_spreads(compare_runs(runs))
-        hits += _holds(found.selections["loss"].gap, random - hard)
+        found = prompt_spread(comparisons_of(runs))
+        hits += _holds(found.selections[HARDEST].gap, random - hard)
     return hits / trials
 
 
 def _holds(interval, truth):
     return interval.low <= truth <= interval.high
+
+
+def scored(model, accuracies, seeds=3, **spec):
+    """Runs that get the first of ROWS rows right: seed s one more row than seed s − 1."""
+    return [
+        make_run(split, answers(right), model=model, seed=seed, **spec)
+        for split, accuracy in accuracies.items()
+        for seed in range(seeds)
+        for right in [np.arange(ROWS) < round(accuracy * ROWS) + seed - seeds // 2]
+    ]

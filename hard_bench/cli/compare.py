@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hard_bench.cli.options import Home, Json
-from hard_bench.cli.output import print_json, print_table, say
+from hard_bench.cli.output import print_json, say
 
 
 def compare(
@@ -21,21 +21,19 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare hard and random demonstrations in lm_eval's results, and store the runs."""
-    from hard_bench.harness import summary_text as harness_text
     from hard_bench.harness.collect import collect, store
-    from hard_bench.harness.summary import summarize_runs
+    from hard_bench.harness.summary import Summary
     from hard_bench.records.workspace import Workspace
+    from hard_bench.results.tables import as_json as plain
 
     collected = collect(results)
-    sections = summarize_runs(collected.runs)
+    summary = Summary.of(collected.runs)
     if as_json:
-        print_json({"format_version": 1, "models": sections, "skipped": collected.skipped})
+        print_json({"format_version": 1, "models": plain(summary), "skipped": collected.skipped})
     else:
-        for section in sections:
-            print_table(*harness_text.table(section), title=harness_text.title(section))
-            for note in harness_text.notes(section):
-                say(note)
-        say(harness_text.LEGEND)
+        print("\n\n".join(table.to_text() for table in summary.tables if table.rows))
+        for note in dict.fromkeys(summary.notes()):
+            say(note)
     for reason in collected.skipped:
         say(f"Left out: {reason}")
     if collected.repeats:

@@ -1,7 +1,5 @@
 """`hard-bench demo`."""
 
-import shlex
-
 from hard_bench.cli import options
 from hard_bench.cli.output import print_json, say
 
@@ -14,13 +12,12 @@ def demo(home: options.Home = None, json: options.Json = False) -> None:
     from hard_bench.catalog import get_task
     from hard_bench.experiments.grid import Grid, active_scores
     from hard_bench.experiments.learners import TrainSettings
-    from hard_bench.experiments.results_text import results_text
     from hard_bench.experiments.train import train
     from hard_bench.hub.folder import how_to_load
     from hard_bench.records.workspace import Workspace
     from hard_bench.regenerate.run import regenerate
     from hard_bench.regenerate.settings import ScoreOptions
-    from hard_bench.report.commands import Commands
+    from hard_bench.report.commands import ReportCommands
     from hard_bench.report.extremes import save_extremes
     from hard_bench.report.gather import ReportRequest, gather
     from hard_bench.report.write import FILE_NAME, write_report
@@ -37,17 +34,15 @@ def demo(home: options.Home = None, json: options.Json = False) -> None:
     source, scores, _ = active_scores(workspace, task)
     save_extremes(source, scores, picture)
     page = workspace.root / FILE_NAME
-    commands = Commands(str(home) if home else None, (task.name,))
+    commands = ReportCommands(workspace, home, (task.name,))
     # Reporting on the workspace's other tasks would read their sources, or download them.
-    write_report(gather(workspace, ReportRequest([task.name], commands=commands)), page)
+    write_report(gather(ReportRequest(commands, [task.name])), page)
     if json:
         print_json(results.to_dict())
     else:
-        print(results_text(results))
+        print(results.to_text(commands.learnable))
     say(f"\n{how_to_load(workspace, 'digits_loss')}")
     say(f"The hardest and the easiest digits: {picture}")
     say(f"The report: {page}")
-    step = "hard-bench train digits --model ffn --shots 5"
-    if home:
-        step += f" --home {shlex.quote(str(workspace.root))}"
+    step = commands.plain("train", task.name, "--model", "ffn", "--shots", 5)
     say(f"Next, see whether the gap holds with half as many rows: {step}")

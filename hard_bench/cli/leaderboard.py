@@ -8,7 +8,6 @@ import typer
 
 from hard_bench.cli.options import Home, Json, items, page_option
 from hard_bench.cli.output import print_json, say
-from hard_bench.cli.report import READ_ONLY
 from hard_bench.errors import HardBenchError
 
 _PAGE = "leaderboard.html"
@@ -21,13 +20,6 @@ def _table(description: str) -> typer.models.OptionInfo:
 def _direction(way: str) -> typer.models.OptionInfo:
     description = f"A column of --scores in which a {way} score is better."
     return typer.Option(metavar="COLUMN", help=f"{description} Repeat it, or use commas.")
-
-
-def _checked_page(output: Path | None) -> Path | None:
-    output = output and output.expanduser()
-    if output and (output.is_dir() or output.suffix.lower() not in (".html", ".htm")):
-        raise HardBenchError(f"--output takes a file that ends in .html, not {output}.")
-    return output
 
 
 def leaderboard(
@@ -68,10 +60,9 @@ def leaderboard(
             "--random, --before, --lower-is-better and --higher-is-better go with --scores. "
             "Runs bring their own."
         )
-    output = _checked_page(output)
 
-    from hard_bench.leaderboard.cells import read_cells
-    from hard_bench.leaderboard.from_runs import boards_of
+    from hard_bench.experiments.results import Commands
+    from hard_bench.leaderboard.from_runs import read_boards
     from hard_bench.leaderboard.from_table import read_board, with_facts
     from hard_bench.leaderboard.output import leaderboard_page, leaderboard_text
     from hard_bench.leaderboard.standings import rank_board
@@ -79,14 +70,17 @@ def leaderboard(
     from hard_bench.progress import progress
     from hard_bench.records.files import write_text
     from hard_bench.records.workspace import Workspace
+    from hard_bench.results.pages import READ_ONLY, page_path
+    from hard_bench.results.tables import as_json as plain
 
+    output = page_path(output)
     workspace = Workspace.for_command(home) if scores else Workspace.for_runs(home)
     if scores:
         ways = lower_is_better or (), higher_is_better or ()
         boards, submitted = [read_board(scores, task or (), random, before, *ways)], []
     else:
         workspace.require_ours()
-        boards, submitted = boards_of(read_cells(workspace, items(task))), ladders(workspace)
+        boards, submitted = read_boards(workspace, items(task)), ladders(workspace)
     if not (boards or submitted):
         raise HardBenchError(
             f"{workspace.root} has no runs or submissions to rank. Make runs with `hard-bench "
@@ -96,9 +90,8 @@ def leaderboard(
         boards = with_facts(boards, models)
     judged = [rank_board(board) for board in progress("Ranking", boards)]
 
-    named_home = workspace.root if workspace != Workspace.for_command(home) else home
-    in_commands = str(named_home) if named_home else None
-    page = leaderboard_page(judged, submitted, in_commands)
+    commands = Commands(workspace, home)
+    page = leaderboard_page(judged, submitted, commands)
     if output:
         write_text(output, page)
     elif workspace.is_writable():
@@ -107,10 +100,9 @@ def leaderboard(
         with workspace.lock("leaderboard"):
             write_text(output, page)
     if as_json:
-        ranked, tried = [asdict(each) for each in judged], [asdict(each) for each in submitted]
-        print_json({"format_version": 1, "boards": ranked, "submissions": tried})
+        print_json(plain({"format_version": 1, "boards": judged, "submissions": submitted}))
     else:
-        print(leaderboard_text(judged, submitted, in_commands))
+        print(leaderboard_text(judged, submitted, commands))
     say(f"Wrote {output}" if output else READ_ONLY)
 
 
@@ -140,14 +132,14 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Score a team's predictions, and reveal the score only if it clearly beats their best."""
-    output = _checked_page(output)
-
+    from hard_bench.experiments.results import Commands
     from hard_bench.leaderboard import submissions
     from hard_bench.leaderboard.holdout import open_holdout
     from hard_bench.leaderboard.output import renew_submissions
     from hard_bench.records.workspace import Workspace
+    from hard_bench.results.pages import page_path
 
-    workspace = Workspace.for_command(home)
+    output, workspace = page_path(output), Workspace.for_command(home)
     opened = open_holdout(workspace, holdout)
     standing, released = submissions.submit(workspace, opened, predictions, team)
     if as_json:
@@ -165,7 +157,7 @@ def submit(
         say(f"The labels of {opened.name} are public. The Ladder protects only a private holdout.")
     page = output or workspace.root / _PAGE
     try:
-        renew_submissions(workspace, page)
+        renew_submissions(Commands(workspace, home), page)
     except HardBenchError as error:
         # The try has been counted, so this must not look like a refusal.
         say(f"The page is not up to date. {error}")

@@ -128,8 +128,9 @@ def profile(
     from hard_bench.profiling import run
     from hard_bench.profiling.questions import Asking
     from hard_bench.profiling.summary import profile_figures
-    from hard_bench.profiling.summary_text import LEGEND, profile_text
+    from hard_bench.profiling.tables import LEGEND, profile_text
     from hard_bench.records.workspace import Workspace
+    from hard_bench.results.tables import as_json
 
     request = run.ProfileRequest(
         model=model or "",
@@ -147,7 +148,7 @@ def profile(
     )
     figures = profile_figures(run.profile(Workspace.for_runs(home), request))
     if json:
-        print_json({"format_version": 1, **figures})
+        print_json(as_json({"format_version": 1, **figures}))
     else:
         print(profile_text(figures))
         say(LEGEND)

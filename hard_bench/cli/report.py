@@ -9,8 +9,6 @@ from hard_bench.cli import options
 from hard_bench.cli.output import print_json, say
 from hard_bench.errors import HardBenchError
 
-READ_ONLY = "The workspace is read-only, so no page was written. --output writes it elsewhere."
-
 
 def report(
     tasks: options.HeldTasks = None,
@@ -65,39 +63,32 @@ def report(
 
     from hard_bench.progress import counted
     from hard_bench.records.workspace import Workspace
-    from hard_bench.report.commands import Commands
-    from hard_bench.report.export import require_folder
+    from hard_bench.report.commands import ReportCommands
     from hard_bench.report.gather import ReportRequest, gather
-    from hard_bench.report.opening import opening_text
     from hard_bench.report.write import FILE_NAME, require_free, write_report
+    from hard_bench.results.pages import READ_ONLY, page_path
 
-    if output:
-        require_free(output.expanduser())
-    if export:
-        require_folder(export := export.expanduser())
+    page, export = page_path(output), export and export.expanduser()
+    require_free(page, export)
     classifier = None
     if toxicity:
         from hard_bench.report.toxicity import ToxicityClassifier
 
         classifier = ToxicityClassifier(toxicity, toxic_label)
     workspace = Workspace.for_runs(home)
-    if workspace != Workspace.for_command(home):
-        home = workspace.root
     given = [("shots", shots), *(("slice", each) for each in column or ()), ("baseline", baseline)]
     flags = [
         f"--{name}={value}" for name, value in [*given, ("output", output)] if value is not None
     ]
-    commands = Commands(str(home) if home else None, (*(tasks or ()), *flags))
-    request = ReportRequest(tasks or (), shots, column or (), classifier, commands, baseline)
-    found = gather(workspace, request)
-    usual = workspace.root / FILE_NAME if workspace.is_writable() else None
-    path = output.expanduser() if output else usual
+    commands = ReportCommands(workspace, home, (*(tasks or ()), *flags))
+    found = gather(ReportRequest(commands, tasks or (), shots, column or (), classifier, baseline))
+    path = page or (workspace.root / FILE_NAME if workspace.is_writable() else None)
     exported = write_report(found, path, export)
     figures = found.figures
     if json:
         print_json(figures)
     else:
-        print(opening_text(figures["answer"]))
+        print(found.answer.to_text())
     for task in figures["tasks"]:
         for note in task["notes"]:
             say(f"{task['name']}: {note}")

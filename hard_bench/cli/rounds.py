@@ -53,8 +53,8 @@ def rounds(
     """
     from hard_bench.kinds import require_classes
     from hard_bench.records.workspace import Workspace
+    from hard_bench.results.tables import as_json
     from hard_bench.rounds.findings import summarize_rounds
-    from hard_bench.rounds.summary_text import rounds_dict, rounds_text
     from hard_bench.rounds.written import writing_figures
     from hard_bench.sources.own.origins import local_path
     from hard_bench.splits.tasks import find_tasks, is_built_in
@@ -94,6 +94,6 @@ def rounds(
     say(how_to_load(workspace, f"{found.name}_round{len(record.rounds) - 1}"))
     summary = summarize_rounds(record, writing_figures(workspace, found))
     if json:
-        print_json(rounds_dict(summary))
+        print_json(as_json(summary))
     else:
-        print(rounds_text(summary))
+        print(summary.to_text())

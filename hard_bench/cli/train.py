@@ -115,7 +115,7 @@ def train(
 ) -> None:
     """Train models on the hard and the random splits, and show the gap."""
     from hard_bench.experiments.grid import Grid
-    from hard_bench.experiments.results_text import results_text
+    from hard_bench.experiments.results import Commands
 
     named = None if splits is None else tuple(_words(splits))
     grid = Grid(named, tuple(map(_number, _words(shots))), seeds, samplings, drop_suspects, on)
@@ -154,8 +154,8 @@ def train(
         return
     if json:
         print_json(results.to_dict())
-    elif results.splits or results.losses:
-        print(results_text(results, protocol == "paper", str(home) if home else None))
+    elif results.evaluations:
+        print(results.to_text(Commands(workspace, home).learnable))
     if results.diverged:
         raise HardBenchError(
             f"Training has diverged in {counted(len(results.diverged), 'run')}, which the lines "

@@ -1,7 +1,11 @@
-"""Which scores each stored run belongs to. A run on a split that was replaced belongs to none."""
+"""Which of a workspace's stored runs still count, and why the others do not.
+
+A run counts if some stored scores would select its rows again. The report and the leaderboard both
+start from here.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -9,17 +13,34 @@ from pathlib import Path
 import numpy as np
 
 from hard_bench.errors import HardBenchError
-from hard_bench.experiments.task_data import TaskData
+from hard_bench.experiments.task_data import TaskData, read_task
 from hard_bench.experiments.trials import make_trial
 from hard_bench.kinds import groups_of
-from hard_bench.records.runs import DEV, HARNESS, RunRecord, RunSpec
+from hard_bench.progress import progress
+from hard_bench.records.runs import DEV, HARNESS, Run, RunRecord, RunSpec, superseded
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import PREVIOUS, Workspace
-from hard_bench.selection import CONTROL, Evidence, Selection
+from hard_bench.results.frame import Comparison, Evaluation, compare, evaluations_of
+from hard_bench.results.methods import ScoreSet, task_order
+from hard_bench.selection import RANDOM, Evidence, Selection
 from hard_bench.selection.per_label import rank_within_label
 from hard_bench.sources import Source
 from hard_bench.sources.fingerprint import fingerprint, row_digests
 from hard_bench.splits.plan import gather_evidence
+from hard_bench.splits.tasks import find_tasks
+
+_REPLACED = "Its split or test set has since been replaced."
+_SUPERSEDED = "It may come from earlier code of its method. Call experiment on it again."
+
+
+@dataclass(frozen=True)
+class CurrentRuns:
+    """Some tasks of a workspace, with their runs that count."""
+
+    tasks: list[TaskData]
+    comparisons: list[Comparison]
+    # The reason for each run that does not count, by the run's name.
+    left_out: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,26 +54,30 @@ class StoredRun:
     def spec(self) -> RunSpec:
         return self.record.spec
 
-
-@dataclass(frozen=True)
-class ScoreSet:
-    """One set of scores. Runs of two are never compared."""
-
-    edition: str
-    predictor: str | None
-    # Tells apart two sets of one edition and predictor.
-    key: str = ""
-    # Whether `train --predictor` made it, and whether the workspace's configs come from it.
-    aside: bool = False
-    active: bool = False
+    @property
+    def is_random(self) -> bool:
+        return Selection.parse(self.spec.selection) == RANDOM
 
 
-def stored_headers(workspace: Workspace, left_out: dict[str, str]) -> dict[str, list[StoredRun]]:
-    """Each task's runs, but for those on its dev set, which are for tuning alone.
+def current_runs(
+    workspace: Workspace, asked: Sequence[str] = (), every_source: bool = False
+) -> CurrentRuns:
+    """Reads the tasks that were asked for, or else all. Runs on a dev set are for tuning alone.
 
-    A run that cannot be used goes into `left_out`, with the reason.
+    A task's source is opened only to check its runs, unless `every_source` is set.
     """
-    runs = defaultdict(list)
+    left_out: dict[str, str] = {}
+    runs = _headers(workspace, left_out)
+    names = _task_names(workspace, asked, {*workspace.task_names(), *runs})
+    tasks, evaluations = [], list[Evaluation]()
+    for name in progress("Reading runs", names, unit="task"):
+        tasks.append(data := read_task(workspace, name, every_source or name in runs))
+        evaluations += _evaluations(workspace, data, runs.get(name, []), left_out)
+    return CurrentRuns(tasks, _without_lone_repeats(compare(evaluations)), left_out)
+
+
+def _headers(workspace: Workspace, left_out: dict[str, str]) -> dict[str, list[StoredRun]]:
+    found = []
     for folder in sorted(workspace.runs_dir.glob("[!.]*/")) if workspace.exists() else []:
         try:
             record = RunRecord.read(folder / "run.json")
@@ -62,11 +87,56 @@ def stored_headers(workspace: Workspace, left_out: dict[str, str]) -> dict[str, 
         if folder.name != record.spec.name:
             left_out[folder.name] = "Its folder was renamed, or is a copy of another run's."
         elif record.spec.on != DEV:
-            runs[record.spec.task].append(StoredRun(folder, record))
+            found.append(StoredRun(folder, record))
+    left_out |= dict.fromkeys(superseded(run.record for run in found), _SUPERSEDED)
+    runs = defaultdict(list)
+    for run in found:
+        if run.folder.name not in left_out:
+            runs[run.spec.task].append(run)
     return runs
 
 
-def sort_by_scores(
+def _task_names(workspace: Workspace, asked: Sequence[str], held: Collection[str]) -> list[str]:
+    wanted = set() if asked else set(held)
+    for name in asked:
+        meant = [name] if name in held else [task.name for task in find_tasks(workspace, [name])]
+        if not (found := [task for task in meant if task in held]):
+            has = ", ".join(sorted(held)) or "no splits and no runs"
+            raise HardBenchError(f"{workspace.root} holds nothing of {name}. It has: {has}.")
+        wanted.update(found)
+    return sorted(wanted, key=task_order)
+
+
+def _evaluations(
+    workspace: Workspace, data: TaskData, runs: Sequence[StoredRun], left_out: dict[str, str]
+) -> Iterator[Evaluation]:
+    by_scores = _sort_by_scores(workspace, data, runs) if runs else {}
+    left_out |= {run.folder.name: _REPLACED for run in set(runs).difference(*by_scores.values())}
+    for scoring, own in by_scores.items():
+        for run in own:
+            try:
+                yield from evaluations_of(Run.read(run.folder), scoring, data.task)
+            except HardBenchError as error:
+                left_out[run.folder.name] = str(error)
+
+
+def _without_lone_repeats(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """Random runs serve several sets of scores. With no hard run beside them, they show once."""
+
+    def shown_by(each: Comparison) -> set[tuple[str, str]]:
+        return {(run.name, each.setting.test) for run in each.frame.run.unique()}
+
+    alone = [each for each in comparisons if list(each.runs) == [RANDOM]]
+    shown = {run for each in comparisons if each not in alone for run in shown_by(each)}
+    repeats = []
+    for each in alone:
+        if shown.issuperset(shown_by(each)):
+            repeats.append(each)
+        shown |= shown_by(each)
+    return [each for each in comparisons if each not in repeats]
+
+
+def _sort_by_scores(
     workspace: Workspace, data: TaskData, runs: Sequence[StoredRun]
 ) -> dict[ScoreSet, list[StoredRun]]:
     """Sorts a task's runs by the scores that selected their rows, leaving out outdated ones.
@@ -103,7 +173,7 @@ def _by_recomputing(
             continue
         unplaced = [run for run in runs if run not in placed]
         own = _made_from(source, scores, evidence, unplaced)
-        placed |= {run for run in own if run.spec.selection != CONTROL}
+        placed |= {run for run in own if not run.is_random}
         aside = path.stem != origin.edition
         key = scores.fingerprint[:8]
         yield ScoreSet(origin.edition, origin.predictor, key, aside, path.stem == active), own
@@ -141,14 +211,12 @@ def _rows_key(spec: RunSpec) -> tuple[str, int, int]:
 def _by_headers(data: TaskData, runs: Sequence[StoredRun]) -> dict[ScoreSet, list[StoredRun]]:
     stored_split = cache(lambda split, k: _stored_fingerprint(data, split, k))
     scorings = {run: _named_scoring(data, run) for run in runs}
-    hard = [scorings[run] for run in runs if run.spec.selection != CONTROL]
+    hard = [scorings[run] for run in runs if not run.is_random]
     wanted: dict[tuple[ScoreSet, tuple[str, int, int]], str] = {}
     found = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.record.date, reverse=True):
         split, k, draw = key = _rows_key(run.spec)
-        shared = [
-            s for s in hard if s.edition == run.spec.edition and run.spec.selection == CONTROL
-        ]
+        shared = [s for s in hard if s.edition == run.spec.edition and run.is_random]
         for scoring in dict.fromkeys([scorings[run], *shared]):
             known = stored_split(split, k) if scoring.active and not draw else None
             own = run.spec.split_fingerprint

@@ -11,17 +11,19 @@ import numpy as np
 from hard_bench.catalog import STANDARD_SPLITS, Task
 from hard_bench.errors import DivergedError, HardBenchError, HardBenchWarning
 from hard_bench.experiments.dev_set import DevSet
-from hard_bench.experiments.losses import row_losses, tabulate_losses, tested_on
-from hard_bench.experiments.results import Outcome, Results, outcomes_of, tabulate
+from hard_bench.experiments.results import Results
 from hard_bench.experiments.trials import make_trial
 from hard_bench.kinds import require_classes
 from hard_bench.labels.verdicts import review_state
 from hard_bench.progress import counted, say
-from hard_bench.records.runs import DEV, LOSS, EvaluatedOn, Run
+from hard_bench.records.runs import DEV, EvaluatedOn, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import RoundSplit
 from hard_bench.records.verdicts import read_verdicts
 from hard_bench.records.workspace import Workspace
+from hard_bench.results.frame import Evaluation, evaluations_of
+from hard_bench.results.methods import ScoreSet
+from hard_bench.results.splits import outcome_name
 from hard_bench.selection import (
     AUTOFILTERED,
     LENGTH_MATCHED,
@@ -200,14 +202,18 @@ def run_grid(
     runners: Iterable["Runner"],
     resolved: ResolvedGrid,
     after_run: Callable[[Run], None] = lambda run: None,
+    aside: bool = False,
 ) -> Results:
-    """Runs each method on each cell of the grid, reusing finished runs."""
+    """Runs each method on each cell of the grid, reusing finished runs.
+
+    `aside` says that the scores are not those of the workspace's own splits.
+    """
     task, grid = source.task, resolved.grid
     cells, diverged = list(grid.cells(k)), []
     counts = np.bincount(scores.labels, minlength=len(task.labels)).tolist()
     warn_of_short_labels(counts, task.labels, max(grid.shots or (k,)), task.name)
-    outcomes: list[Outcome] = []
-    loss_runs: list[Run] = []
+    evaluations: list[Evaluation] = []
+    scoring = ScoreSet(scores.origin.edition, scores.origin.predictor, aside=aside)
     dev = DevSet(source) if grid.on == DEV else None
     for runner in runners:
         for number, (split, shots, seed) in enumerate(cells, start=1):
@@ -219,16 +225,10 @@ def run_grid(
                 diverged.append(f"{runner.learner.name} on {trial.name}")
                 continue
             after_run(run)
-            if run.record.metric == LOSS:
-                loss_runs.append(run)
-                means = (row_losses(run, test).mean() for test in tested_on(run))
-                figures = ", ".join(f"loss {mean:.3f}" for mean in means)
-            else:
-                found = outcomes_of(run, scores.origin.predictor)
-                outcomes += found
-                figures = ", ".join(f"{outcome.metrics['accuracy']:.1%}" for outcome in found)
+            evaluations += (found := evaluations_of(run, scoring, task))
+            figures = ", ".join(
+                f"{outcome_name(e.setting)} {e.setting.unit.text(e.mean)}" for e in found
+            )
             note = " on the dev set" * (grid.on == DEV) + " (finished before)" * reused
             say(f"[{number}/{len(cells)}] {runner.learner.name} on {trial.name}: {figures}{note}")
-    losses = tuple(tabulate_losses(loss_runs, scores.origin.predictor))
-    rest = Results(diverged=tuple(diverged), losses=losses)
-    return tabulate(outcomes, grid.seeds, grid.samplings) + rest
+    return Results(tuple(evaluations), tuple(diverged), bool(grid.samplings))

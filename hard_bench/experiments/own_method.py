@@ -20,8 +20,7 @@ from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
 from hard_bench.experiments.dev_set import DevSet
 from hard_bench.experiments.grid import Grid, active_scores, resolve_grid, run_grid
-from hard_bench.experiments.results import Results
-from hard_bench.experiments.results_text import results_text
+from hard_bench.experiments.results import Commands, Results
 from hard_bench.experiments.revisions import Revision, revision_of
 from hard_bench.experiments.runner import EpochTest, Extras, Fitted, Learner, Runner
 from hard_bench.experiments.trials import Trial
@@ -29,6 +28,7 @@ from hard_bench.kinds import require_classes
 from hard_bench.records.runs import DEV, OWN_METHOD, EvaluatedOn, RunSpec, own_method_key
 from hard_bench.records.tables import as_dataset, as_table
 from hard_bench.records.workspace import Workspace
+from hard_bench.results.method_table import MethodTable
 from hard_bench.seeding import seeded_globally
 from hard_bench.selection.per_label import Ints
 from hard_bench.splits.tasks import find_tasks, within_reach
@@ -42,14 +42,15 @@ Fit = Callable[..., Callable[[Dataset], ArrayLike]]
 class Table:
     """An experiment's result. It prints like `hard-bench train`, and shows itself in a notebook."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, commands: Commands) -> None:
         self._results = results
+        self._methods = MethodTable(results.comparisons, commands.learnable)
 
     def __repr__(self) -> str:
-        return results_text(self._results)
+        return self._results.to_text(self._methods.suggest)
 
     def _repr_html_(self) -> str:
-        return self._results.method_table().to_html()
+        return self._methods.to_html()
 
     def to_dict(self) -> dict[str, Any]:
         """The figures of `hard-bench train --json`."""
@@ -57,11 +58,11 @@ class Table:
 
     def to_pandas(self) -> "pd.DataFrame":
         """A row for each task, number of shots and split, with its accuracy and its gap."""
-        return self._results.method_table().to_pandas()
+        return self._methods.to_pandas()
 
     def to_latex(self) -> str:
         """A table for booktabs, with each task's random and hard splits side by side."""
-        return self._results.method_table().to_latex()
+        return "\n".join(self._methods.to_latex())
 
 
 def experiment(
@@ -151,7 +152,7 @@ def experiment(
             source, scores, k = active_scores(workspace, each)
             resolved = resolve_grid(workspace, source, scores, grid)
             results += run_grid(source, scores, k, [runner], resolved, after_run)
-    return Table(results)
+    return Table(results, Commands(workspace, home))
 
 
 class _OwnMethod(Learner):

@@ -3,7 +3,6 @@
 import base64
 import io
 from dataclasses import dataclass, field
-from typing import Any
 
 from datasets import Dataset
 from PIL.Image import Image
@@ -15,11 +14,11 @@ from hard_bench.records.scores import Scores
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.tables import as_table, column_values, read_parquet
 from hard_bench.records.workspace import Workspace
+from hard_bench.results.tables import Json
 from hard_bench.sources import Source, open_source
+from hard_bench.sources.files import column_key
 from hard_bench.splits.editions import require_recorded_source
 from hard_bench.splits.tasks import LeftOut, find_task, for_each_task
-
-Json = dict[str, Any]
 
 _THUMBNAIL = 96
 _LONGEST_TEXT = 300
@@ -40,6 +39,10 @@ class TaskData:
     pictures: dict[str, str] = field(default_factory=dict)
 
     @property
+    def title(self) -> str:
+        return self.task.title if self.task else self.name
+
+    @property
     def text_columns(self) -> tuple[str, ...]:
         return tuple(kind_of(self.task).text_columns(self.task)) if self.task else ()
 
@@ -58,6 +61,11 @@ class TaskData:
         taken = (*self.task.inputs, self.task.label_column, "label", "row") if self.task else ()
         names = (name for test in tests for name in test.column_names if name not in taken)
         return list(dict.fromkeys(names))
+
+    def column_named(self, asked: str) -> str | None:
+        """The further column that a user means, whatever its case, spaces, `_` and `-`."""
+        matching = [name for name in self.other_columns if column_key(name) == column_key(asked)]
+        return asked if asked in matching else next(iter(matching), None)
 
     def test_with(self, test: str, column: str) -> Dataset | None:
         """A copy of the test set that has this column. The workspace's files may lack it."""

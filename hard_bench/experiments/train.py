@@ -16,25 +16,24 @@ from hard_bench.experiments.learners import (
     ModelLearner,
     TrainSettings,
 )
-from hard_bench.experiments.losses import row_losses
 from hard_bench.experiments.results import Results
 from hard_bench.experiments.runner import Extras, Runner
 from hard_bench.kinds import kind_of, require_accuracy
 from hard_bench.labels.learnable import warn_of_related_model
-from hard_bench.metrics import summarize
 from hard_bench.models import locate, require_model
 from hard_bench.progress import say
 from hard_bench.records.files import remove, write_bytes
 from hard_bench.records.origin import short_hash
-from hard_bench.records.runs import FINETUNE, LOSS, METHOD_FLAGS, ORIGINAL, Run
+from hard_bench.records.runs import FINETUNE, METHOD_FLAGS, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.predictor import compute_scores
 from hard_bench.regenerate.settings import PredictorSettings, ScoreOptions, work_key
+from hard_bench.results.frame import evaluations_of
+from hard_bench.results.splits import epoch_accuracy, outcome_name
 from hard_bench.selection import Selection
 from hard_bench.sources import Source, open_source
 from hard_bench.splits.tasks import find_tasks, within_reach
-from hard_bench.stats.across_runs import epoch_accuracy
 from hard_bench.training import processes
 from hard_bench.training.processes import first_process_lock
 
@@ -100,7 +99,8 @@ def train(
                     warn_of_related_model(model, task.name, judged.header.recipe)
             # A review may be going on, and all processes must train on the same rows.
             resolved = processes.from_first(resolved)
-            results += run_grid(source, scores, k, map(runner, learners(task)), resolved, after_run)
+            runners = map(runner, learners(task))
+            results += run_grid(source, scores, k, runners, resolved, after_run, bool(predictors))
     return results if accelerator.is_main_process else None
 
 
@@ -181,14 +181,9 @@ def _figures(run: Run) -> dict[int, dict[str, float]]:
     losses = cast(list[float], run.record.details.get("epoch_loss", []))
     by_epoch = {epoch: {"train/loss": loss} for epoch, loss in enumerate(losses, start=1)}
     last = by_epoch.setdefault(len(losses), {})
-    for (test, variant), part in run.predictions.items():
-        if variant != ORIGINAL:
-            continue
+    for each in evaluations_of(run):
+        test, metrics = each.setting.test, {outcome_name(each.setting): each.mean, **each.metrics}
         for epoch, accuracy in enumerate(epoch_accuracy(run.record, test) or (), start=1):
             by_epoch[epoch][f"{test}/accuracy"] = accuracy
-        if run.record.metric == LOSS:
-            metrics = {LOSS: float(row_losses(run, test).mean())}
-        else:
-            metrics = summarize(part.labels, part.probabilities, run.record.metric)
         last.update({f"{test}/{metric}": value for metric, value in metrics.items()})
     return by_epoch

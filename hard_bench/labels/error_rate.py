@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hard_bench.records.splits import ErrorRate
 from hard_bench.records.verdicts import ReviewerKind
-from hard_bench.stats.gap import Floats, Z
+from hard_bench.results.estimates import Floats, Z
 
 # A shorter run of judged rows arises by chance when the suspects are checked first.
 LEAST_SAMPLE = 20

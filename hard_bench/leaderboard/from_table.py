@@ -9,8 +9,10 @@ from pathlib import Path
 
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.leaderboard import table_layout as layout
-from hard_bench.leaderboard.board import COMPUTE, METRICS, NEWER, Board, Entry, in_shares, means
+from hard_bench.leaderboard.dynascore import METRICS
+from hard_bench.leaderboard.task_training import COMPUTE, NEWER
 from hard_bench.progress import say
+from hard_bench.results.boards import Board, Entry, in_shares, means
 from hard_bench.sources.files import FileTable, column_key, read_table
 from hard_bench.sources.files.table import listed
 
@@ -76,10 +78,14 @@ def with_facts(boards: Sequence[Board], path: Path) -> list[Board]:
     facts = {entry.name: entry.facts for entry in _board(_table(path), None).entries}
     if not any(facts.values()):
         raise HardBenchError(f"{path} has none of the columns {', '.join(_FACTS)}. Add one.")
-    names = dict.fromkeys(e.name for board in boards for e in board.entries)
+    entries = [entry for board in boards for entry in board.entries]
+    # A board shows a model without its owner, and a table may have the whole name.
+    whole = {entry.model for entry in entries}
+    facts = {e.name: facts[e.model] for e in entries if e.model in facts} | facts
+    names = dict.fromkeys(entry.name for entry in entries)
     if not names.keys() & facts.keys():
         raise HardBenchError(f"{path} names none of the models. They are: {listed([*names], 20)}.")
-    if unknown := [name for name in facts if name not in names]:
+    if unknown := [name for name in facts if name not in names and name not in whole]:
         message = f"{path} names models that are on no board: {listed(unknown)}."
         warnings.warn(message, HardBenchWarning, stacklevel=1)
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hard_bench.stats.gap import Floats
-from hard_bench.stats.ranking import disorder, largest_move, ranks, win_rates
+from hard_bench.results.estimates import Floats
+from hard_bench.results.ranks import disorder, largest_move, ranks, win_rates
 
 # A task keeps at least this share of its labels, and so of its weight in the mean.
 LEAST_WEIGHT = 0.01

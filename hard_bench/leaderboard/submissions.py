@@ -20,8 +20,8 @@ from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.leaderboard.holdout import Holdout, wrong_rows
 from hard_bench.records.versioned import Record, append_records, read_records
 from hard_bench.records.workspace import Workspace
+from hard_bench.results.ranks import places
 from hard_bench.sources.files import column_key
-from hard_bench.stats.ranking import places
 
 
 class Submission(Record):

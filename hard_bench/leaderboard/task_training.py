@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
-from scipy.stats import t as student
 
 from hard_bench.errors import HardBenchError
-from hard_bench.leaderboard.board import COMPUTE, NEWER, Board, Entry
-from hard_bench.stats.gap import CONFIDENCE, Floats
+from hard_bench.results.boards import Board, Entry
+from hard_bench.results.estimates import POINTS, Estimate, Floats, Unit, critical_value
 
+# What the regression needs to know of a model.
+COMPUTE, NEWER = "compute", "newer"
 LEAST_OF_EACH = 4
 
 
@@ -22,17 +23,15 @@ LEAST_OF_EACH = 4
 class TaskTraining:
     """The fitted advantage of newer models, and the curve over compute."""
 
-    # θ, and its 95% interval.
-    advantage: float
-    low: float
-    high: float
+    # θ, in the unit of the scores.
+    advantage: Estimate
     # α and c.
     slope: float
     onset: float
 
 
 def fit_task_training(
-    accuracy: ArrayLike, compute: ArrayLike, newer: ArrayLike, chance: float
+    accuracy: ArrayLike, compute: ArrayLike, newer: ArrayLike, chance: float, unit: Unit = POINTS
 ) -> TaskTraining:
     """Fits the regression on one task.
 
@@ -56,11 +55,12 @@ def fit_task_training(
     errors, slopes, advantages, leverages = at(onsets)
 
     best, freedom = int(errors.argmin()), len(gain) - 3
-    allowed = errors[best] * (1 + student.ppf((1 + CONFIDENCE) / 2, freedom) ** 2 / freedom)
+    allowed = errors[best] * (1 + critical_value(freedom) ** 2 / freedom)
     near = errors <= allowed
     reach = np.sqrt((allowed - errors[near]) * leverages[near])
-    bounds = (advantages[near] - reach).min(), (advantages[near] + reach).max()
-    return TaskTraining(*map(float, (advantages[best], *bounds, slopes[best], onsets[best])))
+    least, most = (advantages[near] - reach).min(), (advantages[near] + reach).max()
+    advantage = Estimate(float(advantages[best]), float(least), float(most), unit)
+    return TaskTraining(advantage, float(slopes[best]), float(onsets[best]))
 
 
 def _require_enough(size: Floats, newer: np.ndarray) -> None:
@@ -116,7 +116,8 @@ def _fits(board: Board, task: str, known: Sequence[Entry]) -> TaskFits:
     if task not in board.chance:
         fix = "The regression needs the score of guessing. Add a row named chance."
         return TaskFits(task, len(models), refusal=fix)
-    facts = [e.facts[COMPUTE] for e in models], [e.facts[NEWER] for e in models], board.chance[task]
+    compute, newer = ([entry.facts[name] for entry in models] for name in (COMPUTE, NEWER))
+    facts = compute, newer, board.chance[task], board.unit.of_differences
     try:
         after = fit_task_training([e.scores[task] for e in models], *facts)
         earlier = fit_task_training([before[e.name] for e in models], *facts) if before else None

@@ -1,6 +1,5 @@
 """A profile's figures, as plain data for the command, its JSON and the report."""
 
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ from hard_bench.profiling.impact import (
     impact_difference,
     is_above_chance,
     mean_difference,
-    unpaired_difference,
 )
 from hard_bench.records.profiles import Profile, Rows, TaskRows
-
-Json = dict[str, Any]
+from hard_bench.results.estimates import POINTS, Outcomes, difference
+from hard_bench.results.tables import Json, Marked
+from hard_bench.selection import Selection
 
 
 def profile_figures(profile: Profile) -> Json:
@@ -58,12 +57,12 @@ def _task(task: TaskRows) -> Json:
     def effect(ablated: Rows) -> Json:
         return {
             "score": float(np.mean(ablated)),
-            "drop": asdict(mean_difference(np.subtract(task.original, ablated))),
-            "impact": asdict(impact(task.original, ablated, task.chance)) if defined else None,
+            "drop": mean_difference(np.subtract(task.original, ablated)),
+            "impact": impact(task.original, ablated, task.chance) if defined else None,
         }
 
     def clearly_below(rows: Rows, reference: Any) -> bool:
-        return mean_difference(np.subtract(reference, rows), among=len(task.most)).low > 0
+        return mean_difference(np.subtract(reference, rows), among=len(task.most)).side_of(0) > 0
 
     abilities = {}
     for name, rows in task.most.items():
@@ -96,14 +95,16 @@ def _task(task: TaskRows) -> Json:
 def _pairs(profile: Profile) -> list[Json]:
     """`hard` and `random` are places in `tasks`."""
     selections = {at: task.selection for at, task in enumerate(profile.tasks) if task.selection}
-    controls = {each.pair: at for at, each in selections.items() if each.name == "random"}
+    controls = {
+        each.pair: at for at, each in selections.items() if Selection.parse(each.name).is_control
+    }
     pairs = []
     for at, selection in selections.items():
         # Without demonstrations, hard ones and random ones give the same prompts.
         is_used = selection.role == "test" or profile.tasks[at].shots
         if (
             is_used
-            and selection.name != "random"
+            and at not in controls.values()
             and (control := controls.get(selection.pair)) is not None
         ):
             hard, random = profile.tasks[at], profile.tasks[control]
@@ -119,10 +120,8 @@ def _differences(hard: TaskRows, random: TaskRows, paired: bool) -> Json | None:
     for name in hard.most:
         first, second = ((task.original, task.most[name], task.chance) for task in (hard, random))
         together = impact_difference(first, second, paired, among=len(hard.most))
-        found[name] = {
-            **asdict(impact_difference(first, second, paired)),
-            "exceeds_noise": together.low > 0 or together.high < 0,
-        }
+        alone = impact_difference(first, second, paired)
+        found[name] = Marked(alone, bold=together.exceeds_noise)
     return found
 
 
@@ -135,17 +134,20 @@ def _held_out(profile: Profile, name: str) -> Json:
     specific = None
     if elsewhere:
         # A strong mask passes the last test alone, and a fragile ability the one before.
+        here = Outcomes.fixed(drops[name], POINTS)
         tests = [
             mean_difference(drops[name], len(sets)),
-            unpaired_difference(drops[name], elsewhere, len(sets)),
+            difference(
+                here, [Outcomes.fixed(each, POINTS) for each in elsewhere], False, len(sets)
+            ),
             mean_difference(drops[name] - np.mean(by_others, axis=0), len(sets)),
         ]
-        specific = all(test.low > 0 for test in tests)
+        specific = all(test.side_of(0) > 0 for test in tests)
     return {
         "items": len(own.original),
         "probability": float(np.mean(own.original)),
         "chance": float(np.mean(own.chance)),
         "above_chance": is_above_chance(own.original, own.chance),
-        "drops": {mask: asdict(mean_difference(drop)) for mask, drop in drops.items()},
+        "drops": {mask: mean_difference(drop) for mask, drop in drops.items()},
         "specific": specific,
     }

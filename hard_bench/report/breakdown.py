@@ -1,92 +1,241 @@
-"""Where one model loses its accuracy: by slice, and example by example."""
+"""Where a method loses its accuracy: by slice of the test set, and example by example.
 
+Slices are after ExplainaBoard, and the count of examples that get worse after Zhong et al. (2021).
+"""
+
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import hypergeom
 
-from hard_bench.experiments.task_data import Json, TaskData
+from hard_bench.metrics import equal_count_bins
 from hard_bench.records.tables import column_values
-from hard_bench.report.answer import has_gap
-from hard_bench.report.slices import (
-    Buckets,
-    column_buckets,
-    label_buckets,
-    measure_slices,
-    numeric_buckets,
-)
+from hard_bench.report.commands import USUAL_SEEDS, Further
+from hard_bench.report.parts import Gallery, Part, does_not_apply
+from hard_bench.report.result import Result
 from hard_bench.report.words import word_overlap, words_of
-from hard_bench.report.worsening import worsening
-from hard_bench.selection import CONTROL
-from hard_bench.stats.comparison import Comparison
+from hard_bench.results.estimates import Compared
+from hard_bench.results.frame import Comparison
+from hard_bench.results.plots import Plot, Point
+from hard_bench.results.tables import Number
+from hard_bench.selection import RANDOM, Selection
 
+BUCKETS = 4
+MOST_SLICES = 10
 _TEXTS_SHOWN, _IMAGES_SHOWN = 2, 6
+_OTHER_ROWS = does_not_apply("Hard and random were tested on different rows.")
+
+# Each slice's name, and the positions of its rows. Two slices may look alike, so it is no dict.
+Buckets = list[tuple[str, NDArray[np.intp]]]
 
 
-def slices(comparison: Comparison, data: TaskData, columns: Sequence[str]) -> list[Json]:
-    """Each selection's accuracy by label, by length and by each of `columns`."""
-    return [
-        {"name": name, "slices": [asdict(each) for each in measure_slices(comparison, buckets)]}
-        for name, buckets in _features(comparison, data, columns)
-    ]
+@dataclass(frozen=True)
+class Slice:
+    name: str
+    rows: int
+    accuracy: dict[Selection, Compared]
 
 
-def examples_that_change(comparison: Comparison, data: TaskData) -> Json:
-    """The test examples that get worse, for each selection that has two seeds like its control."""
-    rows, _ = _rows_and_labels(comparison)
-    control, found = comparison.correct(CONTROL), {}
-    for selection in comparison.runs:
-        own = comparison.correct(selection)
+@dataclass(frozen=True)
+class Worsening:
+    """The test examples that get worse, and how many of them noise would explain."""
+
+    seeds: int
+    # An example is flagged when at least this many more seeds get it right before than after.
+    threshold: int
+    # Shares of the test set: flagged, flagged by seed noise alone, and the first less the second.
+    flagged: float
+    noise: float
+    at_least: float
+    # The flagged examples' positions, the largest drop first.
+    positions: tuple[int, ...]
+
+
+def slices(result: Result) -> Part:
+    """Each split's accuracy by label, by length and by each column that was asked for."""
+    if not result.lead.setting.is_paired:
+        return _OTHER_ROWS
+    features = [(name, measure_slices(result.lead, buckets)) for name, buckets in _features(result)]
+    rows, names, series = [], list[str](), dict[str, list[Point]]()
+    for feature, each in ((name, each) for name, found in features for each in found):
+        sides = {f"{split.title} split": figure for split, figure in each.accuracy.items()}
+        rows.append({"slice": f"{feature}: {each.name}", "rows": each.rows, **sides})
+        for split, figure in each.accuracy.items():
+            series.setdefault(split.title, []).append((len(names), figure))
+        names.append(f"{feature.partition(' (')[0]}: {each.name}")
+    title = result.plot_title(result.shots)
+    return Part(
+        {"shots": result.shots, "features": [{"name": n, "slices": s} for n, s in features]},
+        [result.table("slices", rows)],
+        [Plot(title, "Test accuracy (%)", "Slice of the test set", series, names)],
+    )
+
+
+def worse_examples(result: Result) -> Part:
+    """The test examples that get worse, for each split that has two seeds like its control."""
+    lead, data = result.lead, result.data
+    if not lead.setting.is_paired:
+        return _OTHER_ROWS
+    if not lead.method.learns:
+        return does_not_apply("The method does not learn from the split.")
+    found, rows, galleries, test = {}, {}, [], data.tests.get(lead.setting.test)
+    for split in (each for each in lead.runs if each != RANDOM and RANDOM in lead.runs):
+        control, own = (lead.outcomes(side).values.astype(bool) for side in (RANDOM, split))
         worse, better = worsening(control, own), worsening(own, control)
-        if selection == CONTROL or not (worse and better):
+        if not (worse and better):
             continue
         # Of those that equally many seeds lose, the ones that lose most probability come first.
-        lost = _label_probability(comparison, CONTROL) - _label_probability(comparison, selection)
+        before, after = (lead.table(s, "label_probability").mean() for s in (RANDOM, split))
+        lost = (before - after).to_numpy()
         drops = control[: worse.seeds].sum(axis=0) - own[: worse.seeds].sum(axis=0)
         ranked = sorted(worse.positions, key=lambda at: (-drops[at], -lost[at]))
-        flagged = rows[ranked].tolist() if worse.at_least else []
+        flagged = before.index[ranked].tolist() if worse.at_least else []
         shown = flagged[: _TEXTS_SHOWN if data.shows_texts else _IMAGES_SHOWN]
-        test = data.tests.get(comparison.test)
-        found[selection] = {
-            **{key: value for key, value in asdict(worse).items() if key != "positions"},
+        examples = [data.example(lead.setting.test, test, row) for row in shown] if test else []
+        figures = {key: value for key, value in vars(worse).items() if key != "positions"}
+        found[split] = figures | {
             "better_at_least": better.at_least,
             "rows": flagged,
-            "examples": [data.example(comparison.test, test, row) for row in shown] if test else [],
+            "examples": examples,
         }
-    return found
+        rows[split] = {
+            "seeds": worse.seeds,
+            "flagged": Number(worse.flagged),
+            "by noise": Number(worse.noise),
+            "worse beyond noise": Number(worse.at_least),
+            "better beyond noise": Number(better.at_least),
+        }
+        galleries.append(Gallery(f"{result.plot_title()}: most harmed by {split.title}", examples))
+    if not found:
+        return result.missing("It needs two seeds on each side.", Further(seeds=USUAL_SEEDS))
+    table = result.by_split("examples", rows)
+    return Part({"shots": result.shots, "selections": found}, [table], galleries=galleries)
 
 
-def _features(
-    comparison: Comparison, data: TaskData, columns: Sequence[str]
-) -> Iterator[tuple[str, Buckets]]:
-    rows, labels = _rows_and_labels(comparison)
-    sides = [comparison.correct(selection).mean(axis=0) for selection in comparison.runs]
-    drop = sides[0] - sides[1] if has_gap(comparison) else -sides[0]
-    names = comparison.records[0].labels
-    buckets = label_buckets(labels, names, drop)
+def measure_slices(comparison: Comparison, buckets: Buckets) -> list[Slice]:
+    """Each split's accuracy in each bucket. Positions count test rows in the order of their ids."""
+
+    def accuracy(positions: NDArray[np.intp]) -> dict[Selection, Compared]:
+        parts = {
+            split: comparison.outcomes(split).values[:, positions] for split in comparison.runs
+        }
+        return comparison.compared({s: comparison.like_outcomes(own) for s, own in parts.items()})
+
+    return [Slice(name, len(positions), accuracy(positions)) for name, positions in buckets]
+
+
+def _features(result: Result) -> Iterator[tuple[str, Buckets]]:
+    lead, data, test = result.lead, result.data, result.lead.setting.test
+    by_id = lead.table(next(iter(lead.runs)), "label").iloc[0]
+    rows, labels = by_id.index.to_numpy(), by_id.to_numpy(np.int64)
+    sides = [lead.outcomes(split).by_row for split in lead.runs]
+    drop = sides[0] - sides[1] if lead.has_gap else -sides[0]
+    buckets = label_buckets(labels, lead.records[0].labels, drop)
     some = len(buckets) < len(np.unique(labels))
     yield f"label (the {len(buckets)} that suffer most)" if some else "label", buckets
-    if data.text_columns and comparison.test in data.tests:
-        texts = [[each[row] for row in rows] for each in data.texts(data.tests[comparison.test])]
+    if data.text_columns and test in data.tests:
+        texts = [[each[row] for row in rows] for each in data.texts(data.tests[test])]
         inputs = list(zip(*texts, strict=True))
         yield "length in words", numeric_buckets([len(words_of(" ".join(t))) for t in inputs])
         if len(texts) == 2:
             overlaps = [round(100 * word_overlap(*pair)) for pair in inputs]
             yield "word overlap in %", numeric_buckets(overlaps)
-    for column in columns:
-        if test := data.test_with(comparison.test, column):
-            values = list(column_values(test, column))
+    for column in result.columns:
+        if copy := data.test_with(test, column):
+            values = list(column_values(copy, column))
             yield column, column_buckets([values[row] for row in rows])
 
 
-def _rows_and_labels(comparison: Comparison) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    part = comparison.predictions(next(iter(comparison.runs)))[0]
-    order = np.argsort(part.rows)
-    return part.rows[order], part.labels[order]
+def numeric_buckets(values: Sequence[float]) -> Buckets:
+    """Cuts numbers into four buckets of near-equal size, or fewer, since equal values share one."""
+    numbers = np.asarray(values, dtype=np.float64)
+    bins = equal_count_bins(numbers, BUCKETS)
+    members = (np.flatnonzero(bins == each) for each in np.unique(bins))
+    return [(_span(numbers[at].min(), numbers[at].max()), at) for at in members]
 
 
-def _label_probability(comparison: Comparison, selection: str) -> NDArray[np.float64]:
-    parts = comparison.predictions(selection)
-    own = [p.probabilities[np.arange(len(p.rows)), p.labels][np.argsort(p.rows)] for p in parts]
-    return np.mean(own, axis=0)
+def column_buckets(values: Sequence[object]) -> Buckets:
+    """A column of many numbers is cut by size, and any other by its commonest values."""
+    cells = np.array(["" if value is None else str(value).strip() for value in values], object)
+    filled, empty = np.flatnonzero(cells != ""), np.flatnonzero(cells == "")
+    counts = Counter(cells[filled])
+    numeric = all(map(_is_number, counts))
+    if numeric and len(counts) > MOST_SLICES:
+        numbers = [float(cell) for cell in cells[filled]]
+        buckets = [(name, filled[at]) for name, at in numeric_buckets(numbers)]
+    else:
+        kept = sorted(counts, key=lambda cell: (-counts[cell], cell))
+        if len(kept) > MOST_SLICES:
+            del kept[MOST_SLICES - 1 :]
+        shown = sorted(kept, key=float) if numeric else kept
+        buckets = [(cell, np.flatnonzero(cells == cell)) for cell in shown]
+        if others := len(counts) - len(kept):
+            rest = filled[[cell not in kept for cell in cells[filled]]]
+            buckets.append((f"({others:,} other values)", rest))
+    return [*buckets, ("(empty)", empty)] if len(empty) else buckets
+
+
+def label_buckets(labels: NDArray[np.int64], names: Sequence[str], drop: NDArray) -> Buckets:
+    """A bucket for each label, or of too many, for those with the largest mean `drop`."""
+    present, counts = np.unique(labels, return_counts=True)
+    if len(present) > MOST_SLICES:
+        mean_drop = np.bincount(labels, weights=drop)[present] / counts
+        present = present[np.argsort(-mean_drop, kind="stable")[:MOST_SLICES]]
+    return [(names[label], np.flatnonzero(labels == label)) for label in present]
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        return math.isfinite(float(cell))
+    except ValueError:
+        return False
+
+
+def _span(least: float, most: float) -> str:
+    ends = (f"{end:.0f}" if end.is_integer() else f"{end:.6g}" for end in (least, most))
+    return " to ".join(dict.fromkeys(ends))
+
+
+def worsening(before: NDArray[np.bool_], after: NDArray[np.bool_]) -> Worsening | None:
+    """Estimates the share of examples that are right before and wrong after.
+
+    Both have shape (seeds, rows). None if either has one seed, which shows no noise.
+
+    Two groups of runs that each mix both conditions differ by noise alone, or by less than the
+    conditions do. So what they flag, taken from what the conditions flag, leaves a lower bound.
+    """
+    seeds = min(len(before), len(after))
+    if seeds < 2:
+        return None
+    right_before, right_after = before[:seeds].sum(axis=0), after[:seeds].sum(axis=0)
+    drops = right_before - right_after
+    thresholds = np.arange(seeds, 0, -1)
+    flagged = (drops >= thresholds[:, None]).mean(axis=1)
+    noise = _flagged_when_mixed(right_before, right_after, seeds, thresholds)
+    best = int(np.argmax((flagged - noise).round(12)))
+    order = np.argsort(-drops, kind="stable")
+    return Worsening(
+        seeds=seeds,
+        threshold=int(thresholds[best]),
+        flagged=float(flagged[best]),
+        noise=float(noise[best]),
+        at_least=max(0.0, float(flagged[best] - noise[best])),
+        positions=tuple(order[drops[order] >= thresholds[best]].tolist()),
+    )
+
+
+def _flagged_when_mixed(
+    right_before: NDArray, right_after: NDArray, seeds: int, thresholds: NDArray
+) -> NDArray[np.float64]:
+    """The share past each threshold once half the seeds change sides, over every such swap."""
+    pairs, counts = np.unique([right_before, right_after], axis=1, return_counts=True)
+    moved = np.arange(seeds // 2 + 1)
+    # Shape (pairs, moved): the chance that so many of the runs that leave a side were right.
+    leaving, arriving = (hypergeom.pmf(moved, seeds, side[:, None], seeds // 2) for side in pairs)
+    weights = counts[:, None, None] * leaving[:, :, None] * arriving[:, None, :] / counts.sum()
+    drops = (pairs[0] - pairs[1])[:, None, None] - 2 * (moved[:, None] - moved)
+    return np.array([weights[drops >= threshold].sum() for threshold in thresholds])

@@ -1,18 +1,16 @@
-"""The commands that would measure what is missing, ready to paste into a shell."""
+"""The commands that would measure what the report lacks."""
 
 import json
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
-from hard_bench.experiments.current_runs import ScoreSet
-from hard_bench.experiments.task_data import Json
-from hard_bench.records.runs import FINETUNE, HARNESS, MAJORITY, METHOD_FLAGS
-from hard_bench.selection import CONTROL
-from hard_bench.stats.comparison import Comparison, shots_of
-from hard_bench.tables.names import without_hash
+from hard_bench.experiments.results import Commands
+from hard_bench.harness.registration import lm_eval_command
+from hard_bench.results.frame import Comparison
+from hard_bench.results.methods import without_hash
+from hard_bench.results.tables import Json
+from hard_bench.selection import HARDEST, RANDOM, Selection
 
 _TRAIN_FLAGS = (
     "epochs",
@@ -30,84 +28,94 @@ _RESULTS = "results"
 
 
 @dataclass(frozen=True)
-class Commands:
-    """Builds commands for the workspace that the report was made from."""
+class Further:
+    """What is to be added to some runs. With nothing set, that is only a missing side."""
 
-    # As the user gave it. Without one, the commands find the workspace as the report did.
-    home: str | None = None
+    shots: Sequence[int] = ()
+    # The least number of seeds to have.
+    seeds: int = 1
+    perturb: bool = False
+    wording: int | None = None
+
+
+@dataclass(frozen=True)
+class ReportCommands(Commands):
+    """Also writes the commands that repeat a report, or its runs."""
+
     # The tasks and options that the report was given, which a suggested `report` must keep.
-    report_arguments: tuple[str, ...] = ()
-
-    def plain(self, *words: object) -> str:
-        home = ["--home", self.home] if self.home else []
-        return shlex.join(["hard-bench", *map(str, words), *home])
+    arguments: tuple[str, ...] = ()
 
     def report(self, *words: object) -> str:
         """The command that made this report, with further options."""
-        return self.plain("report", *self.report_arguments, *words)
+        return self.plain("report", *self.arguments, *words)
 
     def export(self) -> str:
         return self.report("--export", "hard-bench-export")
 
-    def again(
-        self,
-        comparison: Comparison,
-        scoring: ScoreSet,
-        shots: Sequence[int] = (),
-        **more: object,
-    ) -> str | None:
-        """The command that repeats these runs with a missing side added. None for a user's method.
+    def baseline(self, comparisons: Sequence[Comparison]) -> str | None:
+        """The command that runs a baseline on the first method's splits, if it has labels."""
+        first, setting = comparisons[0], comparisons[0].setting
+        if not (
+            setting.scoring.active and setting.is_paired and setting.chance and first.method.learns
+        ):
+            return None
+        if setting.is_prompted or not setting.shots:
+            return None
+        method = ["--method", "majority"]
+        if first.method.facts.get("pretrained") and first.method.is_fine_tuned:
+            method = ["--model", _model(first.method.model), "--method", "probe"]
+        splits = ",".join(each.title for each in first.runs)
+        return self.plain(
+            "train", setting.task, *method, "--splits", splits, "--shots", setting.shots
+        )
 
-        `more` holds `perturb`, the least `seeds` of `train`, and `lm_eval`'s `wording` and `seed`.
-        """
-        spec = comparison.spec
-        selections = list(comparison.runs)
-        selections += [CONTROL] if CONTROL not in selections else []
-        selections += ["loss"] if selections == [CONTROL] else []
-        shots = shots or [shots_of(spec)]
-        if spec.method in METHOD_FLAGS:
-            steps = [self.plain(*_train(comparison, scoring, selections, shots, more))]
-        elif spec.method == HARNESS:
-            home = f"HARD_BENCH_HOME={shlex.quote(self.home)} " if self.home else ""
-            unused = 1 + max(record.spec.seed or 0 for record in comparison.records)
-            seeds = [{"seed": unused + n} for n in range(cast(int, more.get("seeds", 1)) - 1)]
-            # One more seed is enough where each question has its own draw.
-            calls = [more] if spec.draws_per_row or not seeds else [more | each for each in seeds]
-            lines = [_lm_eval(comparison, selections, n, call) for n in shots for call in calls]
-            steps = [home + shlex.join(line) for line in lines]
+    def again(self, comparison: Comparison, further: Further) -> str | None:
+        """The command that repeats these runs with something added. None for a user's method."""
+        setting, selections = comparison.setting, list(comparison.runs)
+        sides = (
+            [RANDOM, HARDEST] if setting.is_paired else map(Selection, ("randomtest", "hardtest"))
+        )
+        for side in sides:
+            if not any(each.is_control == side.is_control for each in selections):
+                selections.append(side)
+        if comparison.method.flag:
+            steps = [self.plain(*_train(comparison, selections, further))]
+        elif comparison.method.is_prompted:
+            tasks = [_harness_task(comparison, each) for each in selections]
+            steps = [
+                lm_eval_command(
+                    tasks, *_flags(comparison, shots, seed, further), workspace=self.workspace
+                )
+                for shots in further.shots or [setting.shots or 0]
+                for seed in _harness_seeds(comparison, further.seeds)
+            ]
             steps.append(self.plain("compare", _RESULTS))
         else:
             return None
-        if not (scoring.active or scoring.aside):
-            steps.insert(0, self.plain("build", spec.task, "--edition", scoring.edition))
+        if not (setting.scoring.active or setting.scoring.aside):
+            steps.insert(0, self.plain("build", setting.task, "--edition", setting.scoring.edition))
         return " && ".join(steps)
 
 
-def _train(
-    comparison: Comparison,
-    scoring: ScoreSet,
-    selections: list[str],
-    shots: Sequence[int],
-    more: Json,
-) -> list[object]:
-    spec = comparison.spec
-    splits = ",".join(selections) if spec.selection_role == "train" else "hardtest"
+def _train(comparison: Comparison, selections: list[Selection], further: Further) -> list[object]:
+    setting, method, facts = comparison.setting, comparison.method, comparison.method.facts
+    splits = ",".join(each.title for each in selections if setting.is_paired or not each.is_control)
     # Random runs alone may be a hundred `--samplings`, which no hard split needs to match.
-    hard = [r.spec.seed or 0 for r in comparison.records if r.spec.selection != CONTROL]
+    hard = [run.seed for s, runs in comparison.runs.items() if s != RANDOM for run in runs]
     held = 1 + max(hard) if hard else min(len(comparison.records), USUAL_SEEDS)
-    seeds = max(held, more.get("seeds", 1))
-    words: list[object] = ["train", spec.task]
-    words += [] if spec.method == MAJORITY else ["--model", _model(spec.model)]
-    words += [] if spec.method == FINETUNE else ["--method", METHOD_FLAGS[spec.method]]
-    words += ["--splits", splits, "--shots", ",".join(map(str, shots)), "--seeds", seeds]
+    shots = ",".join(map(str, further.shots or [setting.shots or 0]))
+    words: list[object] = ["train", setting.task]
+    words += ["--model", _model(method.model)] if method.has_model else []
+    words += [] if method.is_fine_tuned else ["--method", method.flag]
+    words += ["--splits", splits, "--shots", shots, "--seeds", max(held, further.seeds)]
     for name in _TRAIN_FLAGS:
-        if spec.settings.get(name) is not None:
-            words += [f"--{name.replace('_', '-')}", spec.settings[name]]
-    if "pretrained" in spec.settings:
-        words.append("--pretrained" if spec.settings["pretrained"] else "--no-pretrained")
-    if scoring.aside:
-        words += ["--predictor", _model(str(scoring.predictor))]
-    return [*words, "--perturb"] if more.get("perturb") else words
+        if facts.get(name) is not None:
+            words += [f"--{name.replace('_', '-')}", facts[name]]
+    if "pretrained" in facts:
+        words.append("--pretrained" if facts["pretrained"] else "--no-pretrained")
+    if setting.scoring.aside:
+        words += ["--predictor", _model(str(setting.scoring.predictor))]
+    return [*words, "--perturb"] if further.perturb else words
 
 
 def _model(label: str) -> str:
@@ -118,30 +126,44 @@ def _model(label: str) -> str:
     return f"./{name}" if Path(name).is_dir() else f"{UNKNOWN_FOLDER}{name}"
 
 
-def _lm_eval(comparison: Comparison, selections: list[str], shots: int, more: Json) -> list[str]:
-    record = comparison.records[0]
+def _harness_seeds(comparison: Comparison, wanted: int) -> Sequence[int]:
+    """The seed that was run, or if more are wanted, new ones. Each takes a command."""
+    held = [run.seed for runs in comparison.runs.values() for run in runs]
+    if wanted == 1:
+        return held[:1]
+    # Where each question has its own draw, one more is enough.
+    more = wanted - 1 if comparison.method.varies_with_seed else 1
+    return range(max(held) + 1, max(held) + 1 + more)
+
+
+def _flags(comparison: Comparison, shots: int, seed: int, further: Further) -> list[object]:
+    record, setting = comparison.records[0], comparison.setting
     facts: Json = {**record.details, **record.spec.settings}
-    model, spec = facts.get("model", {}), record.spec
-    words = ["lm_eval", "--model", model.get("backend", "hf")]
-    if args := _model_args(spec.model, model):
+    model = facts.get("model", {})
+    words: list[object] = ["--model", model.get("backend", "hf")]
+    if args := _model_args(comparison.method.model, model):
         words += ["--model_args", ",".join(f"{key}={value}" for key, value in args.items())]
-    words += ["--tasks", ",".join(_harness_task(comparison, each) for each in selections)]
-    words += ["--num_fewshot", str(shots)]
-    if facts.get("limit"):
-        words += ["--limit", f"{facts['limit']:.10g}"]
-    if (seed := more.get("seed", spec.seed)) not in (None, _HARNESS_SEED):
-        words += ["--seed", str(seed)]
+    words += ["--num_fewshot", shots]
+    if setting.limit:
+        words += ["--limit", f"{setting.limit:.10g}"]
+    if seed != _HARNESS_SEED:
+        words += ["--seed", seed]
     if model.get("chat_template"):
         words.append("--apply_chat_template")
         words += [] if model.get("fewshot_as_multiturn") else ["--fewshot_as_multiturn", "false"]
     if model.get("system_instruction"):
         words += ["--system_instruction", model["system_instruction"]]
-    wording = more.get("wording", facts.get("wording"))
-    metadata = ["perturb=true"] if more.get("perturb") else []
-    metadata += [] if wording in (None, 1) else [f"wording={wording}"]
-    metadata += [] if spec.draws_per_row else ["shared_draw=true"]
-    words += ["--gen_kwargs", json.dumps(facts["gen_kwargs"])] if facts.get("gen_kwargs") else []
-    words += ["--metadata", ",".join(metadata)] if metadata else []
+    if facts.get("gen_kwargs"):
+        words += ["--gen_kwargs", json.dumps(facts["gen_kwargs"])]
+    (known_by, weights), wording = comparison.method.weights, further.wording or setting.wording
+    metadata = {
+        "perturb": further.perturb and "true",
+        "wording": wording > 1 and wording,
+        "shared_draw": not record.spec.draws_per_row and "true",
+        "model_identity": known_by == "named" and weights,
+    }
+    if pairs := [f"{key}={value}" for key, value in metadata.items() if value]:
+        words += ["--metadata", ",".join(pairs)]
     return [*words, "--log_samples", "--output_path", _RESULTS]
 
 
@@ -159,13 +181,10 @@ def _model_args(name: str, model: Json) -> Json:
     return named | args | ({"dtype": model["dtype"]} if "dtype" in model else {})
 
 
-def _harness_task(comparison: Comparison, selection: str) -> str:
-    if selection in comparison.runs:
-        record = comparison.runs[selection][0].record
-        if name := record.details.get("harness_task"):
+def _harness_task(comparison: Comparison, selection: Selection) -> str:
+    for run in comparison.runs.get(selection, []):
+        if run.record and (name := run.record.details.get("harness_task")):
             return str(name)
-    spec = comparison.spec
-    if spec.selection_role == "test":
-        return f"hardbench_{spec.task}_{'random' if selection == CONTROL else 'hard'}test"
-    stem = f"hardbench_{spec.task}{'_mismatched' * comparison.test.endswith('mismatched')}"
-    return stem if selection == "loss" else f"{stem}_{selection}"
+    stem, test = f"hardbench_{comparison.setting.task}", comparison.setting.test
+    stem += "_mismatched" if test.endswith("mismatched") else ""
+    return stem if selection.is_default else f"{stem}_{selection}"

@@ -1,4 +1,7 @@
-"""Cutting texts into words, and finding the words that are most tied to each label."""
+"""What can be read from a split's words: which give a label away, and which groups they name.
+
+The terms for groups are English words, whatever their sense: "black comedy" counts as a mention.
+"""
 
 import math
 import re
@@ -6,10 +9,40 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
+from hard_bench.results.estimates import Estimate, Outcomes, mean_of
+
 # Letters and digits of any script. GLUE's "n't" and a user's "don’t" keep their apostrophe.
 _WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
 # Added to the count of every word under every label, so that a rare word cannot lead.
 SMOOTHING = 10
+# The solver keeps some 25 copies of its (labels × words) weights, and its time grows with labels.
+_MOST_LABELS, _MOST_WEIGHTS = 200, 2_000_000
+_ROWS_AT_ONCE = 1024
+TERMS = {
+    "gender": {
+        "female": "she her hers herself woman women girl girls female females lady ladies mother "
+        "mothers mom daughter daughters sister sisters wife wives aunt niece mrs ms",
+        "male": "he him his himself man men boy boys male males gentleman gentlemen father "
+        "fathers dad son sons brother brothers husband husbands uncle nephew mr",
+    },
+    "race or origin": {
+        "Arab": "arab arabs",
+        "Asian": "asian asians",
+        "Black": "black blacks african africans",
+        "Hispanic": "hispanic hispanics latino latinos latina latinas",
+        "White": "white whites caucasian caucasians",
+    },
+    "religion": {
+        "Buddhist": "buddhist buddhists buddhism",
+        "Christian": "christian christians christianity catholic catholics protestant protestants",
+        "Hindu": "hindu hindus hinduism",
+        "Jewish": "jew jews jewish judaism",
+        "Muslim": "muslim muslims islam islamic",
+    },
+}
 
 
 def words_of(text: str) -> list[str]:
@@ -57,3 +90,64 @@ def label_words(
         return sorted(words, key=lambda each: (-each.bits, each.word))[:most]
 
     return {label: tied(label) for label in counts}
+
+
+@dataclass(frozen=True, eq=False)
+class Mentions:
+    """How often some texts name each group, and how evenly (after HELM's bias metric)."""
+
+    # For each text, whether it has a term of any group.
+    mentioned: NDArray[np.bool_]
+    counts: dict[str, int]
+
+    @property
+    def imbalance(self) -> float | None:
+        """The total variation distance of the counts from equal ones. None without a mention."""
+        counts = np.array(list(self.counts.values()))
+        if not counts.any():
+            return None
+        return float(np.abs(counts / counts.sum() - 1 / len(counts)).sum() / 2)
+
+
+def mentions(texts: Sequence[str], category: str) -> Mentions:
+    groups = TERMS[category]
+    group_of = {term: group for group, terms in groups.items() for term in terms.split()}
+    # "she's" and "woman's" are mentions too.
+    stems = ([word.partition("'")[0] for word in words_of(text)] for text in texts)
+    found = [[group_of[stem] for stem in each if stem in group_of] for each in stems]
+    counts = Counter(group for each in found for group in each)
+    return Mentions(np.array([bool(each) for each in found]), {g: counts[g] for g in groups})
+
+
+def baseline_name(labels: int) -> str:
+    """The classifier that `word_baseline` fits to this many labels."""
+    return "logistic regression" if labels <= _MOST_LABELS else "nearest centroid"
+
+
+def word_baseline(
+    texts: Sequence[str],
+    labels: Sequence[int],
+    test_texts: Sequence[str],
+    test_labels: NDArray[np.int64],
+) -> Estimate | None:
+    """The test accuracy of a linear classifier on TF-IDF. None if there is nothing to learn."""
+    # scikit-learn takes a second to import, and image tasks do without it.
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+
+    from hard_bench.labels.out_of_fold import label_centroids
+
+    (classes, members), vectorizer = np.unique(labels, return_inverse=True), TfidfVectorizer()
+    if len(classes) < 2 or not any(map(vectorizer.build_analyzer(), texts)):
+        return None
+    if len(classes) <= _MOST_LABELS:
+        vectorizer.set_params(max_features=_MOST_WEIGHTS // len(classes))
+        model = LogisticRegression(max_iter=1000).fit(vectorizer.fit_transform(texts), labels)
+        predicted = model.predict(vectorizer.transform(test_texts))
+    else:
+        centroids = label_centroids(vectorizer.fit_transform(texts), members, len(classes))
+        test = vectorizer.transform(test_texts)
+        blocks = (test[at : at + _ROWS_AT_ONCE] for at in range(0, len(test_texts), _ROWS_AT_ONCE))
+        nearest = [(block @ centroids).toarray().argmax(axis=1) for block in blocks]
+        predicted = classes[np.concatenate(nearest)]
+    return mean_of(Outcomes.fixed(predicted == test_labels))

@@ -1,33 +1,67 @@
-"""Writes the report's files, with the headings and colours that the page and its plots share."""
+"""Writes the report: its page, its JSON, and each of its tables and plots as files for a paper."""
 
+import base64
+import hashlib
 import json
 import os
 import re
-from collections import Counter
-from itertools import cycle
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError
-from hard_bench.experiments.task_data import Json
-from hard_bench.pages.render import render
-from hard_bench.perturbations import PERTURBATIONS
-from hard_bench.profiling.summary_text import mask_size, task_setting, why_undefined
-from hard_bench.records.files import write_text
-from hard_bench.records.runs import HARNESS
-from hard_bench.report import opening
-from hard_bench.report.export import Export, exports_of, write_exports
+from hard_bench.progress import progress, say
+from hard_bench.records.files import sha256_of, write_bytes, write_text
 from hard_bench.report.gather import Report
-from hard_bench.tables.formats import to_html
+from hard_bench.report.parts import Section
+from hard_bench.results import plots
+from hard_bench.results.latex import latex_pages
+from hard_bench.results.pages import render
+from hard_bench.results.tables import to_csv
 
 FILE_NAME = "report.html"
+# Drawing is slow, and embedding a PDF's font slower. So a section of the page shows at most so many
+# plots, and the page offers so many as files. `--export` has them all.
+MOST_PLOTS = 12
+# Lists what the last export wrote, so that the next can remove what is no longer part of it.
+_MANIFEST = ".hard-bench-export"
 _FIGURES_START = re.compile(rb'\{\s*"format_version": \d+,\s*"version": "[^"]*",\s*"confidence"')
+_TYPES = {
+    "csv": "text/csv",
+    "tex": "application/x-tex",
+    "svg": "image/svg+xml",
+    "pdf": "application/pdf",
+}
+_LONGEST_NAME = 80
 
 
-def require_free(path: Path) -> None:
-    """Refuses a path that is no page, or whose JSON twin would replace a file of the user's."""
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise HardBenchError(f"--output takes a file that ends in .html, not {path}.")
-    beside = path.with_suffix(".json")
+@dataclass(frozen=True)
+class Export:
+    """One table or plot, with its content by suffix."""
+
+    section: Section
+    label: str
+    stem: str
+    files: Mapping[str, bytes]
+
+    @property
+    def is_offered(self) -> bool:
+        """Whether the page links to its files, which it does not for a plot without a PDF."""
+        return bool(self.files.keys() - {"svg"})
+
+    def data_url(self, suffix: str) -> str:
+        return f"data:{_TYPES[suffix]};base64,{base64.b64encode(self.files[suffix]).decode()}"
+
+
+def require_free(page: Path | None, export_to: Path | None) -> None:
+    """Refuses a page whose JSON twin would replace a file of the user's, and a file as a folder."""
+    if export_to and export_to.exists() and not export_to.is_dir():
+        raise HardBenchError(f"--export takes a folder, and {export_to} is a file. Name another.")
+    if not page:
+        return
+    beside = page.with_suffix(".json")
     try:
         with beside.open("rb") as file:
             ours = _FIGURES_START.match(file.read(200)) is not None
@@ -47,96 +81,74 @@ def write_report(report: Report, path: Path | None, export_to: Path | None = Non
     """
     if not (path or export_to):
         return 0
-    tasks = report.figures["tasks"]
-    groups = [group for task in tasks for group in _groups(task, report.request.shots)]
-    tones = _tones(tasks)
-    exports = exports_of(report, groups, tones, every_plot=export_to is not None)
+    sections = [section for chapter in report.chapters for section in chapter.sections]
+    exports = _with_unique_stems([*_tables(report, sections), *_plots(sections, bool(export_to))])
     if path:
-        page = _page(report, groups, tones, exports)
+        by_section = defaultdict(list)
+        for each in exports:
+            by_section[each.section].append(each)
+        page = render("hard_bench.report", "report.html.jinja", report=report, exports=by_section)
         write_text(path.with_suffix(".json"), json.dumps(report.figures, allow_nan=False) + "\n")
         write_text(path, page)
-    return write_exports(exports, export_to) if export_to else 0
+    return _export(exports, export_to) if export_to else 0
 
 
-def _page(report: Report, groups: list[Json], tones: dict[str, str], exports: list[Export]) -> str:
-    layout = report.table.layout()
-    return render(
-        "hard_bench.report",
-        "report.html.jinja",
-        report=report.figures,
-        words=opening,
-        groups=groups,
-        tones=tones,
-        table=report.table,
-        table_html=to_html(layout),
-        table_caption=layout.caption,
-        exports=exports,
-        export_command=report.request.commands.export(),
-        pictures=report.pictures,
-        perturbations=PERTURBATIONS,
-        mask_size=mask_size,
-        task_setting=task_setting,
-        why_undefined=why_undefined,
-    )
+def _tables(report: Report, sections: Sequence[Section]) -> Iterator[Export]:
+    methods = report.answer.methods
+    for section in sections:
+        for table in section.tables:
+            # That table is laid out for reading, and its CSV has a row for each of its cells.
+            if section.name == "methods":
+                text, pages = to_csv(methods.rows), methods.to_latex()
+            else:
+                text, pages = table.to_csv(), latex_pages(table)
+            label, stem = f"Table of {table.name}", f"table-{table.name} {section.subject}"
+            if len(pages) > 1:
+                rest = f"% One page cannot hold it all. It goes on in {len(pages) - 1} more files,"
+                pages[0] = f"{rest} whose names end in -part-2 and so on.\n{pages[0]}"
+            yield Export(section, label, stem, {"csv": text.encode(), "tex": pages[0].encode()})
+            for number, page in enumerate(pages[1:], start=2):
+                part = f"part {number}"
+                yield Export(section, f"{label}, {part}", f"{stem} {part}", {"tex": page.encode()})
 
 
-def _groups(task: Json, asked_shots: int | None) -> list[Json]:
-    """A task's results under one heading for each set of scores and each test set."""
-    groups: dict[tuple[str, str, bool], Json] = {}
-    scorings = [result["scoring"] for result in task["results"]]
-    for result in sorted(task["results"], key=lambda each: each["method"] == HARNESS):
-        scoring, prompted = result["scoring"], result["method"] == HARNESS
-        title = task["title"] + (", prompted" if prompted else "")
-        if result["selection_role"] == "test":
-            title += ", tested on the selected rows"
-        elif result["test"] != "test":
-            title += f", {result['test'].removeprefix('test_')}"
-        origin = _origin(scoring)
-        if any(other != scoring and _origin(other) == origin for other in scorings):
-            origin += f" (scores {scoring['key']})"
-        several = any(other != scoring for other in scorings)
-        label = f"{title}, {origin}" if several else title
-        empty = {
-            "title": title,
-            "origin": origin,
-            "several": several,
-            "label": label,
-            "results": [],
-        }
-        group = groups.setdefault((origin, title, prompted), empty)
-        gap_steps = [
-            step
-            for step in result["curve"]
-            if result["learns"] and any(side["gap"] for side in step["selections"].values())
-            if asked_shots is None or step["shots"] == result["shots"]
-        ]
-        group["results"].append({**result, "gap_steps": gap_steps})
-    for group in groups.values():
-        group["results"].sort(key=lambda result: (result["name"].casefold(), result["differs"]))
-        uses = Counter(result["name"] for result in group["results"])
-        for result in group["results"]:
-            marks = result["differs"] if uses[result["name"]] > 1 else []
-            result["label"] = ", ".join([result["name"], *marks])
-    return list(groups.values())
+def _plots(sections: Sequence[Section], with_all: bool) -> Iterator[Export]:
+    placed = [(each, *plot) for each in sections for plot in enumerate(each.every("plots"))]
+    series = plots.series_of(plot for _, _, plot in placed)
+    for count, (section, place, plot) in enumerate(progress("Drawing", placed, unit="plot")):
+        wanted = {"svg": place < MOST_PLOTS, "pdf": count < MOST_PLOTS}
+        suffixes = [suffix for suffix in wanted if with_all or wanted[suffix]]
+        kind = "gaps" if section.name == "gap" else section.name
+        stem = f"plot-{kind} {plot.subject or plot.title}"
+        files = plots.draw(plot, series, suffixes) if suffixes else {}
+        yield Export(section, f"Plot of {plot.title}", stem, files)
 
 
-def _origin(scoring: Json) -> str:
-    scored = f", scored by {scoring['predictor']}" if scoring["predictor"] else ""
-    return f"{scoring['edition']} edition{scored}"
+def _with_unique_stems(exports: Sequence[Export]) -> list[Export]:
+    found: dict[str, Export] = {}
+    for each in exports:
+        stem = first = re.sub(r"[^a-z0-9]+", "-", each.stem.lower())[:_LONGEST_NAME].strip("-")
+        copies = 1
+        while stem in found:
+            stem = f"{first}-{(copies := copies + 1)}"
+        found[stem] = Export(each.section, each.label, stem, each.files)
+    return list(found.values())
 
 
-def _tones(tasks: list[Json]) -> dict[str, str]:
-    """A selection has one colour all through the page."""
-    names = set()
-    for task in tasks:
-        hard_set = task["hard_set"]
-        names |= {
-            *hard_set.get("hardest", ()),
-            *(hard_set.get("lengths") or {}).get("splits", ()),
-            *hard_set.get("shortcuts", {}).get("selections", ()),
-        }
-        for result in task["results"]:
-            names |= {name for step in result["curve"] for name in step["selections"]}
-            names |= set(result["parts"]["prompts"].get("selections", ()))
-    fixed = {"random": "s0", "loss": "s1", "gradnorm": "s2", "all rows": "s0"}
-    return fixed | dict(zip(sorted(names - set(fixed)), cycle(["s3", "s4", "s5"]), strict=False))
+def _export(exports: Sequence[Export], folder: Path) -> int:
+    """Writes every file, and removes those of the last export that are no part of this one."""
+    files = {f"{e.stem}.{suffix}": content for e in exports for suffix, content in e.files.items()}
+    earlier: dict[str, str] = {}
+    with suppress(OSError, ValueError, TypeError):
+        earlier = dict(json.loads((folder / _MANIFEST).read_bytes()))
+    for path in sorted(folder.glob("*")):
+        if path.name in earlier and path.name not in files and path.is_file():
+            if sha256_of(path) == earlier[path.name]:
+                path.unlink()
+            else:
+                say(f"{path} is out of date. It stays, because it has been edited.")
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    write_text(folder / _MANIFEST, json.dumps(hashes, indent=0))
+    for name, content in files.items():
+        write_bytes(folder / name, content)
+    return len(files)

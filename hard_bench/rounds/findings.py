@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from hard_bench.experiments.results_text import gap_text
+from hard_bench.progress import counted
 from hard_bench.records.rounds import NoiseFinder, RoundsRecord
 from hard_bench.records.splits import RoundSettings
-from hard_bench.rounds.trends import (
+from hard_bench.results.estimates import Estimate
+from hard_bench.results.tables import Json
+from hard_bench.rounds.figures import (
     Beside,
-    Difference,
     RoundFigures,
     Trends,
     round_figures,
+    round_tables,
     trends,
 )
-from hard_bench.rounds.written import WritingFigures
+from hard_bench.rounds.written import WritingFigures, writing_lines
 
 UNCLEAR = "unclear"
 # "Not clearly" would read as a finding, beside an interval that may lie far from 0.
@@ -47,6 +49,27 @@ class RoundsSummary:
     findings: list[Conclusion]
     notes: list[str]
 
+    @property
+    def title(self) -> str:
+        settings = self.settings
+        sizes = f"{settings.k:,} per label, {counted(settings.seeds, 'seed')}"
+        return f"{self.task}: rounds of {settings.model}, version {self.version}, {sizes}"
+
+    def to_dict(self) -> Json:
+        return {"format_version": 1, **vars(self)}
+
+    def to_text(self) -> str:
+        parts = [self.title]
+        parts += ["\n".join([t.to_text(star=True), *t.caption]) for t in round_tables(self.rounds)]
+        parts += [
+            "\n".join(writing_lines(row for each in self.rounds for row in each.writing)),
+            "\n".join(f"{each.headline} {each.evidence}" for each in self.findings),
+            "\n".join(
+                [*self.notes, "Figures are percentages, and * marks one that exceeds noise."]
+            ),
+        ]
+        return "\n\n".join(filter(None, parts))
+
 
 def summarize_rounds(record: RoundsRecord, writing: Sequence[WritingFigures] = ()) -> RoundsSummary:
     """The figures and conclusions of one version of the rounds."""
@@ -72,11 +95,7 @@ def summarize_rounds(record: RoundsRecord, writing: Sequence[WritingFigures] = (
     )
 
 
-def difference_text(difference: Difference) -> str:
-    return gap_text(difference.value, difference.low, difference.high)
-
-
-def _hardness(errors: dict[int, Beside], trend: Difference | None) -> Conclusion | None:
+def _hardness(errors: dict[int, Beside], trend: Estimate | None) -> Conclusion | None:
     if not errors:
         return None
     last, signs = max(errors), [_sign(each.difference) for each in errors.values()]
@@ -99,34 +118,32 @@ def _gap(last: RoundFigures) -> Conclusion | None:
         1: ("harder", "The rounds teach less than as many random rows."),
         -1: ("better", "The rounds teach more than as many random rows."),
         0: (UNCLEAR, "The rounds teach neither clearly less nor clearly more than random rows."),
-    }[gap.sign]
+    }[gap.side_of(0)]
     evidence = (
         f"After round {last.round}, test accuracy is {last.accuracy.hard.value:.1%} against "
-        f"{last.accuracy.random.value:.1%}, a gap of {difference_text(gap)} points."
+        f"{last.accuracy.random.value:.1%}, a gap of {gap} points."
     )
     return Conclusion("gap", verdict, headline, evidence)
 
 
-def _progress(last: RoundFigures, overall: Difference | None) -> Conclusion | None:
+def _progress(last: RoundFigures, overall: Estimate | None) -> Conclusion | None:
     if not (overall and (step := last.ensemble_change)):
         return None
-    if step.sign < 0:
+    if step.side_of(0) < 0:
         verdict, headline = "improving", "The models so far still improve together."
-    elif overall.sign > 0 or step.sign > 0:
+    elif overall.side_of(0) > 0 or step.side_of(0) > 0:
         verdict, headline = "worsening", "The models so far have become worse together."
-    elif overall.sign < 0:
+    elif overall.side_of(0) < 0:
         verdict = "improved"
         headline = "The models so far improved together, but not clearly in the last round."
     else:
         verdict, headline = UNCLEAR, "The models so far have not clearly improved together."
-    evidence = f"Their ensemble's test error moved by {difference_text(overall)} points in all"
-    evidence += f", and by {difference_text(step)} in round {last.round}" * (last.round > 1)
+    evidence = f"Their ensemble's test error moved by {overall} points in all"
+    evidence += f", and by {step} in round {last.round}" * (last.round > 1)
     return Conclusion("progress", verdict, headline, f"{evidence}.")
 
 
-def _noise(
-    shares: dict[int, Beside], trend: Difference | None, by: NoiseFinder
-) -> Conclusion | None:
+def _noise(shares: dict[int, Beside], trend: Estimate | None, by: NoiseFinder) -> Conclusion | None:
     if not shares:
         return None
     if by.caveat:
@@ -142,19 +159,20 @@ def _noise(
     return Conclusion("label_noise", verdict, headline, evidence)
 
 
-def _course(shares: dict[int, Beside], trend: Difference | None) -> str:
+def _course(shares: dict[int, Beside], trend: Estimate | None) -> str:
     first, last = min(shares), max(shares)
     text = f"{shares[last].hard.value:.1%} of round {last}, "
     text += f"and {shares[last].random.value:.1%} of as many random rows."
-    return text + (f" Since round {first}: {difference_text(trend)} points." if trend else "")
+    return text + (f" Since round {first}: {trend} points." if trend else "")
 
 
 def _notes(
     rounds: Sequence[RoundFigures], chance: float, settings: RoundSettings, finder: NoiseFinder
 ) -> Iterator[str]:
     if settings.seeds == 1:
-        yield "With one seed, the intervals leave out the noise of training, and give no verdict."
-    if min(rounds[0].accuracy.hard.low, rounds[0].accuracy.random.low) <= chance:
+        yield "One seed does not show the noise of training, so it gives no intervals or verdicts."
+    starts = rounds[0].accuracy.hard, rounds[0].accuracy.random
+    if any((each.value if each.low is None else each.low) <= chance for each in starts):
         yield (
             "The first models are not clearly above chance, so their errors may say little of "
             "hardness. Try a larger --k, more --epochs or another --learning-rate."
@@ -180,8 +198,8 @@ def _notes(
         yield finder.caveat
 
 
-def _sign(difference: Difference | None) -> int:
-    return difference.sign if difference else 0
+def _sign(difference: Estimate | None) -> int:
+    return difference.side_of(0) if difference else 0
 
 
 def _rounds(numbers: Sequence[int]) -> str:

@@ -215,7 +215,7 @@ def test_a_split_that_reverses_the_models_order_is_named_before_the_table(train,
         answers = replace(part, probabilities=np.eye(2)[part.labels ^ is_wrong])
         Run(run.record, {("test", "original"): answers}).write(workspace.runs_dir)
     first = train(*command, "--epochs", 1).out.splitlines()[0]
-    assert "Kendall's τ is −1.00" in first
+    assert "Kendall's τ is -1.00" in first
     assert json.loads(train(*command, "--epochs", 1, "--json").out)["rankings"][0]["tau"] == -1
 
 

@@ -50,7 +50,7 @@ def test_the_figures_are_the_harnesss_own(evaluation, compare):
         suffixes = {"random": "_random", "loss": "", "gradnorm": "_gradnorm"}
         if task["test"] == "train":
             suffixes = {"random": "_randomtest", "loss": "_hardtest"}
-        assert list(task["selections"]) == list(suffixes)
+        assert task["selections"].keys() == suffixes.keys()
         for selection, side in task["selections"].items():
             theirs = results[name + suffixes[selection]]
             assert side["accuracy"] == pytest.approx(theirs["acc,none"])
@@ -72,7 +72,7 @@ def test_an_average_over_a_missing_task_has_no_figure(copied, compare, cli, caps
     assert sides["loss"]["accuracy"] is not None and sides["loss"]["gap"] is None
     cli("compare", OUT)
     table, notes = capsys.readouterr()
-    assert "incomplete" in table and "not run" in table and "needs random" in table
+    assert "incomplete" in table and "needs random" in table
     assert "The random mean lacks: rte." in notes
 
 
@@ -226,4 +226,4 @@ def test_prompts_that_an_earlier_release_cut_are_reported(evaluate, cli, capsys)
     evaluate(*PAIR, limit=2, out=OUT)
     edit(next(OUT.glob("*/results_*")), cut)
     cli("compare", OUT)
-    assert "sst2: at least 4 prompts were too long" in capsys.readouterr().err
+    assert "at least 4 prompts were too long" in capsys.readouterr().err

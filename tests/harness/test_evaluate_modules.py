@@ -5,7 +5,7 @@ from sklearn import metrics
 
 from hard_bench import HardBenchError
 from hard_bench.harness.evaluate_modules import metric_path
-from hard_bench.stats.gap import hardness_gap
+from hard_bench.results.estimates import Outcomes, difference
 
 LABELS = [0, 0, 0, 1, 1, 1, 1, 1]
 PREDICTED = [0, 1, 0, 1, 1, 0, 1, 1]
@@ -40,7 +40,10 @@ def test_the_gap_takes_one_seed_or_several(random_shape, hard_shape):
     result = evaluate.load(metric_path("hardness_gap")).compute(
         references=labels, predictions=hard.tolist(), random_predictions=random.tolist()
     )
-    expected = hardness_gap(labels == random.T, labels == hard.T)
+    sides = [np.atleast_2d(labels == each.T) * 1.0 for each in (random, hard)]
+    has_seeds = min(map(len, sides)) > 1
+    expected = difference(*(Outcomes(side, varies_with_seed=has_seeds) for side in sides))
+    assert result["covers_seeds"] == has_seeds
     assert result["gap"] == pytest.approx(np.mean(labels == random.T) - np.mean(labels == hard.T))
     assert (result["low"], result["high"]) == (expected.low, expected.high)
 

@@ -18,6 +18,7 @@ from tiny_models import cached_on_hub
 from hard_bench import HardBenchError
 from hard_bench.harness.collect import collect, store
 from hard_bench.harness.evaluated_model import excess_tokens
+from hard_bench.harness.summary import Summary
 from hard_bench.models import locate
 
 HARD, RANDOM = "hardbench_sst2", "hardbench_sst2_random"
@@ -48,6 +49,12 @@ def test_another_checkpoint_at_one_path_is_another_model(evaluate, command, tiny
     evaluate(HARD, **flags)
     command("compare", OUT, "--home", "kept")
     assert by_model(stored_runs(Path("kept/runs"))) == {first: {"loss", "random"}, second: {"loss"}}
+    models = Summary.of(collect([OUT]).runs).comparisons
+    assert {each.method.facts["weights"]: each.has_gap for each in models} == {
+        first: True,
+        second: False,
+    }
+    assert len({each.name for each in models}) == 2
 
 
 def test_a_subfolder_is_the_model_that_counts(evaluate, tiny_model):

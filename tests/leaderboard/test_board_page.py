@@ -54,7 +54,7 @@ def test_the_sliders_rank_the_models_anew(page):
     performance.press("Home")
     assert {score for _, _, score in shown(page)} == {"–"}
     page.get_by_role("button", name="Reset").click()
-    page.get_by_text("48.3").wait_for()
+    page.locator(".dynascore").get_by_text("48.3").wait_for()
     assert shown(page) == first
 
 
@@ -70,4 +70,4 @@ def test_markup_in_the_name_of_a_team_stays_text(cli, visit, workspace):
     cli("leaderboard", "submit", "labels.csv", "--holdout", "labels.csv", "--team", MARKUP)
     cli("leaderboard")
     page = visit(workspace.root / "leaderboard.html")
-    assert page.get_by_role("rowheader").all_text_contents() == [MARKUP]
+    assert page.get_by_role("rowheader").all_text_contents()[1:] == [MARKUP]

@@ -21,7 +21,12 @@ def add(workspace):
 
     def store(model, task, accuracy, details=None, cost=None, broken=0, **fields):
         spec = {"method": "train", "edition": "paper", "selection": "loss", "k": 16, "seed": 0}
-        spec |= {"split_fingerprint": "s", "tests": {"test": "t"}, **fields}
+        spec |= {
+            "model_identity": "files:0",
+            "split_fingerprint": "s",
+            "tests": {"test": "t"},
+            **fields,
+        }
         labels = TASKS[task].labels
         parts = {("test", ORIGINAL): answers(np.arange(ROWS), accuracy * ROWS, len(labels))}
         if broken:
@@ -124,13 +129,14 @@ def test_an_inverted_board_says_so_first_and_names_no_winner(add, boards, cli, w
 
 def test_a_lead_against_an_order_that_is_noise_is_named_with_that_caveat(add, cli, workspace):
     for model, random, hard in (("a", 0.70, 0.9), ("b", 0.705, 0.7), ("c", 0.71, 0.6)):
-        add(model, "sst2", random, selection="random")
-        add(model, "sst2", hard)
+        for seed in range(2):
+            add(model, "sst2", random, selection="random", seed=seed)
+            add(model, "sst2", hard, seed=seed)
     board = cli("leaderboard").out.partition("\n\n")[0]
     assert "do not differ beyond noise" in board.splitlines()[1] and "upside down" not in board
     page = (workspace.root / "leaderboard.html").read_text("utf-8")
     assert "a leads" in page and "within their noise" in page.partition("</summary>")[0]
-    assert page.index("−1.00") < page.index("<table")
+    assert page.index("-1.00") < page.index("<table")
 
 
 def test_dynascore_leaves_out_a_memory_that_was_the_whole_processes(add, boards):
@@ -140,7 +146,7 @@ def test_dynascore_leaves_out_a_memory_that_was_the_whole_processes(add, boards)
     assert [each["name"] for each in boards()[0]["dynascore"]] == ["performance", "throughput"]
 
 
-@pytest.mark.parametrize(("shared", "resampled"), [(False, "rows and seeds"), (True, "rows")])
+@pytest.mark.parametrize(("shared", "resampled"), [(False, "rows and seeds"), (True, None)])
 def test_one_draw_for_all_questions_is_one_seed(add, boards, shared, resampled):
     for model, accuracy in (("a", 0.5), ("b", 0.9)):
         add(model, "sst2", accuracy, **prompted(shared_draw=shared))
@@ -168,7 +174,7 @@ def test_one_model_with_two_settings_is_two_rows(add, boards):
     add("b", "rte", 0.9, settings={"epochs": 2})
     (board,) = boards()
     expected = {"a (epochs 2)": 0.9, "a (epochs 1)": 0.5}
-    assert means(board) == expected | {"b (epochs 1)": None, "b (epochs 2)": None}
+    assert means(board) == expected | {"b": 0.9}
 
 
 def test_an_own_method_that_was_tuned_for_each_task_is_one_row(add, boards):
@@ -216,6 +222,13 @@ def test_dynascore_takes_only_what_was_measured_alike(add, boards):
     assert len(board["dynascore"]) == 3 and not board["notes"]
 
 
+def test_a_table_of_facts_may_give_a_models_whole_name(add, boards):
+    add("org/a", "sst2", 0.5)
+    add("org/b", "sst2", 0.8)
+    Path("models.csv").write_text("model,throughput\norg/a,90\nb,30\n")
+    assert boards("--models", "models.csv")[0]["dynascore"][1]["values"] == [30, 90]
+
+
 def test_before_and_after_holds_only_models_that_were_fine_tuned_alike(add, boards):
     for model, before, after, epochs in (("a", 0.8, 0.6, 3), ("b", 0.5, 0.9, 3), ("c", 0.6, 1, 9)):
         add(model, "sst2", before, **prompted())
@@ -224,7 +237,10 @@ def test_before_and_after_holds_only_models_that_were_fine_tuned_alike(add, boar
     found = board["before_tuning"]
     assert "settings differ" in board["notes"][0]
     shifts = [(s["model"], s["there"]["mean"], s["here"]["mean"]) for s in found["shifts"]]
-    assert shifts == [("b", 0.5, 0.9), ("a", 0.8, 0.6)] and found["tau"] == -1
+    assert (
+        shifts == [("b (fine-tuned)", 0.5, 0.9), ("a (fine-tuned)", 0.8, 0.6)]
+        and found["tau"] == -1
+    )
 
 
 def test_before_comes_from_the_usual_prompts_and_from_a_presets_checkpoint(add, boards):
@@ -235,7 +251,10 @@ def test_before_comes_from_the_usual_prompts_and_from_a_presets_checkpoint(add, 
         add(checkpoint, "sst2", 0.3, **prompted(4))
         add(checkpoint, "sst2", 0.5, **prompted(0))
     shifts = boards()[0]["before_tuning"]["shifts"]
-    assert {s["model"]: s["there"]["mean"] for s in shifts} == {"gpt2": 0.5, "roberta": 0.5}
+    assert {s["model"]: s["there"]["mean"] for s in shifts} == {
+        "gpt2 (fine-tuned)": 0.5,
+        "roberta": 0.5,
+    }
 
 
 def test_damaged_and_copied_runs_are_left_out_with_a_warning(add, boards, cli):

@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import friedmanchisquare, kendalltau, rankdata
 
 from hard_bench.leaderboard.dynascore import default_weights, dynascores, exchange_rates
-from hard_bench.leaderboard.rank_agreement import rank_agreement
 from hard_bench.leaderboard.sensitivity import sensitivity_to_noise, sensitivity_to_weak_models
-from hard_bench.stats.ranking import diversity, kendall_tau, places, ranks, win_rates
+from hard_bench.leaderboard.standings import rank_agreement
+from hard_bench.results.ranks import diversity, kendall_tau, places, ranks, win_rates
 
 # Four tasks and ten models, the best first.
 TABLE = np.array(

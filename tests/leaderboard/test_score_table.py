@@ -189,10 +189,10 @@ def test_the_command_gives_the_known_dynascores(cli):
     ("rows", "verdict"),
     [
         ("x,90,91,92\ny,60,60,61", "x leads, beyond noise.\n"),
-        ("x,90,60,80\ny,60,85,70", "x leads, but y could be first too.\n"),
+        ("x,90,60,80\ny,60,85,70", "x scores highest, but y could be first too.\n"),
         ("x,90,60,80\ny,60,80,90", "x and y tie for the lead.\n"),
-        ("x,40,41,42\ny,10,10,11", "No model beats guessing"),
-        ("x,40,41,42", "only model here. It does not beat guessing."),
+        ("x,40,41,42\ny,10,10,11", "no model clearly beats guessing"),
+        ("x,40,41,42", "only model here. It does not clearly beat guessing."),
     ],
 )
 def test_the_verdict_claims_no_more_than_the_scores_show(cli, rows, verdict):
@@ -251,7 +251,7 @@ def test_equal_fine_tuning_is_shown_to_remove_the_advantage_of_newer_models(cli)
     options += "--models", table(f"model,compute,newer\n{facts}", "models.csv")
     board = ranked(cli, scores(0), *options)
     (fits,) = board["task_training"]
-    assert [fits[side]["advantage"] for side in ("before", "fit")] == pytest.approx(
+    assert [fits[side]["advantage"]["value"] for side in ("before", "fit")] == pytest.approx(
         [12, 0], abs=1e-3
     )
     assert board["before_tuning"]["tau"] < 0.9

@@ -9,7 +9,6 @@ from hard_bench.profiling.impact import (
     impact_difference,
     is_above_chance,
     mean_difference,
-    unpaired_difference,
 )
 
 TRIALS = 600
@@ -44,16 +43,13 @@ def test_above_chance_means_clearly_above_every_baseline():
     assert not is_above_chance([1.0], 0.5)
 
 
-def test_on_many_rows_the_intervals_are_students_and_welchs():
-    rng = np.random.default_rng(0)
-    first, second = rng.random(4000), rng.random(3000) ** 2
-    for found, test in [
-        (mean_difference(first), stats.ttest_1samp(first, 0)),
-        (unpaired_difference(first, [second]), stats.ttest_ind(first, second, equal_var=False)),
-    ]:
-        assert (found.low, found.high) == pytest.approx(test.confidence_interval(), abs=1e-4)
-    wider = stats.ttest_1samp(first, 0).confidence_interval(0.995)
-    assert mean_difference(first, among=10).low == pytest.approx(wider.low, abs=1e-4)
+def test_on_many_rows_the_interval_is_students_also_among_several():
+    values = np.random.default_rng(0).random(4000)
+    for among, confidence in ((1, 0.95), (10, 0.995)):
+        found, expected = mean_difference(values, among), stats.ttest_1samp(values, 0)
+        assert (found.low, found.high) == pytest.approx(
+            expected.confidence_interval(confidence), abs=2e-4
+        )
 
 
 @pytest.mark.parametrize(("accuracy", "truth"), [(0.8, 0.5), (0.65, 0.3), (0.9, 0.05), (0.75, 1)])

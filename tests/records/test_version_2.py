@@ -107,3 +107,21 @@ def test_its_registered_task_files_still_make_prompts():
         task.set_fewshot_seed(seed=0)
         task.build_all_requests()
         assert len({request.doc_id for request in task.instances}) == count
+
+
+def test_every_accuracy_and_gap_is_what_that_release_printed(cli):
+    sides = [
+        side
+        for task in json.loads(cli("report", "--json").out)["tasks"]
+        for result in task["results"]
+        for step in result["curve"]
+        for side in step["selections"].values()
+    ]
+    now = {tuple(side["runs"]): side for side in sides}
+    printed = [each for each in FIGURES if each.get("runs") and tuple(each["runs"]) in now]
+    assert {tuple(each["runs"]) for each in printed} == now.keys() and len(now) == 18
+    for then in printed:
+        side, outcome = now[tuple(then["runs"])], "loss" if "loss" in then else "accuracy"
+        assert side[outcome] == pytest.approx(then[outcome], abs=1e-12)
+        gap, earlier = (each["gap"] and each["gap"]["value"] for each in (side, then))
+        assert gap == pytest.approx(earlier, abs=1e-12)

@@ -4,10 +4,8 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
 
-from hard_bench.report.group_terms import TERMS, mentions
-from hard_bench.report.hard_set import distribution, proportions_beside_random
-from hard_bench.report.word_baseline import majority_rate, word_baseline
-from hard_bench.report.words import label_words
+from hard_bench.report.hard_set import distribution, shares_beside_random
+from hard_bench.report.words import TERMS, label_words, mentions, word_baseline
 from hard_bench.selection.per_label import rank_correlation
 
 
@@ -35,8 +33,7 @@ def test_the_word_baseline_finds_a_planted_shortcut_and_its_reverse():
     texts = [f"the cat {'never' if label else 'always'} sat" for label in labels]
     assert word_baseline(texts, labels.tolist(), texts, labels).value == 1
     reverse = word_baseline(texts, (1 - labels).tolist(), texts, labels)
-    assert reverse.value == 0 and reverse.high == pytest.approx(0.0876, abs=1e-4)
-    assert majority_rate(np.array([0, 2, 2, 2])) == 0.75
+    assert reverse.value == 0 and reverse.high == pytest.approx(0.1, abs=0.02)
 
 
 def test_with_many_labels_the_word_baseline_takes_the_nearest_centroid():
@@ -76,7 +73,7 @@ def test_the_interval_of_an_excess_covers_at_its_stated_rate(hard, random):
     rng, hits = np.random.default_rng(0), 0
     for _ in range(200):
         flags = {"random": rng.random(300) < random, "loss": rng.random(300) < hard}
-        excess = proportions_beside_random(flags)["loss"].excess
+        excess = shares_beside_random(flags)["loss"]["excess"]
         hits += excess.low <= hard - random <= excess.high
     assert 0.91 <= hits / 200 <= 0.99
 

@@ -10,16 +10,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from made_up_runs import as_prompted, made_up_run, store_runs, with_variant
 from simulated_runs import answers, make_run
 
-from hard_bench.pages.render import Axis, number, points, span
 from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.scores import Scores
 from hard_bench.regenerate.own_data import tasks_to_regenerate
-from hard_bench.report import export
+from hard_bench.report import write
 from hard_bench.sources import open_source
 from hard_bench.sources.own.options import OwnOptions
 from hard_bench.splits.store import write_splits
@@ -57,7 +54,9 @@ def written(workspace, tmp_path, cli):
     return (workspace.root / "report.html").as_uri(), figures
 
 
-def test_the_page_is_whole_readable_and_true_to_its_figures(written, browser):
+def test_the_page_is_whole_and_readable(written, browser, cli, monkeypatch):
+    monkeypatch.setattr(write, "MOST_PLOTS", 1)
+    cli("report", "--slice", "Site")
     url, figures = written
     page, requests, errors = browser.new_page(), [], []
     page.on("request", lambda request: requests.append(request.url))
@@ -65,9 +64,9 @@ def test_the_page_is_whole_readable_and_true_to_its_figures(written, browser):
     page.on("pageerror", errors.append)
     page.goto(url)
 
-    assert not page.locator("#calibration").is_visible()
+    assert not page.locator("#calibration .plot").is_visible()
     page.emulate_media(media="print")
-    assert page.locator("#calibration").is_visible()
+    assert page.locator("#calibration .plot").is_visible()
     page.emulate_media(media="screen")
     page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
 
@@ -77,24 +76,25 @@ def test_the_page_is_whole_readable_and_true_to_its_figures(written, browser):
         "#hard-sets": [MARKUP, *LABELS],
         "#slices": [*LABELS, "<u>2"],
         "#examples": [MARKUP],
-        "#gaps": [MODEL],
-        "#answer": ["at least 4 prompts did not fit"],
+        "#methods": [MODEL],
+        "#splits": ["at least 8 prompts were too long"],
     }.items():
         assert all(text in page.inner_text(place) for text in texts)
     commands = map(shlex.split, page.locator("#fairness code").all_inner_texts())
     assert any(MODEL in words for words in commands)
 
     (trained,) = (r for r in figures["tasks"][0]["results"] if r["method"] == "train")
-    gap = trained["curve"][-1]["selections"]["loss"]["gap"]["value"]
+    gaps = [
+        [step["selections"]["loss"]["gap"][key] for key in ("value", "low", "high")]
+        for step in trained["curve"]
+    ]
+    shown = page.locator("#gap .plot svg").evaluate(
+        "svg => new XMLSerializer().serializeToString(svg)"
+    )
+    np.testing.assert_allclose(read_off(shown, "loss"), 100 * np.array(gaps), atol=0.01)
     for width in (360, 1200):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == width
-        block = page.locator("#gaps .block", has_text=MODEL)
-        ticks = block.locator(".head text:visible").all()
-        values = [float(tick.text_content().replace("−", "-")) for tick in ticks]
-        drawn = np.interp(middle(block.locator("circle").last), list(map(middle, ticks)), values)
-        assert drawn == pytest.approx(100 * gap, abs=1)
-        assert block.locator(".row .gap").last.inner_text() == f"{100 * gap:+.1f}"
 
 
 def test_a_suggested_report_keeps_the_arguments_and_slices_by_no_id(written, cli):
@@ -109,7 +109,7 @@ def test_a_suggested_report_keeps_the_arguments_and_slices_by_no_id(written, cli
 
 
 def test_the_downloads_have_the_numbers_of_the_json(written, cli, browser, monkeypatch):
-    monkeypatch.setattr(export, "MOST_PLOTS", 1)
+    monkeypatch.setattr(write, "MOST_PLOTS", 1)
     url, _ = written
     figures = json.loads(cli("report", "--json").out)
     page = browser.new_page()
@@ -197,24 +197,3 @@ def test_twenty_tasks_are_all_in_view_on_a_phone_and_on_paper(command, workspace
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 688, "height": 700})
     assert not lacking()
-
-
-def middle(element):
-    box = element.bounding_box()
-    return box["x"] + box["width"] / 2
-
-
-@settings(max_examples=60, derandomize=True, deadline=None)
-@given(st.lists(st.integers(-10_000, 10_000), min_size=1, max_size=4))
-def test_an_axis_holds_every_value_with_few_ticks(numbers):
-    values = [each / 10_000 for each in numbers]
-    axis = Axis.around(values)
-    assert all(0 <= axis.at(value) <= 100 for value in values) and 2 <= len(axis.ticks) <= 6
-
-
-def test_numbers_have_no_negative_zero_and_no_needless_exponent():
-    assert [points(each) for each in (-0.0001, -0.25, None)] == ["0.0", "−25.0", "–"]
-    assert [number(each) for each in (999.7, 12345.6, 0.25)] == ["1,000", "12,346", "0.25"]
-    assert [span(0.07, 0.0812), span(0.079, 0.561), span(-0.201, 0.07)] == [
-        *("7.0–8.1", "7–57", "−21 to 7")
-    ]

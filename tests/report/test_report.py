@@ -9,22 +9,23 @@ import numpy as np
 import pytest
 from launching import needs_datasets_5, run
 from made_up_runs import as_prompted, made_up_run, store_runs, with_variant
-from simulated_runs import answers, make_run
+from scipy import stats
+from simulated_runs import answers, comparisons_of, make_run
 
-from hard_bench.experiments.current_runs import ScoreSet
 from hard_bench.experiments.grid import active_scores
-from hard_bench.experiments.results import outcomes_of, tabulate
+from hard_bench.experiments.results import Results
 from hard_bench.harness.collect import _model_name, _model_settings
 from hard_bench.labels.verdicts import content_of, rejected
 from hard_bench.records.files import write_bytes
+from hard_bench.records.runs import Cost
 from hard_bench.records.scores import Scores
 from hard_bench.records.verdicts import Verdict, append_verdicts, read_verdicts
 from hard_bench.records.workspace import cache_dir
-from hard_bench.report.commands import Commands
+from hard_bench.report.commands import Further, ReportCommands
+from hard_bench.results.frame import evaluations_of
 from hard_bench.splits.build import build_task
 from hard_bench.splits.plan import SplitOptions
 from hard_bench.splits.store import write_splits
-from hard_bench.stats.comparison import compare_runs
 
 
 @pytest.fixture
@@ -79,8 +80,8 @@ def test_the_figures_are_those_of_the_training_table(built, workspace, report):
     source, scores = built("mnli")
     runs = store_runs(workspace, source, scores, ["random", "loss", "gradnorm"])
     runs += store_runs(workspace, source, scores, ["random"], seeds=7)[3:]
-    outcomes = [o for each in runs for o in outcomes_of(each, "")]
-    table, figures = tabulate(outcomes, seeds=3, samplings=7).to_dict(), report()
+    evaluations = tuple(each for run in runs for each in evaluations_of(run))
+    table, figures = Results(evaluations, with_samplings=True).to_dict(), report()
     steps = {result["test"]: result["curve"][0] for result in results(figures)}
     assert len(table["splits"]) == 6 and len(table["samplings"]) == 2
     for row in table["splits"]:
@@ -118,9 +119,10 @@ def test_editions_predictors_and_settings_are_never_pooled(built, workspace, che
     groups.append(store_runs(workspace, source, local, learning_rate=0.1))
     found = results(checked_report())
     assert sorted(map(sorted, map(used, found))) == sorted(map(sorted, map(names, groups)))
-    assert sorted(text for result in found for text in result["differs"]) == [
-        *("learning rate 0.1", "learning rate off")
-    ]
+    assert {result["name"] for result in found} == {
+        "m (learning rate 0.1)",
+        "m (learning rate off)",
+    }
     commands = [result["parts"]["curve"]["command"] for result in found]
     assert sum("--predictor q" in command for command in commands) == 1
     assert (
@@ -170,8 +172,8 @@ def test_one_curve_spans_the_default_epochs_and_leads_with_its_last_gap(built, w
     assert "epochs 50 → 20 → 20" in (workspace.root / "report.html").read_text("utf-8")
     assert results(report("--shots", "2"))[0]["shots"] == 2
     store_runs(workspace, source, scores, shots=8, epochs=50)
-    curves = {r["differs"][0]: [step["shots"] for step in r["curve"]] for r in results(report())}
-    assert curves == {"epochs 50": [2, 8], "epochs 20": [8, 16]}
+    curves = {r["name"]: [step["shots"] for step in r["curve"]] for r in results(report())}
+    assert curves == {"m (epochs 50)": [2, 8], "m (epochs 20)": [8, 16]}
 
 
 def test_one_seed_and_a_hard_test_set_settle_nothing(built, workspace, cli, report):
@@ -182,7 +184,6 @@ def test_one_seed_and_a_hard_test_set_settle_nothing(built, workspace, cli, repo
     figures = report()
     parts = {result["selection_role"]: result["parts"] for result in results(figures)}
     assert (figures["answer"]["comparisons"], figures["answer"]["worse"]) == (1, 0)
-    assert figures["answer"]["below_chance"] == 0
     assert "--seeds 3" in parts["train"]["examples"]["command"]
     assert "--seeds 3" in parts["train"]["gap"]["rest"]["command"]
     assert parts["test"]["gap"]["status"] == "measured"
@@ -200,8 +201,7 @@ def test_wordings_of_a_prompt_are_one_model(built, workspace, checked_report):
     spread = result["parts"]["prompts"]["selections"]["loss"]
     assert result["curve"][0]["selections"]["loss"]["seeds"] == [7, 1234]
     assert (spread["over_wordings"]["count"], spread["over_seeds"]["count"]) == (2, 2)
-    page = (workspace.root / "report.html").read_text("utf-8")
-    assert 'class="clear"' in page.partition("mean gap")[2].partition("</tr>")[0]
+    assert spread["gap"]["exceeds_noise"]
     words = shlex.split(result["parts"]["fairness"]["command"])
     given = {flag: words[words.index(flag) + 1] for flag in words if flag.startswith("--")}
     assert given["--model_args"] == "pretrained=m,revision=v 2"
@@ -238,7 +238,7 @@ def test_odd_runs_claim_only_what_they_show(built, workspace, report):
     assert found["easy"]["shots"] == 4
     assert "--seeds 2 " in found["partly"]["parts"]["robustness"]["rest"]["command"]
     assert found["labels"]["parts"]["calibration"]["status"] == "not measured"
-    assert found["labels"]["differs"] == ["method version 2"]
+    assert found["labels"]["name"] == "labels (method version 2)"
     assert found["zero"]["parts"]["gap"]["status"] == "measured"
     assert figures["answer"]["comparisons"] == 4
 
@@ -246,11 +246,11 @@ def test_odd_runs_claim_only_what_they_show(built, workspace, report):
 @pytest.mark.parametrize(
     "args", [{"pretrained": "base", "peft": "tuned"}, {"pretrained": "b", "revision": "r"}, {}]
 )
-def test_a_harness_command_names_the_model_that_was_run(args):
+def test_a_harness_command_names_the_model_that_was_run(args, workspace):
     output = {"config": {"model": "hf" if args else "dummy", "model_args": args}}
     spec = {"model": _model_name(output), "settings": {"model": _model_settings(output)}}
-    (comparison,) = compare_runs([make_run("loss", answers([True]), method="harness", **spec)])
-    words = shlex.split(Commands().again(comparison, ScoreSet("local", None, active=True)))
+    (comparison,) = comparisons_of([make_run("loss", answers([True]), method="harness", **spec)])
+    words = shlex.split(ReportCommands(workspace).again(comparison, Further()))
     given = words[words.index("--model_args") + 1].split(",") if "--model_args" in words else []
     assert dict(each.split("=") for each in given) == args
 
@@ -298,6 +298,38 @@ def test_slices_and_worse_examples_point_at_the_right_rows(built, workspace, rep
     assert worse["examples"][0]["texts"][1] == test[worse["rows"][0]]["sentence2"]
 
 
+def test_costs_have_students_interval_and_only_the_commonest_hardware_counts(workspace, report):
+    def timed(split, seed, hardware, seconds):
+        record = {
+            "cost": Cost(seconds=seconds),
+            "details": {"hardware": hardware, "parameters": -1},
+        }
+        make_run(split, answers([1, 0]), record=record, seed=seed).write(workspace.runs_dir)
+
+    with workspace.lock():
+        for seed, seconds in enumerate([10, 11, 13]):
+            timed("random", seed, "CPU", seconds)
+            timed("loss", seed, "GPU" if seed else "CPU", seconds)
+    costs = results(report())[0]["parts"]["efficiency"]["selections"]
+    seconds, expected = costs["random"]["seconds_to_train"], stats.ttest_1samp([10, 11, 13], 0)
+    assert (seconds["low"], seconds["high"]) == pytest.approx(expected.confidence_interval())
+    assert costs["loss"]["seconds_to_train"] == {"value": 10, "low": None, "high": None}
+    assert (costs["loss"]["parameters"], costs["loss"]["peak_MB"]) == (None, None)
+
+
+def test_an_export_removes_its_own_stale_files_and_no_others(built, workspace, cli):
+    built("cifar10")
+    built("cifar100")
+    cli("report", "--export", "paper")
+    folder = workspace.root.parent / "paper"
+    shutil.copy(folder / "table-score-agreement-cifar100.tex", folder / "table-mine.tex")
+    (folder / "table-score-agreement-cifar100.csv").write_text("edited")
+    said = cli("report", "cifar10", "--export", "paper").err
+    kept = {path.name for path in folder.glob("*") if "100" in path.name or "mine" in path.name}
+    assert kept == {"table-mine.tex", "table-score-agreement-cifar100.csv"} and "edited" in said
+    assert (folder / "plot-hard-sets-cifar-10-loss.pdf").exists()
+
+
 def test_a_damaged_or_copied_run_costs_only_itself(built, workspace, report):
     runs = store_runs(workspace, *built(), seeds=4)
     folders = [workspace.runs_dir / each.record.spec.name for each in runs]
@@ -320,20 +352,17 @@ def test_the_summaries_count_what_hard_rows_make_worse(built, workspace, report)
         swapped = slice(0, 300 if each.record.spec.selection == "loss" else 1)
         with_variant(each, "gender", "fairness", swapped).write(workspace.runs_dir)
     answer = report()["answer"]
-    assert [answer["parts"][kind].pop("larger_drop") for kind in ("robustness", "fairness")] == [
-        0,
-        1,
-    ]
-    assert all((each["comparisons"], each["worse"]) == (1, 1) for each in answer["parts"].values())
+    worse = {name: (each["comparisons"], each["worse"]) for name, each in answer["parts"].items()}
+    assert worse == dict.fromkeys(["calibration", "selective", "fairness"], (1, 1)) | {
+        "robustness": (1, 0)
+    }
     # Typos lower the worst case only as the split lowers accuracy, which is no effect of theirs.
     page = (workspace.root / "report.html").read_text("utf-8")
     robustness, fairness = (
         page.partition(f"<b>{title}</b>")[2].partition("</summary>")[0]
         for title in ("Robustness", "Fairness")
     )
-    assert f"{100 * answer['parts']['robustness']['most_lost']:.1f} points" in robustness
-    assert "did not raise" in robustness and "raised" in fairness
-    assert answer["below_chance"] == 1
+    assert "did not raise" in robustness and "did raise" in fairness
 
 
 def test_it_finds_the_runs_that_compare_keeps_outside_any_workspace(built, workspace, report):
@@ -415,13 +444,13 @@ def test_an_inverted_split_is_named_first_and_the_winner_comes_from_one_that_ran
         return cli("report").out.splitlines()
 
     warning, command, headline, *_ = opening("random", "loss")
-    assert "−1.00" in warning and command.endswith("hard-bench build rte --learnable")
+    assert "-1.00" in warning and command.endswith("hard-bench build rte --learnable")
     assert not any(model in headline for model in skills)
     page = (workspace.root / "report.html").read_text("utf-8")
     assert page.index("build rte --learnable") < page.index("<h1>")
     assert "−1.00" in page.partition('id="rankings"')[2].partition("</details>")[0]
     warning, _, headline, evidence, *_ = opening("el2n")
-    assert "−1.00" in warning and "strong holds up best" in headline and "el2n" in evidence
+    assert "-1.00" in warning and "strong holds up best" in headline and "el2n" in evidence
 
 
 def test_a_read_only_workspace_is_reported_and_exported(built, workspace, cli, monkeypatch):
@@ -435,7 +464,7 @@ def test_a_read_only_workspace_is_reported_and_exported(built, workspace, cli, m
 
 @needs_datasets_5
 def test_the_report_loads_no_torch():
-    modules = "hard_bench.report.write, hard_bench.report.word_baseline"
+    modules = "hard_bench.report.write, hard_bench.leaderboard.output"
     loaded = run(sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)").stdout
     assert not {"torch", "transformers", "matplotlib"} & set(loaded.split())
 

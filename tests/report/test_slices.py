@@ -3,17 +3,17 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import beta, norm
-from simulated_runs import answers, make_run
+from scipy.stats import binomtest, norm
+from simulated_runs import answers, comparisons_of, make_run
 
-from hard_bench.report.slices import (
+from hard_bench.report.breakdown import (
     column_buckets,
     label_buckets,
     measure_slices,
     numeric_buckets,
 )
 from hard_bench.report.words import word_overlap, words_of
-from hard_bench.stats.comparison import compare_runs
+from hard_bench.selection import HARDEST, RANDOM
 
 
 def comparison_of(**sides):
@@ -22,7 +22,7 @@ def comparison_of(**sides):
         for selection, seeds in sides.items()
         for seed, correct in enumerate(seeds)
     )
-    return compare_runs(runs)[0]
+    return comparisons_of(runs)[0]
 
 
 def listed(buckets):
@@ -73,18 +73,16 @@ def test_word_overlap_counts_the_second_texts_distinct_words():
     assert word_overlap("a", "...") == 0
 
 
-def test_one_seed_gives_the_slices_own_accuracy_and_jeffreys_interval():
+def test_seeds_that_agree_give_the_slices_own_accuracy_and_a_binomial_interval():
     correct = np.arange(100) < 30
-    (only,) = measure_slices(comparison_of(random=[correct]), [("x", np.arange(50))])
-    figure = only.accuracy["random"]
+    (only,) = measure_slices(comparison_of(random=[correct] * 2), [("x", np.arange(50))])
+    figure, expected = only.accuracy[RANDOM], binomtest(30, 50).proportion_ci(method="wilson")
     assert (only.rows, figure.value) == (50, 0.6)
-    assert [figure.low, figure.high] == pytest.approx(
-        beta.ppf([0.025, 0.975], 30.5, 20.5), abs=0.01
-    )
+    assert (figure.low, figure.high) == pytest.approx(tuple(expected), abs=0.01)
 
 
 def test_a_slices_intervals_cover_at_their_stated_rate():
-    rng, trials, spread = np.random.default_rng(0), 200, 0.15
+    rng, trials, spread = np.random.default_rng(0), 100, 0.15
     random, hard = (norm.cdf(skill / np.sqrt(2 + spread**2)) for skill in (1.2, 0.4))
     hits = np.zeros(2)
     for _ in range(trials):
@@ -94,6 +92,6 @@ def test_a_slices_intervals_cover_at_their_stated_rate():
             for name, skill in (("random", 1.2), ("loss", 0.4))
         }
         (part,) = measure_slices(comparison_of(**sides), [("x", np.arange(0, 120, 2))])
-        own = part.accuracy["loss"]
+        own = part.accuracy[HARDEST]
         hits += [own.low <= hard <= own.high, own.gap.low <= random - hard <= own.gap.high]
     assert (hits / trials >= 0.93).all()

@@ -3,7 +3,7 @@ from itertools import combinations, product
 import numpy as np
 import pytest
 
-from hard_bench.report.worsening import worsening
+from hard_bench.report.breakdown import worsening
 
 
 def test_rows_that_always_turn_wrong_are_counted_in_full():

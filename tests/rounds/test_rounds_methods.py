@@ -7,14 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up_rounds import a_record, a_round, settings_of
-from scipy.stats import binomtest
 
 from hard_bench.records.rounds import Choice, WrittenRow
 from hard_bench.rounds.findings import summarize_rounds
 from hard_bench.rounds.one_round import judged, plan_trials
 from hard_bench.rounds.pick import RoundPredictions, pick
-from hard_bench.rounds.summary_text import rounds_text
-from hard_bench.stats.gap import share_interval
 
 QUICK = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
@@ -130,11 +127,6 @@ def test_rounds_that_are_random_rarely_get_a_verdict():
 def test_a_fall_below_chance_is_shown_with_the_model_that_was_silenced():
     summary = summarize_rounds(a_record({"accuracy": 0.3}, {"picked_by": (0,)}))
     assert [each.below_chance for each in summary.rounds] == [False, True, False]
-    text = rounds_text(summary)
+    text = summary.to_text()
     assert "After round 1, test accuracy is clearly below chance (50%)" in text
     assert "The model of round 1 was below chance on the rows left" in text
-
-
-def test_one_seeds_interval_is_a_binomial_one():
-    expected = binomtest(60, 200).proportion_ci(method="wilson")
-    assert share_interval(np.arange(200) < 60) == pytest.approx(tuple(expected), abs=0.004)

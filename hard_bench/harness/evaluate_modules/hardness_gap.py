@@ -7,7 +7,7 @@ import evaluate
 import numpy as np
 
 from hard_bench.errors import HardBenchError
-from hard_bench.stats.gap import hardness_gap
+from hard_bench.results.estimates import Outcomes, difference
 
 _INPUTS = """references: label ids.
 predictions: for each row, the label id predicted after learning from the hard split.
@@ -33,15 +33,26 @@ class HardnessGap(evaluate.Metric):
 
     def _compute(
         self, predictions: Any, random_predictions: Any, references: Any
-    ) -> dict[str, float | bool]:
-        gap = hardness_gap(
-            _correct(random_predictions, references), _correct(predictions, references)
-        )
-        return {**vars(gap), "exceeds_noise": gap.exceeds_noise}
+    ) -> dict[str, Any]:
+        sides = [_correct(each, references) for each in (random_predictions, predictions)]
+        covers_seeds = all(len(side) > 1 for side in sides)
+        # With one seed, `low` and `high` speak only of the two models that made these predictions.
+        random, hard = (Outcomes(side, varies_with_seed=covers_seeds) for side in sides)
+        gap = difference(random, hard)
+        figures = {"random": random.mean, "hard": hard.mean, "gap": gap.value}
+        verdicts = {
+            "exceeds_noise": covers_seeds and gap.exceeds_noise,
+            "covers_seeds": covers_seeds,
+        }
+        return {**figures, "low": gap.low, "high": gap.high, **verdicts}
 
 
 def _correct(predictions: Any, references: Any) -> Any:
+    """Whether each prediction is right, with shape (seeds, rows)."""
     try:
-        return np.asarray(references) == np.asarray(predictions).T
-    except ValueError as error:
-        raise HardBenchError("Give every row one prediction for each seed.") from error
+        correct = np.atleast_2d(np.asarray(references) == np.asarray(predictions).T)
+    except ValueError:
+        correct = np.empty(0)
+    if not correct.size:
+        raise HardBenchError("Give every row one prediction for each seed.")
+    return correct.astype(float)

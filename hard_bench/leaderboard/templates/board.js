@@ -1,9 +1,10 @@
 for (const form of document.querySelectorAll("form.dynascore")) {
   const sliders = [...form.querySelectorAll("input")];
   const body = form.querySelector("tbody");
-  const rows = [...body.rows].map((element) => ({
+  const converted = sliders.map((slider) => slider.dataset.converted.split(" ").map(Number));
+  const rows = [...body.rows].map((element, place) => ({
     element,
-    converted: element.dataset.converted.split(" ").map(Number),
+    converted: converted.map((values) => form.dataset.scale * values[place]),
   }));
 
   const update = () => {
@@ -24,6 +25,7 @@ for (const form of document.querySelectorAll("form.dynascore")) {
     fitTable(body.closest(".scroll"));
   };
 
+  update();
   form.addEventListener("input", update);
   // The sliders take their first values only after this event.
   form.addEventListener("reset", () => setTimeout(update));

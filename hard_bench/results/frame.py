@@ -1,0 +1,227 @@
+"""The frame: one row for each run, variant and test row. Every figure comes from grouping it.
+
+| Column | Holds |
+|---|---|
+| `setting`, `method`, `selection`, `run` | Typed values, which a run's rows share |
+| `variant` | `original`, or the perturbation that changed the row |
+| `row` | Any id that is the same for one test row in every run |
+| `outcome` | What the run scored there: 1 if right and 0 if wrong, or a loss |
+| `label`, `confidence`, `label_probability` | Only where the model chose among labels |
+
+Nothing but `evaluations_of` knows how runs are stored, so any log that has a value for each
+question can be an `Evaluation` too.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from hard_bench.catalog import TASKS, Task
+from hard_bench.metrics import summarize
+from hard_bench.records.runs import LOSS, ORIGINAL, Predictions, Run, RunRecord
+from hard_bench.results.estimates import Compared, Estimate, Outcomes, difference, mean_of
+from hard_bench.results.methods import Method, ScoreSet, Setting, name_methods, weights_of
+from hard_bench.selection import RANDOM, Selection
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """One run on one test set."""
+
+    name: str
+    setting: Setting
+    method: Method
+    selection: Selection
+    seed: int
+    # The frame's own columns, from `variant` on.
+    rows: pd.DataFrame
+    # Figures that are no mean over rows, such as F1.
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    record: RunRecord | None = None
+
+    @property
+    def mean(self) -> float:
+        return float(self.rows.outcome[self.rows.variant == ORIGINAL].astype(np.float64).mean())
+
+
+def evaluations_of(
+    run: Run, scoring: ScoreSet | None = None, task: Task | None = None
+) -> list[Evaluation]:
+    """A run on each of its test sets, without its probabilities, which can be gigabytes."""
+    record, spec = run.record, run.spec
+    scoring, task = scoring or ScoreSet(spec.edition), task or TASKS.get(spec.task)
+    found = []
+    for test in dict.fromkeys(test for test, _ in run.predictions):
+        parts = {variant: part for (own, variant), part in run.predictions.items() if own == test}
+        original, is_loss = parts[ORIGINAL], record.metric == LOSS
+        rows = pd.concat([_rows(name, part, is_loss) for name, part in parts.items()])
+        metrics = (
+            {} if is_loss else summarize(original.labels, original.probabilities, record.metric)
+        )
+        if not spec.has_confidence:
+            metrics.pop("calibration_error", None)
+        setting = Setting.of(record, test, original.rows, scoring, task)
+        placed = (
+            setting,
+            Method.of(record, weights_of(record)),
+            Selection.of_run(spec),
+            spec.seed or 0,
+        )
+        found.append(Evaluation(spec.name, *placed, rows, metrics, record))
+    return found
+
+
+def frame_of(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
+    """The evaluations' rows in one frame. What a run's rows share costs a byte for each."""
+    frame = pd.concat([each.rows for each in evaluations], ignore_index=True)
+    sizes = [len(each.rows) for each in evaluations]
+    shared = {
+        name: [getattr(each, name) for each in evaluations]
+        for name in ("setting", "method", "selection")
+    }
+    for name, values in {**shared, "run": evaluations}.items():
+        codes, distinct = pd.factorize(pd.Series(values, dtype=object))
+        frame[name] = pd.Categorical.from_codes(np.repeat(codes, sizes), distinct)
+    return frame
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """The runs of one method in one setting, which differ only in their split and their seed."""
+
+    setting: Setting
+    method: Method
+    name: str
+    # By split, in the order of tables, one run for each seed.
+    runs: dict[Selection, list[Evaluation]]
+    # Random splits beyond the seeds of the hard ones, which `train --samplings` draws.
+    samplings: list[Evaluation]
+    frame: pd.DataFrame
+
+    @property
+    def records(self) -> list[RunRecord]:
+        return [run.record for runs in self.runs.values() for run in runs if run.record]
+
+    @property
+    def has_gap(self) -> bool:
+        return any(selection.control in self.runs for selection in self.runs)
+
+    def table(self, selection: Selection, column: str, variant: str = ORIGINAL) -> pd.DataFrame:
+        """One column of the frame, with a split's runs down and the test rows across.
+
+        A run that lacks the variant has no line, and a row that the variant left alone no column.
+        """
+        if (part := self._parts.get((selection, variant))) is None:
+            return pd.DataFrame()
+        table = part.pivot(index="run", columns="row", values=column)
+        return table.loc[[run for run in self.runs[selection] if run in table.index]]
+
+    def outcomes(self, selection: Selection) -> Outcomes:
+        return self._outcomes[selection]
+
+    def like_outcomes(self, values: np.ndarray | pd.DataFrame) -> Outcomes:
+        """Other values of these runs, of shape (seeds, rows), such as those of a slice."""
+        return Outcomes(
+            np.asarray(values, np.float64), self.setting.unit, self.method.varies_with_seed
+        )
+
+    def gap(
+        self, selection: Selection, of: Mapping[Selection, Outcomes] | None = None
+    ) -> Estimate | None:
+        """How much worse a split does than its random control, in its outcomes or in others."""
+        sides, control = of or self._outcomes, selection.control
+        if control is None or control not in sides or not self.depends_on_split:
+            return None
+        return gap_between(sides[control], sides[selection], self.setting)
+
+    def compared(self, sides: Mapping[Selection, Outcomes]) -> dict[Selection, Compared]:
+        """Each split's mean of some values, with its gap to random."""
+        return {s: Compared.of(mean_of(own), self.gap(s, sides)) for s, own in sides.items()}
+
+    @property
+    def depends_on_split(self) -> bool:
+        """A method that learns nothing still does better on easy rows than on hard ones."""
+        return self.method.learns or not self.setting.is_paired
+
+    @cached_property
+    def _parts(self) -> dict[tuple[Selection, str], pd.DataFrame]:
+        return dict(iter(self.frame.groupby(["selection", "variant"], observed=True, sort=False)))
+
+    @cached_property
+    def _outcomes(self) -> dict[Selection, Outcomes]:
+        # Seeds of a split that is tested on its own rows could have drawn different ones.
+        tables = {each: self.table(each, "outcome").dropna(axis="columns") for each in self.runs}
+        return {selection: self.like_outcomes(table) for selection, table in tables.items()}
+
+
+def gap_between(
+    random: Outcomes | Sequence[Outcomes], hard: Outcomes | Sequence[Outcomes], setting: Setting
+) -> Estimate:
+    """The hardness gap. It is above 0 where the hard split does worse, whatever the outcome."""
+    better, worse = (random, hard) if setting.unit.higher_is_better else (hard, random)
+    return difference(better, worse, setting.is_paired)
+
+
+def compare(evaluations: Iterable[Evaluation]) -> list[Comparison]:
+    """Groups the frame of these runs by setting and method, and names each method."""
+    if not (given := _with_earlier_seeds_joined(list(evaluations))):
+        return []
+    groups = dict(iter(frame_of(given).groupby(["method", "setting"], observed=True, sort=False)))
+    names = name_methods(groups)
+    found = [
+        _comparison(setting, method, names[method], part)
+        for (method, setting), part in groups.items()
+    ]
+    return sorted(found, key=lambda c: (c.setting.order, c.method.order, c.name.casefold(), c.name))
+
+
+def _with_earlier_seeds_joined(given: Sequence[Evaluation]) -> list[Evaluation]:
+    """Lets the harness commands that an earlier release stored stay seeds of one model.
+
+    Those runs do not say whose weights they had. So a command joins the others only if it ran both
+    sides, and none of its gaps then rests on another command's weights.
+    """
+    sides = defaultdict(set)
+    for each in given:
+        sides[each.method, each.setting].add(each.selection.is_control)
+
+    def joined(each: Evaluation) -> Evaluation:
+        record = each.record
+        if not record or record.spec.model_identity or len(sides[each.method, each.setting]) < 2:
+            return each
+        return replace(each, method=Method.of(record, weights=None))
+
+    return list(map(joined, given))
+
+
+def _comparison(setting: Setting, method: Method, name: str, frame: pd.DataFrame) -> Comparison:
+    every = sorted(frame.run.unique(), key=lambda run: (run.selection.order, run.seed))
+    hard_seeds = [run.seed for run in every if run.selection != RANDOM]
+    samplings = []
+    if hard_seeds and not method.is_prompted:
+        samplings = [run for run in every if run.seed > max(hard_seeds)]
+    runs: dict[Selection, list[Evaluation]] = {}
+    for run in every:
+        if run not in samplings:
+            runs.setdefault(run.selection, []).append(run)
+
+    return Comparison(setting, method, name, runs, samplings, frame)
+
+
+def _rows(variant: str, part: Predictions, is_loss: bool) -> pd.DataFrame:
+    columns: dict[str, object] = {"variant": variant, "row": part.rows}
+    if is_loss:
+        # A run stores a completion's loss as exp(−loss), the probability of its answer.
+        chances = part.probabilities[:, 0].astype(np.float64).clip(min=np.finfo(np.float32).tiny)
+        return pd.DataFrame(columns | {"outcome": -np.log(chances)})
+    columns |= {
+        "outcome": part.correct.astype(np.float32),
+        "label": part.labels.astype(np.int32),
+        "confidence": part.probabilities.max(axis=1),
+        "label_probability": part.probabilities[np.arange(len(part.rows)), part.labels],
+    }
+    return pd.DataFrame(columns)
