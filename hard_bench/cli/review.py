@@ -84,6 +84,7 @@ def review(
     """Check labels, or write examples that fool a model, on a page in your browser."""
     from hard_bench.labels.suspects import stored_suspects
     from hard_bench.records.workspace import Workspace
+    from hard_bench.results.tables import as_json
     from hard_bench.review.reviewers import clean_name
     from hard_bench.review.sheet_export import export_sheet, require_export_path
     from hard_bench.review.sheet_import import import_sheet
@@ -126,7 +127,7 @@ def review(
     summary, writing = ReviewSummary.of(store, store.snapshot()), WritingSummary.of(store)
     advice = summary.advice(budget) if advises else None
     if json:
-        print_json(summary.to_dict(advice) | {"writing": asdict(writing)} | done)
+        print_json(as_json(summary) | as_json({"advice": advice, "writing": writing}) | done)
     else:
         # Why nobody can write is no news to somebody who only checks labels.
         written = "\n".join(writing.lines()) if writing.obstacle and not advises else writing.text()

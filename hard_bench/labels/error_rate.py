@@ -1,13 +1,13 @@
 """How many of a split's labels are wrong, from verdicts on some or all of its rows."""
 
-from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hard_bench.records.splits import ErrorRate
 from hard_bench.records.verdicts import ReviewerKind
-from hard_bench.results.estimates import Floats, Z
+from hard_bench.results.estimates import SHARE, Estimate, Floats, Z
 
 # A shorter run of judged rows arises by chance when the suspects are checked first.
 LEAST_SAMPLE = 20
@@ -49,6 +49,7 @@ def error_rate(people: Marks, model: Marks) -> ErrorRate | None:
 
 
 def wilson_interval(hits: float, rows: int) -> tuple[float, float]:
+    """The interval that split records store, and that `verify` must find again exactly."""
     centre = (hits + Z**2 / 2) / (rows + Z**2)
     reach = Z * np.sqrt(hits * (rows - hits) / rows + Z**2 / 4) / (rows + Z**2)
     return max(float(centre - reach), 0.0), min(float(centre + reach), 1.0)
@@ -61,8 +62,8 @@ def _with_model(sample: Marks, model: Marks) -> ErrorRate:
     ]
     return ErrorRate(
         estimate=(ends[0].value + ends[1].value) / 2,
-        low=min(end.low for end in ends),
-        high=max(end.high for end in ends),
+        low=min(cast(float, end.low) for end in ends),
+        high=max(cast(float, end.high) for end in ends),
         method="prediction-powered",
         judge="person",
         rows=rows,
@@ -78,18 +79,7 @@ def _from_sample(sample: Marks, method: str, judge: ReviewerKind) -> ErrorRate:
     )
 
 
-@dataclass(frozen=True)
-class PoweredEstimate:
-    """A prediction-powered estimate, with its 95% confidence interval."""
-
-    value: float
-    low: float
-    high: float
-    # How far the model is relied on (λ). At 0 the estimate is the people's own mean.
-    weight: float
-
-
-def ppi_mean(people: ArrayLike, model: ArrayLike, model_elsewhere: ArrayLike) -> PoweredEstimate:
+def ppi_mean(people: ArrayLike, model: ArrayLike, model_elsewhere: ArrayLike) -> Estimate:
     """Prediction-powered inference (PPI++), with its normal interval, as published.
 
     The mean comes from a model's answers on all rows, and people's answers take out its bias.
@@ -97,39 +87,37 @@ def ppi_mean(people: ArrayLike, model: ArrayLike, model_elsewhere: ArrayLike) ->
     answers all the other rows, and may be empty.
     """
     sampled, judged, others = (np.asarray(each, float) for each in (people, model, model_elsewhere))
-    return _estimate(sampled, judged, others)
+    value, margin = _estimate(sampled, judged, others, _best_weight(sampled, judged, others))
+    return Estimate(value, value - margin, value + margin)
 
 
-def ppi_rate(people: ArrayLike, model: ArrayLike, model_elsewhere: ArrayLike) -> PoweredEstimate:
+def ppi_rate(people: ArrayLike, model: ArrayLike, model_elsewhere: ArrayLike) -> Estimate:
     """`ppi_mean` for answers of True or False, with an interval that holds in small samples.
 
     The normal interval shrinks to nothing when a sample happens to show no error, or no mistake
     of the model's. So the interval is that of the sample plus one row of each of the four kinds.
     At weight 0 this is the "plus four" interval of Agresti and Coull.
     """
-    plain = ppi_mean(people, model, model_elsewhere)
-    sampled, judged = np.append(people, [0, 0, 1, 1]), np.append(model, [0, 1, 0, 1])
-    padded = _estimate(sampled, judged, np.asarray(model_elsewhere, np.float64), plain.weight)
-    value = min(max(plain.value, 0.0), 1.0)
-    low, high = max(padded.low, 0.0), min(padded.high, 1.0)
-    return PoweredEstimate(value, min(low, value), max(high, value), plain.weight)
+    sampled, judged, others = (np.asarray(each, float) for each in (people, model, model_elsewhere))
+    weight = _best_weight(sampled, judged, others)
+    value = min(max(_estimate(sampled, judged, others, weight)[0], 0.0), 1.0)
+    sampled, judged = np.append(sampled, [0, 0, 1, 1]), np.append(judged, [0, 1, 0, 1])
+    centre, margin = _estimate(sampled, judged, others, weight)
+    return Estimate.within(value, centre - margin, centre + margin, SHARE)
 
 
-def _estimate(
-    people: Floats, model: Floats, others: Floats, weight: float | None = None
-) -> PoweredEstimate:
-    if weight is None:
-        weight = _best_weight(people, model, others)
+def _estimate(people: Floats, model: Floats, others: Floats, weight: float) -> tuple[float, float]:
+    """The mean, and the half-width of its normal interval."""
     residual = people - weight * model
     value, variance = residual.mean(), residual.var() / len(people)
     if weight:
         value += weight * others.mean()
         variance += weight**2 * others.var() / len(others)
-    margin = Z * np.sqrt(variance)
-    return PoweredEstimate(float(value), float(value - margin), float(value + margin), weight)
+    return float(value), float(Z * np.sqrt(variance))
 
 
 def _best_weight(people: Floats, model: Floats, others: Floats) -> float:
+    """How far the model is relied on (λ). At 0 the estimate is the people's own mean."""
     if not len(others) or not (spread := np.append(model, others).var(ddof=1)):
         return 0.0
     covariance = np.mean((people - people.mean()) * (model - model.mean()))

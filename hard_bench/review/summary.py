@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from hard_bench.labels.verdicts import review_lines
 from hard_bench.progress import counted
 from hard_bench.records.splits import Review
 from hard_bench.records.verdicts import Verdict
+from hard_bench.results.tables import Number, Table
 from hard_bench.review.reviewers import Reviewer
 from hard_bench.review.store import ReviewStore, Snapshot
-from hard_bench.text_table import text_table
 
 # With fewer rows judged twice, the reviewers' accuracy is better assumed than measured.
 _FEWEST_SHARED_ROWS = 20
@@ -93,11 +93,7 @@ class Advice:
     measured: bool
     single: Plan
     triple: Plan
-
-    @property
-    def more_rows(self) -> bool:
-        # Two chances that are both all but certain differ by rounding alone.
-        return self.single.picks_better_model >= self.triple.picks_better_model - 1e-9
+    more_rows: bool
 
 
 def chance_of_picking_better(
@@ -135,19 +131,25 @@ def advise(
         return Plan(reviewers, rows, right, chance)
 
     single, triple = plan(1, q), plan(3, q**3 + 3 * q**2 * (1 - q))
-    return Advice(budget, model_accuracy, margin, agreement is not None, single, triple)
+    # Two chances that are both all but certain differ by rounding alone.
+    more_rows = single.picks_better_model >= triple.picks_better_model - 1e-9
+    return Advice(budget, model_accuracy, margin, agreement is not None, single, triple, more_rows)
 
 
 def advice_text(advice: Advice) -> str:
     rows = [
-        (p.reviewers, f"{p.rows:,}", f"{p.label_accuracy:.1%}", f"{p.picks_better_model:.1%}")
-        for p in (advice.single, advice.triple)
+        {
+            "reviewers a row": plan.reviewers,
+            "rows": plan.rows,
+            "verdict is right (%)": Number(plan.label_accuracy),
+            "picks the better model (%)": Number(plan.picks_better_model),
+        }
+        for plan in (advice.single, advice.triple)
     ]
-    header = ("reviewers a row", "rows", "verdict is right", "picks the better model")
     worse, better = advice.model_accuracy, advice.model_accuracy + advice.margin
     basis = "comes from their agreement" if advice.measured else "is assumed"
     return (
-        f"Two ways to spend {advice.budget:,} verdicts:\n{text_table(header, rows)}\n"
+        f"Two ways to spend {advice.budget:,} verdicts:\n{Table('advice', rows).to_text()}\n"
         f"To tell two models apart (here {worse:.0%} and {better:.0%} accurate), spend them on "
         f"more {'rows' if advice.more_rows else 'reviewers'}.\n"
         "That does not carry over to cleaning a training split, where a wrong verdict drops a good "
@@ -235,13 +237,11 @@ class ReviewSummary:
             file = "clean.parquet" if self.dataset.has_images else "clean.csv"
             parts.append(f"For the cleaned data: hard-bench export {self.config} {file} --clean")
         if self.pairs:
-            rows = [(*p.reviewers, f"{p.rows:,}", f"{p.share:.1%}", _alpha(p)) for p in self.pairs]
-            parts.append(text_table(("reviewer", "with", "rows", "agree", "alpha"), rows))
+            header = ("reviewer", "with", "rows", "agree (%)", "alpha")
+            cells = [(*p.reviewers, p.rows, Number(p.share), _alpha(p)) for p in self.pairs]
+            rows = [dict(zip(header, each, strict=True)) for each in cells]
+            parts.append(Table("agreement", rows).to_text())
         return "\n\n".join([*parts, advice_text(advice)] if advice else parts)
-
-    def to_dict(self, advice: Advice | None) -> dict[str, Any]:
-        advised = advice and {**asdict(advice), "more_rows": advice.more_rows}
-        return {**asdict(self), "review": self.review.model_dump(), "advice": advised}
 
 
 def _suspects_lines(counts: DatasetCounts, review: Review) -> list[str]:

@@ -145,7 +145,7 @@ def writing_table(rounds: Sequence[RoundFigures]) -> Table:
             "validated": row.validated,
             "by a model alone": row.validated - row.validated_by_people or None,
             "waiting": row.waiting or None,
-            "error rate": Estimate(row.rate, row.low, row.high),
+            "error rate": row.rate,
             "tries per success": Number(row.tries_per_success, NUMBER)
             if row.tries_per_success
             else None,

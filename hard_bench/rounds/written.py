@@ -12,13 +12,13 @@ from typing import Literal
 from datasets import Dataset
 
 from hard_bench.catalog.task import TaskInfo
-from hard_bench.labels.error_rate import wilson_interval
 from hard_bench.records.rounds import WrittenRow
 from hard_bench.records.tables import column_values
 from hard_bench.records.verdicts import ReviewerKind
 from hard_bench.records.versioned import read_records
 from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check, Try, checks_path, tries_path
+from hard_bench.results.estimates import Estimate, Outcomes, mean_of
 from hard_bench.same_text import name_key, text_key
 from hard_bench.sources import Source
 
@@ -189,11 +189,12 @@ class WritingFigures:
     waiting: int
     rejected: int
     withdrawn: int
-    # The validated model error rate (Nie et al., 2020), with Wilson's 95% interval.
-    rate: float
-    low: float
-    high: float
+    # The validated model error rate (Nie et al., 2020): validated over all tries.
+    rate: Estimate
     tries_per_success: float | None
+
+    def to_dict(self) -> dict[str, object]:
+        return vars(self) | {"rate": self.rate.value, "low": self.rate.low, "high": self.rate.high}
 
 
 def writing_figures(workspace: Workspace, task: TaskInfo) -> list[WritingFigures]:
@@ -214,7 +215,6 @@ def _figures(group: list[AttemptOutcome]) -> WritingFigures:
     fooled = [(each.status, each.judge) for each in group if each.tried.fooled]
     counts = Counter(status for status, _ in fooled)
     validated = counts["validated"]
-    low, high = wilson_interval(validated, tries)
     return WritingFigures(
         round=first.round,
         model=first.model,
@@ -226,9 +226,7 @@ def _figures(group: list[AttemptOutcome]) -> WritingFigures:
         waiting=counts["waiting"],
         rejected=counts["rejected"],
         withdrawn=counts["withdrawn"],
-        rate=validated / tries,
-        low=low,
-        high=high,
+        rate=mean_of(Outcomes.fixed([each.status == "validated" for each in group])),
         tries_per_success=tries / validated if validated else None,
     )
 
@@ -258,8 +256,8 @@ def _counts(each: WritingFigures) -> str:
 def _rate(each: WritingFigures) -> str:
     most = (each.validated + each.waiting) / each.tries
     return (
-        f"Validated model error rate: {each.rate:.1%} (95% interval {each.low:.1%} to "
-        f"{each.high:.1%})"
+        f"Validated model error rate: {each.rate.value:.1%} (95% interval {each.rate.low:.1%} to "
+        f"{each.rate.high:.1%})"
         + (f", or {most:.1%} if all that wait are validated." if each.waiting else ".")
         + (f" Tries per success: {each.tries_per_success:.1f}." if each.tries_per_success else "")
     )

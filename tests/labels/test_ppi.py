@@ -13,9 +13,9 @@ def bits(text):
 def test_the_known_answer():
     answers = bits("1110101101"), bits("1110111001"), [1] * 32 + [0] * 8
     found, padded = ppi_mean(*answers), ppi_rate(*answers)
-    assert (padded.weight, padded.value) == (found.weight, found.value)
-    figures = found.weight, found.value, found.low, found.high
-    assert figures == pytest.approx((0.502564, 0.750256, 0.500349, 1.000164), abs=1e-6)
+    assert padded.value == found.value
+    figures = found.value, found.low, found.high
+    assert figures == pytest.approx((0.750256, 0.500349, 1.000164), abs=1e-6)
 
 
 def test_a_rate_has_the_published_interval_in_a_large_sample():
