@@ -10,7 +10,6 @@ import yaml
 
 from hard_bench.catalog import SCORES, TABLES
 from hard_bench.kinds import kind_of
-from hard_bench.labels.verdicts import review_lines
 from hard_bench.records.judgements import describe_judge
 from hard_bench.records.splits import StoredFile, TaskRecord
 from hard_bench.records.workspace import FOLDER_NAME
@@ -109,7 +108,7 @@ def _describe(record: TaskRecord) -> dict[str, Any]:
             for name, split in record.train_splits.items()
         },
         "reviews": {
-            name: review_lines(split.review, len(split.rows))
+            name: split.review.describe(len(split.rows))
             for name, split in record.splits.items()
             if split.review
         },

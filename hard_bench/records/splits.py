@@ -7,10 +7,17 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from hard_bench.catalog import STANDARD_SPLITS
 from hard_bench.catalog.task import Frozen, TaskInfo
+from hard_bench.progress import counted
 from hard_bench.records.origin import Edition, ScoresOrigin
 from hard_bench.records.recipe import Recipe
 from hard_bench.records.verdicts import ReviewerKind
 from hard_bench.records.versioned import Record
+
+_GROUNDS = {
+    "all rows": "all {rows} rows",
+    "random sample": "a random {rows} rows",
+    "prediction-powered": "a random {rows} rows, and a model's on all rows",
+}
 
 
 class StoredFile(Frozen):
@@ -37,6 +44,20 @@ class ErrorRate(Frozen):
     # How many of the judge's decisions it rests on.
     rows: int
 
+    def describe(self) -> str:
+        whose = "people's" if self.judge == "person" else "a model's"
+        if self.estimate is None:
+            return (
+                f"Wrong labels before the review: at least {self.low:.1%} and at most "
+                f"{self.high:.1%}, from {whose} verdicts on {counted(self.rows, 'row')}. "
+                "A closer figure needs more rows checked in random order."
+            )
+        grounds = _GROUNDS.get(self.method, "{rows} rows").format(rows=f"{self.rows:,}")
+        return (
+            f"Wrong labels before the review: {self.estimate:.1%} (95% interval {self.low:.1%} to "
+            f"{self.high:.1%}), from {whose} verdicts on {grounds}."
+        )
+
 
 class Review(Frozen):
     """Counts of rows. The confirmed and the tied are in the split, and the others were dropped."""
@@ -48,6 +69,24 @@ class Review(Frozen):
     ambiguous: int
     reviewers: tuple[ReviewerCount, ...]
     error_rate: ErrorRate | None
+
+    def describe(self, rows_in_split: int) -> list[str]:
+        """The sentences that the card, the report and `review` give."""
+        by_models = self.confirmed - self.confirmed_by_people
+        unchecked = rows_in_split - self.confirmed - self.tied
+        lines = [
+            f"Of the {counted(rows_in_split, 'row')} in the split, people confirmed "
+            f"{self.confirmed_by_people:,}"
+            + (f" and a model alone confirmed {by_models:,}" if by_models else "")
+            + f". Tied: {self.tied:,}. Unchecked: {unchecked:,}.",
+            f"Dropped: {self.wrong:,} as wrong and {self.ambiguous:,} as ambiguous.",
+        ]
+        if self.reviewers:
+            each = (f"{r.name} ({r.kind}, {counted(r.rows, 'row')})" for r in self.reviewers)
+            lines.append(f"Checked by: {', '.join(each)}.")
+        if self.error_rate:
+            lines.append(self.error_rate.describe())
+        return lines
 
 
 class AutoFilter(Frozen):

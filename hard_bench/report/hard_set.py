@@ -12,7 +12,6 @@ from hard_bench.catalog import SCORES
 from hard_bench.errors import HardBenchError
 from hard_bench.experiments.task_data import TaskData
 from hard_bench.kinds import kind_of
-from hard_bench.labels.verdicts import review_lines
 from hard_bench.progress import counted
 from hard_bench.records.scores import ANSWER_TOKENS, Scores
 from hard_bench.records.splits import TaskRecord
@@ -139,7 +138,7 @@ def _hardest(
                 found[by].append({**example, "score": score if np.isfinite(score) else None})
         if spread := distribution(values, rows):
             spreads[by] = spread
-    reviews = {n: review_lines(s.review, len(s.rows)) for n, s in record.splits.items() if s.review}
+    reviews = {n: s.review.describe(len(s.rows)) for n, s in record.splits.items() if s.review}
     notes = []
     if left_out := len(record.source_label_counts) - len(labels):
         notes.append(f"Not shown: the {counted(left_out, 'label')} whose highest loss is lower.")

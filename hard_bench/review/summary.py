@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from hard_bench.labels.verdicts import review_lines
 from hard_bench.progress import counted
 from hard_bench.records.splits import Review
 from hard_bench.records.verdicts import Verdict
@@ -219,7 +218,7 @@ class ReviewSummary:
         return advise(budget or self.undecided, share)
 
     def lines(self) -> list[str]:
-        lines = review_lines(self.review, self.rows)
+        lines = self.review.describe(self.rows)
         if self.dataset:
             # The first two lines speak of a split.
             lines[:2] = _suspects_lines(self.dataset, self.review)
