@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from hard_bench.catalog import SCORES, get_task
-from hard_bench.models import default_recipe, load_classifier
+from hard_bench.models.loading import load_classifier
+from hard_bench.models.presets import default_recipe
 from hard_bench.records.tables import labels_of
 from hard_bench.regenerate.predictor import average_ranks, compute_scores
 from hard_bench.regenerate.settings import PredictorSettings, ScoreOptions

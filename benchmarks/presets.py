@@ -14,7 +14,9 @@ import torch
 
 import hard_bench
 from hard_bench.catalog import Task, get_task
-from hard_bench.models import PRESETS, Classifier, default_recipe, load_classifier
+from hard_bench.models.classifier import Classifier
+from hard_bench.models.loading import load_classifier
+from hard_bench.models.presets import PRESETS, default_recipe
 from hard_bench.training import processes
 from hard_bench.training.loop import Job, fit
 

@@ -30,7 +30,7 @@ import hard_bench.regenerate.run  # So that the command does not import it while
 from hard_bench.catalog import get_task
 from hard_bench.causal_lm.token_rows import IGNORED, TokenRow, collate
 from hard_bench.cli import application
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.scoring import Scorer
 from hard_bench.sources import built_in
 

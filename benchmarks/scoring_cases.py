@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from hard_bench.catalog import get_task
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.causal_lm.token_rows import IGNORED, TokenRow, collate
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.sources.built_in import read_cifar, read_glue
 from hard_bench.sources.locations import mirror
 

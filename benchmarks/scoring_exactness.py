@@ -16,7 +16,9 @@ from timing import default_device
 
 from hard_bench.catalog import get_task
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.models import PRESETS, is_pretrained, load_classifier
+from hard_bench.models.loading import load_classifier
+from hard_bench.models.names import is_pretrained
+from hard_bench.models.presets import PRESETS
 from hard_bench.progress import say
 from hard_bench.scoring import Scorer, reference_scores
 from hard_bench.sources.built_in import read_cifar, read_glue

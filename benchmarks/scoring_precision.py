@@ -17,7 +17,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import hard_bench
 from hard_bench.catalog import get_task
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.selection.per_label import overlap
 from hard_bench.sources import built_in
 

@@ -12,7 +12,8 @@ from torch import Tensor
 from hard_bench.catalog import Task, paper_tasks
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds.image_examples import ImageExamples
-from hard_bench.models import Classifier, load_classifier
+from hard_bench.models.classifier import Classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.scoring import Scorer
 from hard_bench.sources import built_in
 from hard_bench.training.memory import token_budget

@@ -16,7 +16,7 @@ from pathlib import Path
 import torch
 
 from hard_bench.catalog import get_task
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.regenerate.score_rows import Scoring, score_rows
 from hard_bench.scoring import Scorer
 from hard_bench.scoring.difficulty import FROM_LOGITS
@@ -52,7 +52,7 @@ def main() -> None:
         return scores
 
     began = time.process_time()
-    examples = model.encode_train(source)
+    examples = model.encode_train(source.train, source.train_pixels)
     encoded = time.process_time()
     scoring = Scoring(timed, FROM_LOGITS, token_budget(model, examples, accelerator.device))
     with tempfile.TemporaryDirectory() as folder:

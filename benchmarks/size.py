@@ -48,7 +48,7 @@ def write_model(folder: Path) -> None:
 
 def measure(folder: Path, rows: int, epochs: int) -> dict[str, float]:
     from hard_bench.catalog import TASKS, SourceSplit
-    from hard_bench.models import load_classifier
+    from hard_bench.models.loading import load_classifier
     from hard_bench.records.scores import Scores
     from hard_bench.records.workspace import Workspace
     from hard_bench.regenerate.run import regenerate

@@ -19,7 +19,8 @@ from torch import nn
 
 import hard_bench
 from hard_bench.catalog import get_task
-from hard_bench.models import Classifier, load_classifier
+from hard_bench.models.classifier import Classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.records.recipe import Recipe
 from hard_bench.training import processes
 from hard_bench.training.batches import cost_of_a_pass, split_by_length

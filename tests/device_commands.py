@@ -33,7 +33,7 @@ from hard_bench.catalog import TASKS
 from hard_bench.cli import application
 from hard_bench.errors import HardBenchWarning
 from hard_bench.kinds import KINDS
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.profiling import language_model
 from hard_bench.records.profiles import Profile, profile_paths
 from hard_bench.records.rounds import stored_rounds

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from hard_bench.catalog import get_task
 from hard_bench.kinds.images import encode
-from hard_bench.models import Classifier, load_classifier
+from hard_bench.models.classifier import Classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.training.precision import is_gpu_with_bfloat16
 
 WORDS = [f"w{number}" for number in range(1000)]

@@ -16,7 +16,8 @@ from training import weights
 
 from gpu_checks.bench import Bench, texts
 from gpu_checks.figures import Figures, Results, exact_norms, norm_errors, update_figures
-from hard_bench.models import Classifier, load_classifier
+from hard_bench.models.classifier import Classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import open_source

@@ -33,9 +33,11 @@ from hard_bench.kinds import (
     tell_of_cuts,
     token_limit,
 )
-from hard_bench.models import Checkpoint, Classifier, default_recipe, is_pretrained, load_classifier
 from hard_bench.models.adapters import LORA_RANK, add_lora
-from hard_bench.models.names import require_pretrained
+from hard_bench.models.classifier import Classifier
+from hard_bench.models.loading import load_classifier
+from hard_bench.models.names import Checkpoint, is_pretrained, require_pretrained
+from hard_bench.models.presets import default_recipe
 from hard_bench.records.recipe import Recipe, RecipeOptions
 from hard_bench.records.runs import FINETUNE, LORA, MAJORITY, PROBE, ZERO_SHOT, Cost, RunSpec
 from hard_bench.training import processes
@@ -155,7 +157,8 @@ class FineTuning(ModelLearner):
     def encode_test(self, trial: Trial, test: str) -> Examples:
         classifier, rows = self._classifier or self.load(0), trial.tests[test]
         is_whole_set = rows is trial.source.train
-        examples = classifier.encode_train(trial.source) if is_whole_set else self.encode(rows)
+        pixels = trial.source.train_pixels if is_whole_set else None
+        examples = classifier.encode_train(rows, pixels)
         tell_of_cuts(self.task, examples, "training row" if is_whole_set else "test row")
         return examples
 

@@ -20,7 +20,7 @@ from hard_bench.experiments.results import Results
 from hard_bench.experiments.runner import Extras, Runner
 from hard_bench.kinds import kind_of, require_accuracy
 from hard_bench.labels.learnable import warn_of_related_model
-from hard_bench.models import locate, require_model
+from hard_bench.models.names import locate, require_model
 from hard_bench.progress import say
 from hard_bench.records.files import remove, write_bytes
 from hard_bench.records.origin import short_hash

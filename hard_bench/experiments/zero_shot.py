@@ -20,9 +20,9 @@ from hard_bench.causal_lm.prompts import answer_words, prefix_free, question
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import Examples, kind_of, tell_of_cuts
 from hard_bench.kinds.multiple_choice import COLUMNS, MultipleChoice
-from hard_bench.models import Checkpoint
 from hard_bench.models.from_transformers import is_causal, load_config, load_network
 from hard_bench.models.loading import opened
+from hard_bench.models.names import Checkpoint
 from hard_bench.progress import progress
 from hard_bench.training.batches import all_sent, sorted_batches, tokens_per_batch
 

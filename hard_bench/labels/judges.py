@@ -17,7 +17,7 @@ from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import KINDS, kind_of
 from hard_bench.labels.judge_file import Floats, read_probabilities
-from hard_bench.models import Checkpoint, locate
+from hard_bench.models.names import Checkpoint, locate
 from hard_bench.progress import progress
 from hard_bench.records.files import sha256_of
 from hard_bench.records.judgements import FILE_JUDGE, JudgedHeader

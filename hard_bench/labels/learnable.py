@@ -23,7 +23,8 @@ from hard_bench.labels.judges import (
     require_made_by,
     training_sample,
 )
-from hard_bench.models import PRESETS, model_label
+from hard_bench.models.names import model_label
+from hard_bench.models.presets import PRESETS
 from hard_bench.progress import progress, say
 from hard_bench.records.files import write_text
 from hard_bench.records.judgements import Judgements, JudgementsHeader, is_near_chance

@@ -18,8 +18,8 @@ from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.kinds import Examples, kind_of, token_limit
 from hard_bench.kinds.image_examples import transformed_images
-from hard_bench.models import Checkpoint
 from hard_bench.models.loading import opened
+from hard_bench.models.names import Checkpoint
 from hard_bench.progress import counted, progress, say
 from hard_bench.records.files import remove, replacing
 from hard_bench.records.origin import short_hash

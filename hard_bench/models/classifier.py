@@ -1,21 +1,24 @@
 """One shape for a model from any library."""
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from datasets import Dataset
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from hard_bench.catalog import ImageFormat, Task
 from hard_bench.catalog.task import label_key
-from hard_bench.errors import HardBenchWarning, first_line
+from hard_bench.errors import HardBenchError, first_line
 from hard_bench.kinds import Examples
 from hard_bench.kinds.image_examples import decoded_images
 from hard_bench.models.names import Checkpoint
-from hard_bench.sources import Source
+
+# A label that only gives its place: 3, Transformers' LABEL_3, or one of ImageNet's WordNet ids.
+_NUMBERED = re.compile(r"(label|n)?\d+")
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,6 @@ class Classifier(nn.Module):
         encode: Callable[[Dataset], Examples],
         save: Callable[[Path], None],
         logits: Callable[[nn.Module, dict[str, Tensor]], Tensor] | None = None,
-        label_order: Sequence[int] | None = None,
         image_format: ImageFormat | None = None,
         head: Sequence[nn.Parameter] = (),
     ) -> None:
@@ -53,16 +55,46 @@ class Classifier(nn.Module):
         self._save = save
         self._image_format = image_format
         self._logits = logits or _from_pixels
-        # Indexing by a list copies it to a GPU, and waits for that.
-        in_order = label_order is None or list(label_order) == sorted(label_order)
-        self._label_order = None if in_order else label_order
+        self._label_order: list[int] | None = None
+        self._other_labels: Sequence[str] = ()
 
-    def encode_train(self, source: Source) -> Examples:
-        """Encodes the training set, from the pixels that the source kept if they serve."""
+    def match_labels(self, theirs: Sequence[str], task: Task) -> list[str]:
+        """Fits the checkpoint's head to the task, and gives the task's label for each output.
+
+        Labels are matched by name, or by place if either side only numbers them. A head for other
+        labels starts afresh, since its order could be the reverse of the task's.
+        """
+        labels = list(task.labels)
+        if len(theirs) != len(labels) or list(theirs) == labels:
+            return labels
+        plain, ours = ([label_key(name) for name in names] for names in (theirs, labels))
+        if sorted(plain) == sorted(ours) and len(set(ours)) == len(ours):
+            # Indexing by a list copies it to a GPU, and waits for that.
+            self._label_order = None if plain == ours else [plain.index(name) for name in ours]
+            return [labels[ours.index(name)] for name in plain]
+        if not any(all(map(_NUMBERED.fullmatch, names)) for names in (plain, ours)):
+            self._other_labels, head = theirs, set(self.head)
+            for layer in self.network.modules():
+                is_head = isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight in head
+                if is_head and len(layer.weight) == len(labels):
+                    layer.reset_parameters()
+        return labels
+
+    def require_own_labels(self, task: Task) -> None:
+        """Refuses a checkpoint for other labels, where it would be used with no training."""
+        if self._other_labels:
+            raise HardBenchError(
+                f"{self.checkpoint.name} has other labels ({', '.join(self._other_labels[:3])}) "
+                f"than {task.name} ({', '.join(task.labels[:3])}), so it cannot be used as it is. "
+                "Leave out --epochs 0, or give its labels the task's names in its config.json."
+            )
+
+    def encode_train(self, rows: Dataset, pixels: NDArray[np.uint8] | None) -> Examples:
+        """Encodes a training set, from the `pixels` that its source kept if they serve."""
         form = self._image_format
-        if form and form == source.task.image and source.train_pixels is not None:
-            return decoded_images(source.train_pixels, form)
-        return self.encode(source.train)
+        if form and pixels is not None and form.size == form.resize == pixels.shape[-1]:
+            return decoded_images(pixels, form)
+        return self.encode(rows)
 
     def save(self, folder: Path) -> None:
         self.before_saving()
@@ -76,25 +108,7 @@ class Classifier(nn.Module):
 
     def forward(self, **inputs: Tensor) -> Tensor:
         logits = self._logits(self.network, inputs)
-        return logits if self._label_order is None else logits[:, list(self._label_order)]
-
-
-def label_order(theirs: Sequence[str], task: Task, checkpoint: str) -> list[int] | None:
-    """For each of the task's labels, its id in the checkpoint. None if the names do not match."""
-    if list(theirs) == list(task.labels):
-        return list(range(len(theirs)))
-    plain, ours = [label_key(name) for name in theirs], [label_key(name) for name in task.labels]
-    if sorted(plain) == sorted(ours) and len(set(ours)) == len(ours):
-        return [plain.index(name) for name in ours]
-    named = not all(re.fullmatch(r"label\d+", name) for name in plain)
-    if named and len(theirs) == len(ours):
-        warnings.warn(
-            f"{checkpoint} has other label names ({', '.join(theirs[:3])}) than {task.name} "
-            f"({', '.join(task.labels[:3])}), so its labels are taken in id order.",
-            HardBenchWarning,
-            stacklevel=2,
-        )
-    return None
+        return logits if self._label_order is None else logits[:, self._label_order]
 
 
 def _from_pixels(network: nn.Module, inputs: dict[str, Tensor]) -> Tensor:

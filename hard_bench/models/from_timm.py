@@ -10,7 +10,7 @@ from torch import nn
 from torchvision.transforms import Normalize
 
 from hard_bench.kinds.image_examples import resized_images
-from hard_bench.models.classifier import Classifier, ModelRequest, label_order
+from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.names import Checkpoint
 from hard_bench.models.presets import PRESETS
 
@@ -38,12 +38,6 @@ def load(request: ModelRequest) -> Classifier:
     data_config = resolve_model_data_config(network, use_test_size=test_size)
     to_bytes = create_transform(**data_config, normalize=False)
     standardise = Normalize(data_config["mean"], data_config["std"])
-    theirs = network.pretrained_cfg.get("label_names")
-    order = label_order(theirs, task, name) if theirs and request.pretrained else None
-    names = [
-        label
-        for _, label in sorted(zip(order or range(len(task.labels)), task.labels, strict=True))
-    ]
 
     def save(folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -54,7 +48,7 @@ def load(request: ModelRequest) -> Classifier:
 
     # A distilled model has two.
     head = network.get_classifier()
-    return Classifier(
+    classifier = Classifier(
         network,
         lambda rows: resized_images(
             rows,
@@ -63,6 +57,8 @@ def load(request: ModelRequest) -> Classifier:
             lambda pixels: standardise(pixels.float().div_(255)),
         ),
         save,
-        label_order=order,
         head=list(nn.ModuleList(head if isinstance(head, tuple) else [head]).parameters()),
     )
+    theirs = network.pretrained_cfg.get("label_names") if request.pretrained else None
+    names = classifier.match_labels(theirs or (), task)
+    return classifier

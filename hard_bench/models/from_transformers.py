@@ -1,6 +1,6 @@
 """Any Transformers model: a classifier of texts or images, or a causal language model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from transformers.models.t5.modeling_t5 import T5ClassificationHead
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
-from hard_bench.models.classifier import Classifier, ModelRequest, label_order
+from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.names import Checkpoint
 
 _OF_ANOTHER_PROBLEM = (
@@ -78,13 +78,9 @@ def load_network(model_class: Any, checkpoint: Checkpoint, *, whole: bool, **opt
 
 
 def load(request: ModelRequest) -> Classifier:
-    task, checkpoint = request.task, request.checkpoint
-    config = load_config(checkpoint)
+    task, config = request.task, load_config(request.checkpoint)
     theirs = [config.id2label[id_] for id_ in sorted(config.id2label)]
-    order = label_order(theirs, task, checkpoint.name) if request.pretrained else None
-    if order is None:
-        config.id2label = dict(enumerate(task.labels))
-        config.label2id = {label: id_ for id_, label in config.id2label.items()}
+    _name_outputs(config, task.labels)
     # Kept from a checkpoint for regression, say, these would misdescribe the saved model.
     config.problem_type = "single_label_classification"
     for key in _OF_ANOTHER_PROBLEM:
@@ -96,7 +92,15 @@ def load(request: ModelRequest) -> Classifier:
     backbone = _backbone(network)
     head = [parameter for key, parameter in network.named_parameters() if key not in backbone]
     save = partial(_save, network, encoder.preprocessor)
-    return Classifier(network, encoder.encode, save, _logits, order, head=head)
+    classifier = Classifier(network, encoder.encode, save, _logits, head=head)
+    if request.pretrained:
+        _name_outputs(network.config, classifier.match_labels(theirs, task))
+    return classifier
+
+
+def _name_outputs(config: Any, labels: Sequence[str]) -> None:
+    config.id2label = dict(enumerate(labels))
+    config.label2id = {label: id_ for id_, label in enumerate(labels)}
 
 
 def load_causal_lm(request: ModelRequest) -> Classifier:

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from hard_bench.catalog import Task
 from hard_bench.kinds import Examples, kind_of
-from hard_bench.models import Classifier
 from hard_bench.models.adapters import LORA_RANK, add_lora
+from hard_bench.models.classifier import Classifier
 from hard_bench.progress import counted, say
 from hard_bench.records.recipe import Recipe
 from hard_bench.records.workspace import Workspace
@@ -148,7 +148,7 @@ def _sample(classifier: Classifier, source: Source, size: int) -> tuple[Examples
     rows = source.train.select(chosen, keep_in_memory=True)
     pixels = None if source.train_pixels is None else source.train_pixels[chosen]
     sample = replace(source, train=rows, train_pixels=pixels)
-    return classifier.encode_train(sample), sample.targets
+    return classifier.encode_train(sample.train, sample.train_pixels), sample.targets
 
 
 def _training_seconds(classifier: Classifier, source: Source, recipe: Recipe, rows: int) -> float:

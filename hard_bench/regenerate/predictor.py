@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import FEWEST_EPOCHS
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.kinds import cuts_note, kind_of
+from hard_bench.kinds import Examples, cuts_note, kind_of
 from hard_bench.kinds.token_examples import AnswerExamples
-from hard_bench.models import Classifier, Examples, load_classifier, locate
 from hard_bench.models.adapters import LORA_RANK, add_lora
+from hard_bench.models.classifier import Classifier
+from hard_bench.models.loading import load_classifier
+from hard_bench.models.names import locate
 from hard_bench.progress import say
 from hard_bench.records.files import (
     discard,
@@ -172,7 +174,7 @@ class _Predictors:
 
     def _encoded(self, classifier: Classifier) -> Examples:
         if self.examples is None:
-            self.examples = classifier.encode_train(self._source)
+            self.examples = classifier.encode_train(self._source.train, self._source.train_pixels)
             require_readable(self._task, self._settings.checkpoint.name, self.examples)
             if note := cuts_note(self.examples, "training row"):
                 self._count_cuts(self.examples, note)

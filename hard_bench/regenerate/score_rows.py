@@ -18,7 +18,7 @@ from torch import Tensor
 
 from hard_bench.catalog import SCORES
 from hard_bench.errors import HardBenchError
-from hard_bench.models import Examples
+from hard_bench.kinds import Examples
 from hard_bench.progress import progress, say
 from hard_bench.records.files import read_arrays, write_arrays
 from hard_bench.scoring import Scorer

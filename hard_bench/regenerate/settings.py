@@ -15,8 +15,13 @@ from pydantic import JsonValue
 from hard_bench.catalog import EPOCH_SCORES, FEWEST_EPOCHS, LOGIT_SCORES, SCORES, Task
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of, require_accuracy, token_limit
-from hard_bench.models import Checkpoint, is_pretrained, locate, require_model
-from hard_bench.models.names import require_pretrained
+from hard_bench.models.names import (
+    Checkpoint,
+    is_pretrained,
+    locate,
+    require_model,
+    require_pretrained,
+)
 from hard_bench.progress import say
 from hard_bench.records.origin import ScoresOrigin, library_versions, short_hash
 from hard_bench.records.recipe import Precision, Recipe, RecipeOptions

@@ -18,7 +18,7 @@ from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.experiments.runner import Extras, Runner
 from hard_bench.experiments.trials import Trial
 from hard_bench.labels.verdicts import rejected
-from hard_bench.models import model_label
+from hard_bench.models.names import model_label
 from hard_bench.progress import counted, say
 from hard_bench.records.files import discard, move, replacing
 from hard_bench.records.judgements import Suspects

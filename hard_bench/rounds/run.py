@@ -16,7 +16,7 @@ from hard_bench.experiments.trials import Trial
 from hard_bench.hub.folder import reload_cached
 from hard_bench.kinds import token_limit
 from hard_bench.labels.suspects import ensure_suspects
-from hard_bench.models import Checkpoint, is_pretrained, locate, model_label, require_model
+from hard_bench.models.names import Checkpoint, is_pretrained, locate, model_label, require_model
 from hard_bench.progress import counted, say
 from hard_bench.records.files import remove, write_bytes
 from hard_bench.records.origin import ScoresOrigin

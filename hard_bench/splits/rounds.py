@@ -26,7 +26,7 @@ from hard_bench.sources import Source
 from hard_bench.sources.fingerprint import Digests, fingerprint, row_digests
 
 if TYPE_CHECKING:
-    from hard_bench.models import Classifier
+    from hard_bench.models.classifier import Classifier
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ class CurrentModel:
     max_length: int | None
 
     def load(self) -> "Classifier":
-        from hard_bench.models import load_classifier, model_label
+        from hard_bench.models.loading import load_classifier
+        from hard_bench.models.names import model_label
 
         if not self.folder.is_dir() or self.name != named(self.name, model_label(str(self.folder))):
             raise HardBenchError(

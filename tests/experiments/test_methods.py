@@ -15,8 +15,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import hard_bench
 from hard_bench.catalog import TASKS
-from hard_bench.models import load_classifier
 from hard_bench.models.adapters import add_lora
+from hard_bench.models.loading import load_classifier
 from hard_bench.records.runs import Run
 from hard_bench.selection import FULL
 from hard_bench.sources import open_source

@@ -13,7 +13,7 @@ from simulated_runs import stored_runs
 from tiny_models import text_model
 
 from hard_bench.catalog import TASKS
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.perturbations import PERTURBATIONS, for_task, perturb
 from hard_bench.sources import open_source
 

@@ -20,7 +20,7 @@ from hard_bench.catalog import TASKS
 from hard_bench.experiments import learners
 from hard_bench.experiments.grid import active_scores
 from hard_bench.experiments.trials import make_trial
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.records.runs import Run
 from hard_bench.selection import Selection
 from hard_bench.training import loop

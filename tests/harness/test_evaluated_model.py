@@ -19,7 +19,7 @@ from hard_bench import HardBenchError
 from hard_bench.harness.collect import collect, store
 from hard_bench.harness.evaluated_model import excess_tokens
 from hard_bench.harness.summary import Summary
-from hard_bench.models import locate
+from hard_bench.models.names import locate
 
 HARD, RANDOM = "hardbench_sst2", "hardbench_sst2_random"
 OUT = Path("out")

@@ -12,7 +12,7 @@ from simulated_runs import stored_runs
 import hard_bench
 from hard_bench.catalog import TASKS
 from hard_bench.experiments.zero_shot import load_zero_shot
-from hard_bench.models import locate
+from hard_bench.models.names import locate
 
 CPU = torch.device("cpu")
 

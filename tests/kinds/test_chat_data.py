@@ -17,7 +17,7 @@ from tiny_models import text_model
 
 import hard_bench
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.sources import open_source
 from hard_bench.sources.own.importing import OwnOptions, import_data
 from hard_bench.splits.tasks import find_task

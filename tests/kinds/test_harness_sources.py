@@ -27,7 +27,7 @@ from tiny_causal_models import log_likelihoods, plain_scores
 
 import hard_bench
 from hard_bench.catalog.task import HarnessTask
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.sources import open_source
 from hard_bench.sources.harness_tasks import import_harness_task
 from hard_bench.splits.tasks import find_task

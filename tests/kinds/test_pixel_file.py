@@ -19,7 +19,7 @@ from hard_bench.catalog import TASKS
 from hard_bench.kinds import image_examples
 from hard_bench.kinds.image_examples import PixelFile
 from hard_bench.kinds.images import encode
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 
 PIXELS = np.random.default_rng(0).integers(256, size=(40, 3, 5, 4), dtype=np.uint8)
 ROW_BYTES = PIXELS[0].nbytes

@@ -16,7 +16,7 @@ from hard_bench.labels.judge_file import read_probabilities
 from hard_bench.labels.judges import SampledJudge, duplicate_groups, find_judge, training_sample
 from hard_bench.labels.pretrained_features import CachedFeatures, Extractor
 from hard_bench.labels.suspects import ensure_suspects, judge_rows
-from hard_bench.models import locate
+from hard_bench.models.names import locate
 from hard_bench.sources import open_source
 
 

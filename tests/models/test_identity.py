@@ -11,7 +11,8 @@ from tiny_models import cached_on_hub, text_model
 
 from hard_bench import HardBenchError
 from hard_bench.catalog import TASKS
-from hard_bench.models import load_classifier, locate
+from hard_bench.models.loading import load_classifier
+from hard_bench.models.names import locate
 
 
 def test_a_hub_name_that_moves_is_another_model_and_each_loads_its_own_weights():

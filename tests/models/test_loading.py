@@ -9,9 +9,11 @@ from datasets import Dataset
 from safetensors.torch import load_file, save_file
 from tiny_models import image_model, text_model
 
-from hard_bench import HardBenchError, HardBenchWarning
+from hard_bench import HardBenchError
 from hard_bench.catalog import TASKS
-from hard_bench.models import PRESETS, default_recipe, load_classifier, locate, model_label
+from hard_bench.models.loading import load_classifier
+from hard_bench.models.names import locate, model_label
+from hard_bench.models.presets import PRESETS, default_recipe
 from hard_bench.sources import open_source
 
 PAIRS = Dataset.from_dict(
@@ -56,8 +58,29 @@ def test_a_checkpoints_labels_are_matched_by_name(tmp_path):
     classifier.save(tmp_path / "b")
     saved = load_classifier(str(tmp_path / "b"), TASKS["rte"], 0)
     torch.testing.assert_close(logits(saved, PAIRS, [0]), expected)
-    with pytest.warns(HardBenchWarning, match="other label names"):
-        load_classifier(folder, TASKS["mrpc"], 0)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "is_kept"),
+    [
+        (("POS", "NEG"), ("negative", "positive"), False),
+        (("LABEL_0", "LABEL_1"), ("negative", "positive"), True),
+        (("bad", "good"), ("0", "1"), True),
+        (("tench", "goldfish"), ("n01440764", "n01443537"), True),
+    ],
+)
+def test_a_head_for_other_labels_is_never_taken_in_id_order(tmp_path, theirs, ours, is_kept):
+    folder = text_model(tmp_path, id2label=dict(enumerate(theirs)))
+    task = TASKS["rte"].model_copy(update={"labels": ours})
+    classifier, saved = load_classifier(folder, task, 0), load_file(tmp_path / "model.safetensors")
+    changed = [k for k, v in classifier.network.state_dict().items() if not v.equal(saved[k])]
+    assert changed == ([] if is_kept else ["classifier.weight", "classifier.bias"])
+    assert tuple(classifier.network.config.id2label.values()) == ours
+    if is_kept:
+        classifier.require_own_labels(task)
+    else:
+        with pytest.raises(HardBenchError, match=r"POS, NEG.*--epochs 0.*config\.json"):
+            classifier.require_own_labels(task)
 
 
 def test_a_16_bit_checkpoint_with_another_head_is_loaded_in_32(tmp_path):

@@ -14,8 +14,8 @@ from tiny_models import text_model
 
 from hard_bench import HardBenchError
 from hard_bench.catalog import TASKS
-from hard_bench.models import load_classifier
 from hard_bench.models.adapters import add_lora
+from hard_bench.models.loading import load_classifier
 from hard_bench.scoring.scorer import Scorer
 
 ROWS = Dataset.from_dict({"premise": ["the river sings"], "hypothesis": ["ten green boats"]})

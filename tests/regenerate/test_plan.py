@@ -6,7 +6,7 @@ import pytest
 from killing import killed_at
 from tiny_models import text_model
 
-from hard_bench.models import Classifier
+from hard_bench.models.classifier import Classifier
 from hard_bench.records.scores import Scores
 from hard_bench.regenerate import plan, run
 from hard_bench.regenerate.plan import in_words

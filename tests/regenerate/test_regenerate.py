@@ -15,7 +15,7 @@ import hard_bench
 from hard_bench import HardBenchError
 from hard_bench.kinds import image_examples
 from hard_bench.labels.judges import SampledJudge
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate import predictor
 from hard_bench.regenerate.score_rows import Scoring, score_rows
@@ -202,7 +202,7 @@ def test_images_of_the_right_size_are_decoded_once(cli, standin, monkeypatch):
     ffn = load_classifier("ffn", source.task, 0)
     expected = ffn.encode(source.train).batch(rows)["pixel_values"]
     monkeypatch.delattr(image_examples, "decode")
-    found = ffn.encode_train(source).batch(rows)["pixel_values"]
+    found = ffn.encode_train(source.train, source.train_pixels).batch(rows)["pixel_values"]
     assert torch.equal(found, expected) and found.stride() == expected.stride()
     cli("regenerate", "cifar10")
 
@@ -214,7 +214,10 @@ def test_images_that_need_resizing_are_not_taken_as_they_are(standin, size, resi
     other = task.model_copy(update={"image": form})
     ffn, rows = load_classifier("ffn", other, 0), np.arange(4)
     for source in (open_source(each, keep_pixels=True) for each in (task, other)):
-        found, expected = ffn.encode_train(source), ffn.encode(source.train)
+        found, expected = (
+            ffn.encode_train(source.train, source.train_pixels),
+            ffn.encode(source.train),
+        )
         assert torch.equal(found.batch(rows)["pixel_values"], expected.batch(rows)["pixel_values"])
 
 

@@ -17,7 +17,7 @@ from launching import ROOT, run
 from tiny_models import text_model
 
 from hard_bench import HardBenchError
-from hard_bench.models import Classifier
+from hard_bench.models.classifier import Classifier
 from hard_bench.records.scores import Scores
 from hard_bench.regenerate import local_edition, predictor, score_rows
 from hard_bench.scoring import Scorer

@@ -13,7 +13,7 @@ import transformers
 from datasets import load_dataset
 from tiny_models import text_model
 
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import open_source

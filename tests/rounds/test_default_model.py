@@ -3,7 +3,8 @@
 import pytest
 from tiny_models import image_model
 
-from hard_bench.models import PRESETS, convnets
+from hard_bench.models import convnets
+from hard_bench.models.presets import PRESETS
 from hard_bench.records.rounds import stored_rounds
 
 QUICK = ("--rounds", 1, "--seeds", 1, "--epochs", 1)

@@ -17,7 +17,7 @@ from hard_bench.catalog import TASKS
 from hard_bench.harness.registration import register
 from hard_bench.labels import learnable
 from hard_bench.labels.learnable import ensure_judgements, stored_judgements, warn_of_related_model
-from hard_bench.models import model_label
+from hard_bench.models.names import model_label
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import LearnableRecipe, RatedModel
 from hard_bench.review.store import ReviewStore

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tiny_models import text_model
 
 from hard_bench import HardBenchError
-from hard_bench.models import load_classifier
+from hard_bench.models.loading import load_classifier
 from hard_bench.records.recipe import Recipe
 from hard_bench.scoring.difficulty import Dynamics
 from hard_bench.sources import open_source
