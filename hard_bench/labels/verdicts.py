@@ -96,20 +96,24 @@ def verdicts_behind_splits(workspace: Workspace, source: Source, anew: bool = Fa
 
 
 def majority(verdicts: Sequence[Verdict]) -> Decision:
-    """What most of a row's verdicts say. Wrong and ambiguous both vote to drop the row.
+    """What most of a row's verdicts say.
 
     Reviewers who choose different right labels disagree. Their row is tied until one label leads,
     or another reviewer finds it ambiguous.
     """
+    decision = _on_present_label(verdicts)
+    if decision == "wrong" and len(_leading_labels(verdicts)) > 1:
+        return "ambiguous" if any(each.verdict == "ambiguous" for each in verdicts) else "tied"
+    return decision
+
+
+def _on_present_label(verdicts: Sequence[Verdict]) -> Decision:
+    """What most say of the label that the row has. Wrong and ambiguous both vote to drop it."""
     votes = Counter(each.verdict for each in verdicts)
     lead = votes["correct"] - votes["wrong"] - votes["ambiguous"]
     if lead >= 0:
         return "correct" if lead else "tied"
-    if votes["wrong"] <= votes["ambiguous"]:
-        return "ambiguous"
-    if len(_leading_labels(verdicts)) > 1:
-        return "ambiguous" if votes["ambiguous"] else "tied"
-    return "wrong"
+    return "wrong" if votes["wrong"] > votes["ambiguous"] else "ambiguous"
 
 
 def ruling(verdicts: Sequence[Verdict], label: int, names: Sequence[str]) -> Ruling:
@@ -148,8 +152,8 @@ def review_state(ranking: Ranking, k: int, by_row: ByRow) -> ReviewState:
     judged = [row for row in concerned if row in by_row]
     outcomes = Counter(decisions[row] for row in judged)
     given = Counter((v.reviewer, v.kind) for row in judged for v in by_row[row])
-    by_people = _marks(by_row, "person", people, len(mask))
-    by_models = _marks(by_row, "model", models, len(mask))
+    by_people = _marks(by_row, "person", len(mask))
+    by_models = _marks(by_row, "model", len(mask))
     summary = Review(
         confirmed=outcomes["correct"],
         confirmed_by_people=sum(people.get(row) == "correct" for row in judged),
@@ -181,11 +185,12 @@ def _rejected(size: int, decisions: Mapping[int, Decision]) -> Mask:
     return mask
 
 
-def _marks(
-    by_row: ByRow, kind: ReviewerKind, decisions: Mapping[int, Decision], size: int
-) -> Marks:
+def _marks(by_row: ByRow, kind: ReviewerKind, size: int) -> Marks:
+    """Which labels are errors. Reviewers who choose different right labels agree on that much."""
     marks = np.full(size, np.nan)
-    for row, decision in decisions.items():
-        doubted = any(v.kind == kind and v.verdict == "wrong" for v in by_row[row])
-        marks[row] = DISPUTED if decision == "tied" and doubted else decision == "wrong"
+    for row, given in by_row.items():
+        if own := [each for each in given if each.kind == kind]:
+            decision = _on_present_label(own)
+            is_disputed = decision == "tied" and any(each.verdict == "wrong" for each in own)
+            marks[row] = DISPUTED if is_disputed else decision == "wrong"
     return marks

@@ -258,7 +258,8 @@ def test_reviewers_who_choose_different_labels_disagree_everywhere(disputed, cli
         least_wrong = status["review"]["error_rate"]["low"]
         return status["agreement"]["share"], counts, 0 in rows, least_wrong
 
-    assert everywhere() == (0, [1, 0, 0], True, 0)
+    # Both say that the label is an error, so it counts as a whole one.
+    assert everywhere() == (0, [1, 0, 0], True, pytest.approx(1 / 6))
     view = ReviewSession(disputed).view(RowRequest(reviewer="cy", order="second"))
     assert view["item"]["row"] == 0 and "agree 0% of the time" in view["summary"][-1]
     assert 0 in queue(disputed, "cy", "random")
