@@ -26,7 +26,6 @@ from hard_bench.results.methods import ScoreSet
 from hard_bench.results.splits import outcome_name
 from hard_bench.selection import (
     AUTOFILTERED,
-    LENGTH_MATCHED,
     RANDOM,
     REVIEWED,
     RULES,
@@ -36,6 +35,7 @@ from hard_bench.selection import (
     select_rows,
 )
 from hard_bench.selection.per_label import warn_of_short_labels
+from hard_bench.selection.rules import LENGTH_MATCHED
 from hard_bench.sources import Source, open_source
 from hard_bench.splits.editions import require_recorded_source
 from hard_bench.splits.load import ensure_built, ensure_current

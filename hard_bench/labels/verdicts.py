@@ -16,8 +16,9 @@ from hard_bench.records.verdicts_copy import read_verdicts_or_copy
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.same_text import name_key
-from hard_bench.selection import ByRow, Mask, Ranking
+from hard_bench.selection import Mask, Ranking
 from hard_bench.selection.per_label import Ints
+from hard_bench.selection.rules import ByRow
 from hard_bench.sources import Source
 
 # Any seed that no random control is likely to use.

@@ -59,6 +59,8 @@ PLACES = pa.schema(
         ("left_out", pa.string()),
     ]
 )
+# The reason in `left_out` for a row that has nothing wrong with it.
+TEST_COPY = "copy of a test row"
 _HEADER_KEY = b"hard_bench"
 
 

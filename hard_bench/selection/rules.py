@@ -96,41 +96,31 @@ def _easiest(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
     return hardest_per_label(-scores.values("loss"), scores.labels, k, scores.scored_rows("loss"))
 
 
+def _drawable(scores: Scores) -> Ints:
+    """A row that was too long to score is in no hard split, and so belongs in no control."""
+    return scores.scored_rows("loss") if scores.has_lengths else np.arange(len(scores.labels))
+
+
+def _draw(scores: Scores, draw: int) -> NDArray[np.float64]:
+    return random_scores(len(scores.labels), scores.origin.seed + draw)
+
+
 def _random(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
-    return _drawn(scores, k, draw)
+    return hardest_per_label(_draw(scores, draw), scores.labels, k, _drawable(scores))
 
 
-def _drawn(scores: Scores, k: int, draw: int, among: Ints | None = None) -> Ints:
-    values = random_scores(len(scores.labels), scores.origin.seed + draw)
-    if scores.has_lengths:
-        # A row that was too long to score is in no hard split, and so belongs in no control.
-        scored = scores.scored_rows("loss")
-        among = scored if among is None else np.intersect1d(among, scored)
-    return hardest_per_label(values, scores.labels, k, among)
+def _tested_on(values: Callable[[Scores], NDArray[np.float64]], control: str | None) -> Rule:
+    """The rows with the highest `values` are held out for testing, and random others train."""
 
-
-def _tested_on(held_out: Callable[[Scores], Ints], control: str | None) -> Rule:
-    """Random training rows from outside the rows that are held out for testing."""
+    def held_out(scores: Scores) -> Ints:
+        rows = _drawable(scores)
+        return rows[top_share_per_label(values(scores)[rows], scores.labels[rows], HELD_OUT_SHARE)]
 
     def rank(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
-        rest = np.setdiff1d(np.arange(len(scores.labels)), held_out(scores))
-        return _drawn(scores, k, draw, rest)
+        rest = np.setdiff1d(_drawable(scores), held_out(scores))
+        return hardest_per_label(_draw(scores, draw), scores.labels, k, rest)
 
     return Rule(rank, control, bool(control), is_drawn=True, is_config=False, held_out=held_out)
-
-
-def _hardest_share(scores: Scores) -> Ints:
-    return _share(scores, scores.values("loss"))
-
-
-def _random_share(scores: Scores) -> Ints:
-    """The far end of the first draw, so every seed is tested on the same rows."""
-    return _share(scores, -random_scores(len(scores.labels), scores.origin.seed))
-
-
-def _share(scores: Scores, values: NDArray[np.float64]) -> Ints:
-    rows = scores.scored_rows("loss") if scores.has_lengths else np.arange(len(values))
-    return rows[top_share_per_label(values[rows], scores.labels[rows], HELD_OUT_SHARE)]
 
 
 def _length_matched(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
@@ -180,8 +170,9 @@ RULES: dict[str, Rule] = {
     LEARNABLE: Rule(_learnable),
     LENGTH_MATCHED: Rule(_length_matched, is_hard=False, is_drawn=True),
     "easiest": Rule(_easiest, is_hard=False, is_config=False),
-    "randomtest": _tested_on(_random_share, control=None),
-    "hardtest": _tested_on(_hardest_share, control="randomtest"),
+    # The far end of the first draw, so every seed is tested on the same rows.
+    "randomtest": _tested_on(lambda scores: -_draw(scores, 0), control=None),
+    "hardtest": _tested_on(lambda scores: scores.values("loss"), control="randomtest"),
     # Its runs take the size of the largest label as their k, whatever the experiment's shots.
     FULL: Rule(_in_source_order, control=None, is_hard=False, is_config=False),
 }

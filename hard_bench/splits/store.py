@@ -37,7 +37,6 @@ from hard_bench.selection import (
     AUTOFILTERED,
     HARDEST,
     LEARNABLE,
-    LENGTH_MATCHED,
     REVIEWED,
     Mask,
     Selection,
@@ -45,6 +44,7 @@ from hard_bench.selection import (
     require_config,
 )
 from hard_bench.selection.per_label import Ints, warn_of_short_labels
+from hard_bench.selection.rules import LENGTH_MATCHED
 from hard_bench.sources import Source
 from hard_bench.sources.fingerprint import fingerprint
 from hard_bench.splits.editions import require_recorded_source

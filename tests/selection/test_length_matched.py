@@ -4,7 +4,8 @@ import pytest
 from hard_bench.errors import HardBenchError
 from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.scores import Scores
-from hard_bench.selection import LENGTH_MATCHED, Selection, select_rows
+from hard_bench.selection import Selection, select_rows
+from hard_bench.selection.rules import LENGTH_MATCHED
 
 ORIGIN = ScoresOrigin(
     edition="local",

@@ -57,7 +57,7 @@ def test_the_whole_set_has_one_spelling_and_stored_runs_keep_their_meaning():
     assert Selection.parse("full").is_hard
 
 
-@pytest.mark.parametrize("name", ["full", "learnable", "random", "hardtest", "reviewed"])
+@pytest.mark.parametrize("name", ["full", "learnable", "random", "hardtest", "reviewed", "round1"])
 def test_no_score_takes_a_name_that_means_something_else(name):
     with pytest.raises(HardBenchError, match="cannot name a score"):
         require_score_name(name)

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hard_bench.records.own_source import PLACES, OriginalHeader, OriginalRows
+from hard_bench.records.own_source import PLACES, TEST_COPY, OriginalHeader, OriginalRows
 from hard_bench.sources.files import FileTable
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.labels import UNLABELLED, declared_names, plain
@@ -116,7 +116,7 @@ def _places(
     test_copies: Sequence[Example],
 ) -> pa.Table:
     fates: dict[tuple[int, int], tuple[object, ...]] = {
-        (id(each.table), each.row): (None, None, "copy of a test row") for each in test_copies
+        (id(each.table), each.row): (None, None, TEST_COPY) for each in test_copies
     }
     for split, examples in splits.items():
         fates |= {(id(e.table), e.row): (split, row, None) for row, e in enumerate(examples)}
