@@ -90,7 +90,7 @@ class _Chain:
 
     def check_source(self) -> str:
         self.source = open_source(find_task(self.workspace, self.name))
-        require_recorded_source(self.record, self.source)
+        require_recorded_source(self.workspace, self.record, self.source)
         return f"{self.record.origin.source_rows:,} rows, {self.record.origin.order}"
 
     def check_scores(self) -> str:
@@ -171,7 +171,7 @@ class _Chain:
         if record.verdicts_file and not log.is_file():
             raise HardBenchError(
                 f"{log} is missing. Restore it from a backup, or from the splits' copy of the "
-                f"verdicts with: hard-bench build {self.name}"
+                f"verdicts with: {self.workspace.command('build', self.name)}"
             )
         if lags_behind_verdicts(self.workspace, record):
             raise self._differs("The verdicts have changed since the reviewed splits were made")
@@ -220,18 +220,19 @@ class _Chain:
         if found < _LEAST_TIMES_SHUFFLED * shuffled:
             raise HardBenchError(
                 f"The assumed row order looks wrong: {figures}. "
-                f"Score this copy yourself with: hard-bench regenerate {self.name}"
+                f"Score this copy yourself with: {self.workspace.command('regenerate', self.name)}"
             )
         return f"; {figures}"
 
     def _restore_local_scores(self) -> str:
         copy = self.workspace.path_of(self.record.scores_file)
         if is_intact(copy, self.record.scores_file):
-            return f"Copy {copy} over it, or run: hard-bench regenerate {self.name}"
-        return f"Make new scores with: hard-bench regenerate {self.name}"
+            return f"Copy {copy} over it, or run: {self.workspace.command('regenerate', self.name)}"
+        return f"Make new scores with: {self.workspace.command('regenerate', self.name)}"
 
     def _differs(self, fault: str) -> HardBenchError:
-        return HardBenchError(f"{fault}. Rebuild it with: hard-bench build {self.name}")
+        build = self.workspace.command("build", self.name)
+        return HardBenchError(f"{fault}. Rebuild it with: {build}")
 
 
 def variance_explained(

@@ -34,7 +34,7 @@ def demo(home: options.Home = None, json: options.Json = False) -> None:
     source, scores, _ = active_scores(workspace, task)
     save_extremes(source, scores, picture)
     page = workspace.root / FILE_NAME
-    commands = ReportCommands(workspace, home, (task.name,))
+    commands = ReportCommands(workspace, (task.name,))
     # Reporting on the workspace's other tasks would read their sources, or download them.
     write_report(gather(ReportRequest(commands, [task.name])), page)
     if json:

@@ -83,14 +83,14 @@ def leaderboard(
         boards, submitted = read_boards(workspace, items(task)), ladders(workspace)
     if not (boards or submitted):
         raise HardBenchError(
-            f"{workspace.root} has no runs or submissions to rank. Make runs with `hard-bench "
-            "train` or `hard-bench compare`, or give a table with --scores."
+            f"{workspace.root} has no runs or submissions to rank. Give a table with --scores, "
+            f"or make runs with `train`, `compare` or: {workspace.command('demo')}"
         )
     if models:
         boards = with_facts(boards, models)
     judged = [rank_board(board) for board in progress("Ranking", boards)]
 
-    commands = Commands(workspace, home)
+    commands = Commands(workspace)
     page = leaderboard_page(judged, submitted, commands)
     if output:
         write_text(output, page)
@@ -157,7 +157,7 @@ def submit(
         say(f"The labels of {opened.name} are public. The Ladder protects only a private holdout.")
     page = output or workspace.root / _PAGE
     try:
-        renew_submissions(Commands(workspace, home), page)
+        renew_submissions(Commands(workspace), page)
     except HardBenchError as error:
         # The try has been counted, so this must not look like a refusal.
         say(f"The page is not up to date. {error}")

@@ -146,7 +146,8 @@ def profile(
         batch_size=batch_size,
         include_path=include_path and include_path.expanduser(),
     )
-    figures = profile_figures(run.profile(Workspace.for_runs(home), request))
+    workspace = Workspace.for_runs(home)
+    figures = profile_figures(run.profile(workspace, request))
     if json:
         print_json(as_json({"format_version": 1, **figures}))
     else:
@@ -154,4 +155,4 @@ def profile(
         say(LEGEND)
     for origin in dict.fromkeys(each.origin for each in sets):
         say(f"Diagnostic sets: {origin}")
-    say("`hard-bench report` draws the profile.")
+    say(f"To draw the profile: {workspace.command('report')}")

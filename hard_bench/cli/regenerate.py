@@ -178,7 +178,7 @@ def regenerate(
 
     for result in run(*job, request):
         task = task_of(result.record)
-        back = f" For the paper's: hard-bench build {task.name} --edition paper"
+        back = f" For the paper's: {workspace.command('build', task.name, '--edition', 'paper')}"
         say(f"{task.name}: the local edition is now active.{back if task.paper else ''}")
         figures += _figures(result)
     if figures:

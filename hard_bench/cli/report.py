@@ -80,7 +80,7 @@ def report(
     flags = [
         f"--{name}={value}" for name, value in [*given, ("output", output)] if value is not None
     ]
-    commands = ReportCommands(workspace, home, (*(tasks or ()), *flags))
+    commands = ReportCommands(workspace, (*(tasks or ()), *flags))
     found = gather(ReportRequest(commands, tasks or (), shots, column or (), classifier, baseline))
     path = page or (workspace.root / FILE_NAME if workspace.is_writable() else None)
     exported = write_report(found, path, export)

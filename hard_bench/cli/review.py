@@ -104,9 +104,10 @@ def review(
         from hard_bench.review.server import listen, serving, wait_for_stop
         from hard_bench.review.session import ReviewSession
     done: dict[str, Any] = {}
+    workspace = Workspace.for_command(home)
     # The port is taken first, so that a refusal does not come after minutes of work.
     with listen(port) if opens_page else nullcontext() as listener:
-        store = ReviewStore.open(Workspace.for_command(home), config, suspects)
+        store = ReviewStore.open(workspace, config, suspects)
         if not store.selection:
             store.find_suspects(judges)
         if sheet:
@@ -130,8 +131,9 @@ def review(
         print_json(as_json(summary) | as_json({"advice": advice, "writing": writing}) | done)
     else:
         # Why nobody can write is no news to somebody who only checks labels.
-        written = "\n".join(writing.lines()) if writing.obstacle and not advises else writing.text()
-        print(*filter(None, [summary.text(advice), written]), sep="\n\n")
+        is_no_news = writing.obstacle and not advises
+        written = "\n".join(writing.lines(workspace)) if is_no_news else writing.text(workspace)
+        print(*filter(None, [summary.text(workspace, advice), written]), sep="\n\n")
 
 
 def _import_text(imported: "ImportedVerdicts") -> str:

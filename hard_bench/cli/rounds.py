@@ -1,6 +1,5 @@
 """`hard-bench rounds`."""
 
-import shlex
 from typing import Annotated
 
 import typer
@@ -64,13 +63,13 @@ def rounds(
     if not is_built_in(task) and task not in workspace.task_names() and local_path(task):
         raise HardBenchError(
             f"{task} is a path, and rounds need a task. Make one of it with: "
-            f"hard-bench regenerate {shlex.quote(task)}"
+            f"{workspace.command('regenerate', task)}"
         )
     found, *others = find_tasks(workspace, options.items([task]) or [task])
     if others:
         raise HardBenchError(
             f"{task} stands for several tasks, and rounds take one at a time, such as: "
-            f"hard-bench rounds {found.name}"
+            f"{workspace.command('rounds', found.name)}"
         )
     require_classes(found, "`rounds`")
 

@@ -76,7 +76,8 @@ def report_builds(
         if more := [f"{name}_{by}" for by in result.train_splits if by not in STANDARD_SPLITS]:
             say(f"  Extra configs: {', '.join(more)}")
         if order == "row order assumed":
-            say(f"  Assumed order: by class, then file name. Test it: hard-bench verify {name}")
+            check = workspace.command("verify", name)
+            say(f"  Assumed order: by class, then file name. Test it: {check}")
         built.append(
             {
                 "task": name,

@@ -155,7 +155,7 @@ def train(
     if json:
         print_json(results.to_dict())
     elif results.evaluations:
-        print(results.to_text(Commands(workspace, home).learnable))
+        print(results.to_text(Commands(workspace).learnable))
     if results.diverged:
         raise HardBenchError(
             f"Training has diverged in {counted(len(results.diverged), 'run')}, which the lines "

@@ -99,7 +99,7 @@ def active_scores(workspace: Workspace, task: Task) -> tuple[Source, Scores, int
     """The source, the scores of its active edition, and the k of its splits."""
     record = ensure_built(workspace, task.name)
     source = open_source(task)
-    require_recorded_source(record, source)
+    require_recorded_source(workspace, record, source)
     return source, Scores.read(workspace.path_of(record.scores_file)), record.k
 
 
@@ -126,7 +126,8 @@ def resolve_grid(workspace: Workspace, source: Source, scores: Scores, grid: Gri
         require_classes(source.task, f"The split {filtered[0]}")
     reviewed = [each for each in selections if each.is_reviewed and not each.is_round]
     if reviewed and not read_verdicts(workspace.verdicts_path(name)):
-        raise HardBenchError(f"{name} has no verdicts. Run: hard-bench review {name}_loss")
+        review = workspace.command("review", f"{name}_loss")
+        raise HardBenchError(f"{name} has no verdicts. Run: {review}")
     if grid.drop_suspects:
         hard = [each for each in selections if each.is_hard and each.rule.is_config]
         # The judges of a learnable split have already kept doubtful rows out.
@@ -139,7 +140,9 @@ def resolve_grid(workspace: Workspace, source: Source, scores: Scores, grid: Gri
         depth += depth // 2 + 12
     evidence = gather_evidence(workspace, source, selections, compute=True, k=int(depth))
     if sizes := [
-        _round(each, source, evidence, grid.shots).k for each in selections if each.is_round
+        _round(workspace, each, source, evidence, grid.shots).k
+        for each in selections
+        if each.is_round
     ]:
         grid = replace(grid, shots=grid.shots or (min(sizes),))
     shots = max(grid.shots or [task_k])
@@ -149,7 +152,11 @@ def resolve_grid(workspace: Workspace, source: Source, scores: Scores, grid: Gri
 
 
 def _round(
-    selection: Selection, source: Source, evidence: Evidence, shots: Sequence[int]
+    workspace: Workspace,
+    selection: Selection,
+    source: Source,
+    evidence: Evidence,
+    shots: Sequence[int],
 ) -> RoundSplit:
     """The round that a selection names, if other models can be trained on it at these shots."""
     task, config = source.task, f"{source.task.name}_{selection.by}"
@@ -157,8 +164,8 @@ def _round(
         raise HardBenchError(f"{config} is drawn at random. Use --splits random instead.")
     if selection.by not in evidence.rounds:
         raise HardBenchError(
-            f"There is no {config}. Make it with: hard-bench rounds {task.name} "
-            f"--rounds {selection.round}"
+            f"There is no {config}. Make it with: "
+            f"{workspace.command('rounds', task.name, '--rounds', selection.round)}"
         )
     if selection.filter:
         raise HardBenchError(f"A round never changes, so it has no filter. Use {selection.by}.")

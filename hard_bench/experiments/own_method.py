@@ -152,7 +152,7 @@ def experiment(
             source, scores, k = active_scores(workspace, each)
             resolved = resolve_grid(workspace, source, scores, grid)
             results += run_grid(source, scores, k, [runner], resolved, after_run)
-    return Table(results, Commands(workspace, home))
+    return Table(results, Commands(workspace))
 
 
 class _OwnMethod(Learner):

@@ -1,10 +1,8 @@
 """What `train` and `experiment` found, as they print it."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from hard_bench.labels.learnable import should_suggest_learnable
 from hard_bench.progress import counted
@@ -72,14 +70,9 @@ class Commands:
     """Writes commands for one workspace, ready to paste into a shell."""
 
     workspace: Workspace
-    # As the user gave it.
-    home: Path | str | None = None
 
     def plain(self, *words: object) -> str:
-        """A `hard-bench` command. It names the workspace unless it would find that one anyway."""
-        is_found = Workspace.for_command(self.home) == self.workspace
-        home = self.home if is_found else self.workspace.root
-        return shlex.join(["hard-bench", *map(str, [*words, *(["--home", home] if home else [])])])
+        return self.workspace.command(*words)
 
     def learnable(self, tasks: Sequence[str]) -> str | None:
         """The command that builds the learnable split of those tasks for which it would work."""

@@ -104,7 +104,9 @@ def read_task(workspace: Workspace, name: str, with_source: bool) -> TaskData:
     except HardBenchError as error:
         data.notes.append(str(error))
     if data.task and with_source and any(workspace.scores_path(name, "any").parent.glob("*")):
-        (found,) = for_each_task(workspace, [data.task], [], lambda t: _source(t, data.record))
+        (found,) = for_each_task(
+            workspace, [data.task], [], lambda t: _source(workspace, t, data.record)
+        )
         if isinstance(found, LeftOut):
             data.notes.append(
                 "Without the source, a run is checked only against the stored splits, and of runs "
@@ -115,10 +117,10 @@ def read_task(workspace: Workspace, name: str, with_source: bool) -> TaskData:
     return data
 
 
-def _source(task: Task, record: TaskRecord | None) -> Source:
+def _source(workspace: Workspace, task: Task, record: TaskRecord | None) -> Source:
     source = open_source(task)
     if record:
-        require_recorded_source(record, source)
+        require_recorded_source(workspace, record, source)
     return source
 
 

@@ -41,11 +41,12 @@ class ExportRows:
         task, whole = source.task, whole_dataset(source)
         original = stored_original(task)
         if original is None and task.family == OWN:
+            again = workspace.command("regenerate", "PATH", "--name", task.name)
             warnings.warn(
                 f"{task.name}'s original rows are not in the workspace. So the export lacks the "
                 "rows that were left out, each row's place, and the columns' own names, and has "
                 "the training rows first. To get them, import the data again, adding the flags "
-                f"that you first gave: hard-bench regenerate PATH --name {task.name}",
+                f"that you first gave: {again}",
                 HardBenchWarning,
                 stacklevel=1,
             )

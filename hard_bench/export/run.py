@@ -60,7 +60,7 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
         require_classes(task, "--clean")
     split = _chosen_split(task, options)
     record, source = ensure_built(workspace, task.name), open_source(task)
-    require_active_source(record, source)
+    require_active_source(workspace, record, source)
     _warn_of_newer_import(workspace, task)
     rows = ExportRows.of(workspace, source)
     wanted = _rows_of_split(rows, split)
@@ -108,7 +108,7 @@ def _warn_of_newer_import(workspace: Workspace, task: Task) -> None:
     if latest_revision(workspace, task.name) not in (None, task.revision):
         warnings.warn(
             f"{task.name} was imported again, but its `regenerate` has not finished, so the export "
-            f"has the earlier data. To finish it, run: hard-bench regenerate {task.name}",
+            f"has the earlier data. To finish, run: {workspace.command('regenerate', task.name)}",
             HardBenchWarning,
             stacklevel=1,
         )

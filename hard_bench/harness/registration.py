@@ -206,7 +206,7 @@ def _shots(record: TaskRecord, workspace: Workspace) -> int:
         ]
     except (OSError, ValueError) as error:
         raise HardBenchError(
-            f"The data of {task.name} cannot be read. Run: hard-bench build {task.name}"
+            f"The data of {task.name} cannot be read. Run: {workspace.command('build', task.name)}"
         ) from error
     sizes = [len(str(row).encode()) for table in tables for row in table.to_pylist()]
     long_row = np.quantile(sizes, 0.95) + len("label: ") + max(map(len, task.labels))

@@ -40,12 +40,12 @@ class SourceTask(Demonstrating):
 
     def __new__(cls, config: dict[str, Any]) -> Self:
         data = read_data(config, lambda task: task.family == HARNESS, _WANTED)
-        name, home = data.record.task.name, config.get("dataset_kwargs", {}).get("home")
+        name, workspace = data.record.task.name, _workspace(config)
         refuse_variants(config, "perturb", "wording")
-        if (wanted := find_task(Workspace.for_library(home), name).harness) is None:
+        if (wanted := find_task(workspace, name).harness) is None:
             raise HardBenchError(
                 f"This workspace does not have the source of {name}. "
-                f"Run: hard-bench regenerate {data.record.task.source}"
+                f"Run: {workspace.command('regenerate', data.record.task.source)}"
             )
         changes = {key: value for key, value in config.items() if key not in _OUR_KEYS}
         with opened_task(wanted, changes, config.get("metadata")) as task:
@@ -57,13 +57,14 @@ class SourceTask(Demonstrating):
     def __init__(self, config: dict[str, Any]) -> None:
         info, rows = self._data.record.task, self._data.splits["train"]
         ((test, questions),) = [item for item in self._data.splits.items() if item[0] != "train"]
-        self._questions = _marked(self._questions, questions.to_list(), info, config["task"])
+        self._questions = _marked(self._questions, questions.to_list(), info, config)
         has_choices = self.OUTPUT_TYPE == MULTIPLE_CHOICE
         if has_choices != kind_of(info).has_accuracy or not all(map(self._fits, self._questions)):
+            words = "regenerate", f"{PREFIX}TASK", "--include-path", "FOLDER"
             raise HardBenchError(
                 f"{config['task']} differs from the {info.name} that was scored, in its output "
                 "type or in the number or order of its choices. Undo that change, or score the "
-                f"changed task: hard-bench regenerate {PREFIX}TASK --include-path FOLDER"
+                f"changed task: {_workspace(config).command(*words)}"
             )
         docs = [_as_doc(row, info) for row in rows.to_list()]
         self._pool = Pool(docs, self._question_key, groups_of(info, rows).tolist())
@@ -115,13 +116,17 @@ class SourceTask(Demonstrating):
         return text_key(map(str, texts), in_any_order=True)
 
 
+def _workspace(config: Row) -> Workspace:
+    return Workspace.for_library(config.get("dataset_kwargs", {}).get("home"))
+
+
 def _as_doc(row: Row, task: TaskInfo) -> Row:
     """A stored row as the harness had it."""
     ours = {"row", *task.inputs, task.label_column}
     return {key: value for key, value in row.items() if key not in ours}
 
 
-def _marked(docs: Sequence[Row], stored: Sequence[Row], task: TaskInfo, name: str) -> list[Row]:
+def _marked(docs: Sequence[Row], stored: Sequence[Row], task: TaskInfo, config: Row) -> list[Row]:
     """The original's questions, each with what `compare` needs to know of it.
 
     The stored test set has them in the same order, but for those that have no answer.
@@ -132,9 +137,10 @@ def _marked(docs: Sequence[Row], stored: Sequence[Row], task: TaskInfo, name: st
         if len(found) < len(stored) and repr(doc) == repr(_as_doc(stored[len(found)], task)):
             found[position] = stored[len(found)]
     if len(found) < len(stored):
+        again = _workspace(config).command("regenerate", task.source)
         warnings.warn(
-            f"{task.source} no longer has the questions that were stored, so {name} asks the "
-            f"stored ones. If its data has changed, run: hard-bench regenerate {task.source}",
+            f"{task.source} no longer has the questions that were stored, so {config['task']} "
+            f"asks the stored ones. If its data has changed, run: {again}",
             HardBenchWarning,
             stacklevel=1,
         )

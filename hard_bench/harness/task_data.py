@@ -89,7 +89,7 @@ def read_data(
 
 def _easiest(splits: DatasetDict, record: TaskRecord, workspace: Workspace) -> TaskData:
     source = open_source(find_task(workspace, record.task.name))
-    require_recorded_source(record, source)
+    require_recorded_source(workspace, record, source)
     scores = Scores.read(workspace.path_of(record.scores_file))
     rows = select_rows(Selection(EASIEST), scores, record.k).rows
     splits["train"] = as_dataset(split_table(source.task, source.train, rows))

@@ -131,7 +131,7 @@ def _pack(
         if not is_intact(path := workspace.path_of(file), file):
             raise HardBenchError(
                 f"{path} is missing or has changed since it was built. "
-                f"Rebuild it with: hard-bench build {name}"
+                f"Rebuild it with: {workspace.command('build', name)}"
             )
         contents[file] = path.read_bytes()
     origin, text = record.origin, record.model_dump_json()

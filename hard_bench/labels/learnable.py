@@ -99,7 +99,7 @@ def judge_further(
         return None
     judges = judges or [find_judge(task, name) for name in _usual_judges(workspace, source)]
     if stored:
-        require_made_by(stored.header, judges, f"hard-bench build {task.name} --learnable")
+        require_made_by(stored.header, judges, workspace.command("build", task.name, "--learnable"))
     asked = " and ".join(judge.name for judge in judges)
     say(f"{task.name}: asking {asked} which hard rows can be learned.")
     groups, cache, panel = duplicate_groups(source), workspace.features_dir(task.name), []

@@ -84,7 +84,7 @@ def judges_to_ask(workspace: Workspace, source: Source, names: Sequence[str]) ->
 def judge_rows(workspace: Workspace, source: Source, like: SuspectsHeader) -> Suspects:
     """The suspects among other rows, by the judges that `like` records. They are not stored."""
     task = source.task
-    command = f"hard-bench build {task.name} --drop-suspects"
+    command = workspace.command("build", task.name, "--drop-suspects")
     judges = [find_judge(task, name) for name in like.locations or like.judge_names]
     if any(judge.file for judge in judges):
         raise HardBenchError(

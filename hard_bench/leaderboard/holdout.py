@@ -109,7 +109,9 @@ def _of_task(workspace: Workspace, name: str, test: str) -> Holdout:
         choices = ", ".join(f"{task.name}:{each}" for each in record.tests)
         raise HardBenchError(f"{task.name} has no test set {test!r}. Choose from: {choices}.")
     file = record.tests[test].file
-    rows = read_intact(workspace.path_of(file), file, f"Run: hard-bench build {task.name}")
+    rows = read_intact(
+        workspace.path_of(file), file, f"Run: {workspace.command('build', task.name)}"
+    )
     classes = tuple(map(_plain, task.labels))
     pairs = zip(as_table(rows)["row"].to_pylist(), labels_of(rows), strict=True)
     return Holdout(

@@ -11,6 +11,7 @@ from hard_bench.catalog.task import Frozen, Task
 from hard_bench.errors import first_line
 from hard_bench.records.files import replacing
 from hard_bench.records.versioned import DamagedError, Record
+from hard_bench.records.workspace import Workspace
 
 SOURCE_RECORD = "source.json"
 
@@ -36,6 +37,12 @@ class SourceRecord(Record):
     rows_read: int
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+
+
+def import_again(task: str, stored_in: Path) -> str:
+    """The fix for an import that is lost or damaged."""
+    command = Workspace.holding(stored_in).command("regenerate", "PATH", "--name", task)
+    return f"Import it again with: {command}"
 
 
 def import_folders(source_dir: Path) -> list[Path]:
@@ -110,8 +117,5 @@ class OriginalRows:
                 table = file.read([*PLACES.names, *own])
             return cls(header, table.select(PLACES.names), [table[name] for name in own])
         except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-            raise DamagedError(
-                path,
-                f"it cannot be read ({first_line(error)})",
-                "Import the data again with: hard-bench regenerate PATH",
-            ) from error
+            cause = f"it cannot be read ({first_line(error)})"
+            raise DamagedError(path, cause, import_again(path.parents[1].name, path)) from error

@@ -66,7 +66,7 @@ def read_verdicts_or_copy(workspace: Workspace, task: str) -> list[Verdict]:
     if copied := _copied(workspace, task):
         _warn(
             f"{log} is missing or empty, so a copy of its {counted(len(copied), 'verdict')} is "
-            f"used. To restore the log from it, run: hard-bench build {task}"
+            f"used. To restore the log from it, run: {workspace.command('build', task)}"
         )
     return copied
 

@@ -1,11 +1,12 @@
 """The workspace: a folder that is also a Hub dataset repository."""
 
 import os
+import shlex
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -42,6 +43,8 @@ class Workspace:
     """The folder that holds every record, and where each kind of record lies in it."""
 
     root: Path
+    # The `home` that named it, as the user wrote it.
+    given: str | Path | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def for_command(cls, home: str | Path | None = None) -> Self:
@@ -50,7 +53,7 @@ class Workspace:
         It is `home`, else HARD_BENCH_HOME, else this folder if it is one, else `./hard-bench`.
         """
         if chosen := home or os.environ.get("HARD_BENCH_HOME"):
-            return cls(Path(chosen).expanduser().absolute())
+            return cls(Path(chosen).expanduser().absolute(), home)
         here = cls(Path.cwd())
         return here if here.exists() else cls(Path.cwd() / FOLDER_NAME)
 
@@ -76,6 +79,16 @@ class Workspace:
         if not workspace.exists() and (found := cls.for_library(home)).exists():
             return found
         return workspace
+
+    @classmethod
+    def holding(cls, path: Path) -> Self:
+        """The workspace in which a stored file lies, or else a command's."""
+        return next(filter(cls.exists, map(cls, path.parents)), None) or cls.for_command()
+
+    def command(self, *words: object) -> str:
+        """A `hard-bench` command to paste into a shell. It names this workspace if it has to."""
+        home = self.given if self.for_command(self.given) == self else self.root
+        return shlex.join(["hard-bench", *map(str, [*words, *(["--home", home] if home else [])])])
 
     @property
     def card_path(self) -> Path:

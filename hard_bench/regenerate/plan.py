@@ -90,7 +90,7 @@ def _announce_cost(edition: LocalEdition, accelerator: Accelerator) -> float:
     if active and active.edition == "paper":
         say(
             f"{name}: this replaces the active paper edition. "
-            f"To go back: hard-bench build {name} --edition paper"
+            f"To go back: {edition.workspace.command('build', name, '--edition', 'paper')}"
         )
     if processes.from_first(accelerator.is_main_process and bool(edition.finished_scores())):
         return 0

@@ -160,7 +160,7 @@ def _compared(edition: LocalEdition, record: TaskRecord, scores: Scores) -> Rege
     stored = edition.workspace.scores_path(source.task.name, "paper")
     try:
         paper = Scores.read(stored) if stored.is_file() else paper_scores(source)
-        require_same_source(paper.origin, source)
+        require_same_source(edition.workspace, paper.origin, source)
     except HardBenchError as error:
         say(f"{source.task.name}: not compared with the paper's splits. {error}")
         return result

@@ -271,7 +271,7 @@ def _stored_predictor(workspace: Workspace, task: Task, label: str) -> str:
     raise _LostPredictorError(
         f"{task.name} was scored with a folder {label.rpartition('@')[0]}, which cannot be found. "
         "To score it again, give --predictor and its settings. To select from the stored scores, "
-        f"run: hard-bench build {task.name}"
+        f"run: {workspace.command('build', task.name)}"
     )
 
 

@@ -69,8 +69,8 @@ def gather(request: ReportRequest) -> Report:
     current = current_runs(workspace, request.tasks, every_source=bool(request.columns))
     if not (current.tasks or profile_paths(workspace)):
         raise HardBenchError(
-            f"{workspace.root} holds no splits and no runs. Make some with `hard-bench demo` or "
-            "`hard-bench train`, or name another workspace with --home."
+            f"{workspace.root} holds no splits and no runs. Name another workspace with --home, "
+            f"or make some with `train` or with: {workspace.command('demo')}"
         )
     _require_shots(request.shots, current.comparisons)
     _require_columns(request.columns, current.tasks)

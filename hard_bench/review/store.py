@@ -236,12 +236,13 @@ class ReviewStore:
         if self._ranking is None or self._ranking[0] != basis:
             if self._ranking and record.origin.source_fingerprint != self.source.fingerprint:
                 raise HardBenchError(f"{name} has other rows now. Start the review again.")
-            require_active_source(record, self.source)
+            require_active_source(self.workspace, record, self.source)
             self._ranking = basis, self._rank(record)
         ranking = self._ranking[1]
         if self.selection and self.selection not in record.splits:
             raise HardBenchError(
-                f"{self.config} is not built. Run: hard-bench build {name} --score {self.selection}"
+                f"{self.config} is not built. Run: "
+                f"{self.workspace.command('build', name, '--score', self.selection)}"
             )
         by_row, others = verdicts_by_row(self.rows, log), set()
         if self.selection is None:
@@ -261,7 +262,7 @@ class ReviewStore:
             most = self._most_suspects
             return Ranking(rows[:most] if most else rows[suspects.flagged[rows]], self.labels)
         scores = Scores.read(self.workspace.path_of(record.scores_file))
-        require_config(scores, self.selection, self.task.name)
+        require_config(self.workspace, scores, self.selection, self.task.name)
         selection = Selection(self.selection)
         evidence = gather_evidence(self.workspace, self.source, [selection])
         return select_rows(selection, scores, len(scores.labels), evidence).ranking

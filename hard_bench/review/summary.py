@@ -11,6 +11,7 @@ import numpy as np
 from hard_bench.progress import counted
 from hard_bench.records.splits import Review
 from hard_bench.records.verdicts import Verdict
+from hard_bench.records.workspace import Workspace
 from hard_bench.results.tables import Number, Table
 from hard_bench.review.reviewers import Reviewer
 from hard_bench.review.store import ReviewStore, Snapshot
@@ -229,12 +230,13 @@ class ReviewSummary:
             )
         return lines
 
-    def text(self, advice: Advice | None) -> str:
+    def text(self, workspace: Workspace, advice: Advice | None) -> str:
         title = f"{self.config}: {counted(self.undecided, 'row')} that no person has decided."
         parts = ["\n".join([title, *self.lines()])]
         if self.dataset and (self.review.wrong or self.review.ambiguous):
             file = "clean.parquet" if self.dataset.has_images else "clean.csv"
-            parts.append(f"For the cleaned data: hard-bench export {self.config} {file} --clean")
+            export = workspace.command("export", self.config, file, "--clean")
+            parts.append(f"For the cleaned data: {export}")
         if self.pairs:
             header = ("reviewer", "with", "rows", "agree (%)", "alpha")
             cells = [(*p.reviewers, p.rows, Number(p.share), _alpha(p)) for p in self.pairs]

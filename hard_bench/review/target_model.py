@@ -30,7 +30,7 @@ def model_to_fool(workspace: Workspace, task: Task) -> CurrentModel:
     are_outdated = (
         record and stored_rounds(workspace, task.name) and not standing_rounds(workspace, record)
     )
-    command = f"hard-bench rounds {task.name}{' --restart' if are_outdated else ''}"
+    command = workspace.command("rounds", task.name, *(["--restart"] if are_outdated else []))
     if not can_be_written:
         raise HardBenchError(
             f"Only texts can be written, and {task.name} has {kind_of(task).plural}. "
@@ -70,9 +70,10 @@ class TargetModel:
                 raise HardBenchError(f"The model reads only {encoded.limit:,} tokens. Write less.")
             values = classifier(**encoded.batch(np.array([0])))[0].double().softmax(0).numpy()
         if not np.isfinite(values).all():
+            again = self._store.workspace.command("rounds", self._task.name, "--restart")
             raise HardBenchError(
                 f"{model.name} gives no probabilities, so its training has diverged. Start again "
-                f"with a lower --learning-rate: hard-bench rounds {self._task.name} --restart"
+                f"with a lower --learning-rate: {again}"
             )
         return dict(zip(self._task.labels, values.tolist(), strict=True))
 

@@ -11,6 +11,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted
 from hard_bench.records.rounds import stored_rounds
 from hard_bench.records.verdicts import ReviewerKind
+from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check, Try
 from hard_bench.review.reviewers import PageRequest, Reviewer
 from hard_bench.review.store import ReviewStore
@@ -65,17 +66,17 @@ class WritingSummary:
             return cls(store.task.name, rounds, obstacle=str(error))
         return cls(store.task.name, rounds, model.name, model.round, None, _for_next_round(store))
 
-    def lines(self) -> list[str]:
+    def lines(self, workspace: Workspace) -> list[str]:
         lines = writing_lines(self.rounds)
         if self.round is not None and self.for_next_round:
             lines.append(
                 f"{counted(self.for_next_round, 'validated example')} will join the next round: "
-                f"hard-bench rounds {self.task} --rounds {self.round + 1}"
+                f"{workspace.command('rounds', self.task, '--rounds', self.round + 1)}"
             )
         return lines
 
-    def text(self) -> str:
-        lines = [*self.lines(), *filter(None, [self.obstacle])]
+    def text(self, workspace: Workspace) -> str:
+        lines = [*self.lines(workspace), *filter(None, [self.obstacle])]
         return (
             "\n".join(lines) or f"Try to fool round {self.round}'s model in the page's Write tab."
         )
@@ -99,7 +100,7 @@ class Writing:
             "obstacle": summary.obstacle,
             "model": summary.model and {"round": summary.round, "name": summary.model},
             "tries": [_shown(each, self.store.task.inputs, held) for each in shown],
-            "summary": summary.lines(),
+            "summary": summary.lines(self.store.workspace),
         }
 
     def attempt(self, attempt: Attempt) -> dict[str, Any]:

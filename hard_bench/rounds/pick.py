@@ -50,7 +50,7 @@ class RoundPredictions:
         if hashlib.sha256(content).hexdigest() != rounds.rounds[number].predictions_sha256:
             raise HardBenchError(
                 f"{path} is missing or has changed since round {number} was made. Restore it, or "
-                f"start over with: hard-bench rounds {rounds.task} --restart"
+                f"start over with: {workspace.command('rounds', rounds.task, '--restart')}"
             )
         arrays = load(content)
         return cls(**{name: arrays[name] for name in cls.__dataclass_fields__})
@@ -139,7 +139,7 @@ def require_picked(workspace: Workspace, source: Source, rounds: RoundsRecord) -
         if (again.rows, again.picked_by) != (each.rows, each.picked_by):
             raise HardBenchError(
                 f"Round {number} in {rounds.path(workspace)} is not what its models pick. Restore "
-                f"the file, or start over with: hard-bench rounds {rounds.task} --restart"
+                f"it, or start over with: {workspace.command('rounds', rounds.task, '--restart')}"
             )
 
 

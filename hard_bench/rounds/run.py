@@ -166,7 +166,7 @@ def _extended(
     with accelerator.local_main_process_first():
         source = open_source(task, keep_pixels=missing > 0)
     before = held_record(workspace, task.name)
-    require_active_source(before, source)
+    require_active_source(workspace, before, source)
     if rounds.rounds and missing > 0:
         require_picked(workspace, source, rounds)
     if first and rounds.rounds:

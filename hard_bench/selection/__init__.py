@@ -14,6 +14,7 @@ from hard_bench.catalog import TABLES, round_number
 from hard_bench.errors import HardBenchError
 from hard_bench.records.runs import RunSpec
 from hard_bench.records.scores import Scores
+from hard_bench.records.workspace import Workspace
 from hard_bench.selection.per_label import Ints
 from hard_bench.selection.rules import (
     CONTROL,
@@ -238,18 +239,19 @@ def select_rows(
     return Selected(*ranking.walk(k, dropped), ranking)
 
 
-def require_config(scores: Scores, by: str, task: str) -> None:
+def require_config(workspace: Workspace, scores: Scores, by: str, task: str) -> None:
     """Refuses a name that is neither one of these scores nor a rule that `build` can store."""
     if by in (*scores.names, *config_rules()):
         return
     if Selection(by).is_round:
+        config = f"{task}_loss"
         raise HardBenchError(
-            f"{task}_{by} is a round. Only `hard-bench rounds` makes one, and no verdict changes "
-            f"it. Rows that `hard-bench review {task}_loss` rejects stay out of later rounds."
+            f"{task}_{by} is a round. Only `rounds` makes one, and no verdict changes it. Later "
+            f"rounds leave out the rows that you reject in: {workspace.command('review', config)}"
         )
     raise HardBenchError(
         f"The {scores.origin.edition} edition of {task} has no score {by!r}. Choose from "
-        f"{', '.join(scores.names)}, or run: hard-bench regenerate {task} --score {by}"
+        f"{', '.join(scores.names)}, or run: {workspace.command('regenerate', task, '--score', by)}"
     )
 
 

@@ -22,11 +22,7 @@ BASE_URL = f"https://raw.githubusercontent.com/{REPOSITORY}/{COMMIT}"
 
 def read_paper_scores(task: Task) -> dict[str, np.ma.MaskedArray]:
     """Each score for each training row, masked where the authors give none."""
-    if task.paper is None:
-        raise HardBenchError(
-            f"The paper has no scores for {task.name}. "
-            f"Make your own with: hard-bench regenerate {task.name}"
-        )
+    assert task.paper is not None
     files: dict[str, PaperFile] = {score: getattr(task.paper, score) for score in SCORES}
     columns = {
         score: parse(_fetch(task.paper.folder, file), task.train.rows, file.name)

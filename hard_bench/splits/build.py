@@ -48,7 +48,7 @@ def build_task(
     source = open_source(task)
     # Before the judges, whose findings on another copy would replace the stored ones.
     if active := active_record(workspace, task):
-        require_recorded_source(active, source)
+        require_recorded_source(workspace, active, source)
     chosen = edition or (active.edition if active else "paper" if task.paper else "local")
     stored_k = active.k if active and active.edition == chosen else None
     wanted = replace(options, k=options.k or stored_k)
@@ -67,7 +67,6 @@ def _default_tasks(workspace: Workspace, edition: Edition | None) -> list[Task]:
     own = [find_task(workspace, name) for name in workspace.task_names() if name not in TASKS]
     local = [t for t in [*TASKS.values(), *own] if workspace.scores_path(t.name, "local").is_file()]
     if edition == "local" and not local:
-        raise HardBenchError(
-            f"{workspace.root} has no local scores. Make them with: hard-bench regenerate TASK"
-        )
+        score = workspace.command("regenerate", "TASK")
+        raise HardBenchError(f"{workspace.root} has no local scores. Make them with: {score}")
     return local if edition == "local" else paper_tasks() + [t for t in local if not t.paper]

@@ -31,7 +31,7 @@ class SplitsBuilder(datasets.ArrowBasedBuilder):
             raise HardBenchError(f"There is no config {config_name!r}. Choose from: {known}.")
         workspace = Workspace.for_library(home)
         record = ensure_built(workspace, config_name.rpartition("_")[0])
-        files, fix = configs(record)[config_name], f"hard-bench build {record.task.name}"
+        files, fix = configs(record)[config_name], workspace.command("build", record.task.name)
         self._task = record.task
         self._splits = {
             split: read_intact(workspace.path_of(file), file, f"Rebuild it with: {fix}")

@@ -35,7 +35,7 @@ def edition_scores(workspace: Workspace, source: Source, edition: Edition) -> Sc
     path = workspace.scores_path(source.task.name, edition)
     if edition == "local":
         scores = Scores.read(path)
-        require_same_source(scores.origin, source)
+        require_same_source(workspace, scores.origin, source)
         return scores
     # The authors' files are the truth. An earlier copy only tells which source it was joined to.
     try:
@@ -43,7 +43,7 @@ def edition_scores(workspace: Workspace, source: Source, edition: Edition) -> Sc
     except DamagedError:
         pass
     else:
-        require_same_source(earlier.origin, source)
+        require_same_source(workspace, earlier.origin, source)
     return paper_scores(source)
 
 
@@ -55,29 +55,31 @@ def require_edition(workspace: Workspace, task: Task, edition: Edition) -> None:
         missing = f"{workspace.root} has no local scores for {task.name}."
     else:
         return
-    raise UnavailableError(f"{missing} Make your own with: hard-bench regenerate {task.name}")
+    score = workspace.command("regenerate", task.name)
+    raise UnavailableError(f"{missing} Make your own with: {score}")
 
 
-def require_same_source(origin: ScoresOrigin, source: Source) -> None:
+def require_same_source(workspace: Workspace, origin: ScoresOrigin, source: Source) -> None:
     if len(source.train) != origin.source_rows:
-        raise _misaligned(source, f"it has {len(source.train):,} rows, not {origin.source_rows:,}")
+        fault = f"it has {len(source.train):,} rows, not {origin.source_rows:,}"
+        raise _misaligned(workspace, source, fault)
     if source.fingerprint != origin.source_fingerprint:
-        raise _misaligned(source, "its training rows are changed or in another order")
+        raise _misaligned(workspace, source, "its training rows are changed or in another order")
 
 
-def require_recorded_source(record: TaskRecord, source: Source) -> None:
-    require_same_source(record.origin, source)
+def require_recorded_source(workspace: Workspace, record: TaskRecord, source: Source) -> None:
+    require_same_source(workspace, record.origin, source)
     for name, test in record.tests.items():
         if fingerprint(source.test_digests[name]) != test.fingerprint:
-            raise _misaligned(source, f"its {name} rows are changed or in another order")
+            raise _misaligned(workspace, source, f"its {name} rows are changed or in another order")
 
 
-def _misaligned(source: Source, fault: str) -> MisalignedError:
+def _misaligned(workspace: Workspace, source: Source, fault: str) -> MisalignedError:
     name = source.task.name
     return MisalignedError(
         f"This copy of {name} is not the one that its scores and splits were made on: {fault}. "
         "Restore that copy. To use this one, choose a new workspace with --home, "
-        f"or run: hard-bench regenerate {name}"
+        f"or run: {workspace.command('regenerate', name)}"
     )
 
 

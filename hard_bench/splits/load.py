@@ -1,7 +1,6 @@
 """`hard_bench.load`: one config, read straight from its Parquet files."""
 
 import os
-import shlex
 from numbers import Integral
 from pathlib import Path
 
@@ -75,24 +74,22 @@ def load_with_record(
 ) -> tuple[DatasetDict, TaskRecord]:
     name, selection = _parse(config, shots)
     ending = str(selection)
+    workspace = Workspace.for_library(home)
     if repo is None and revision is None:
-        workspace = Workspace.for_library(home)
         from_verdicts = ending == "verdicts" or selection.is_reviewed
         record = (ensure_current if from_verdicts else ensure_built)(workspace, name)
-        rebuild = f"hard-bench build {name} --home {shlex.quote(str(workspace.root))}"
-        fix, enlarge = f"Rebuild it with: {rebuild}", f"enlarge it with: {rebuild} --k {shots}"
+        fix = f"Rebuild it with: {workspace.command('build', name)}"
     elif repo is not None and home is None:
         path = download(repo, f"splits/{name}.json", revision)
         # The other files come from the same commit, whose name that folder has.
         record, commit = TaskRecord.read(path), path.parents[1].name
         fix = f"Delete it to download it again, or ask {repo}'s owner to publish again."
-        enlarge = f"build your own with: hard-bench build {name} --k {shots}"
     else:
         raise HardBenchError("Give either `home`, or `repo` with or without a `revision`.")
 
     files = configs(record, public=repo is not None).get(f"{record.task.name}_{ending}")
     if files is None:
-        raise _missing(record, selection, repo, home)
+        raise _missing(workspace, record, selection, repo)
     try:
         data = DatasetDict()
         for key, file in files.items():
@@ -107,7 +104,10 @@ def load_with_record(
         chosen = record.train_splits[ending]
         # A round's written examples come on top of its k.
         if shots > (k := max(chosen.k, *chosen.label_counts)):
-            more = "load further rounds." if ending in record.round_splits else enlarge
+            build = workspace.command("build", name, "--k", shots)
+            more = f"{'build your own' if repo else 'enlarge it'} with: {build}"
+            if ending in record.round_splits:
+                more = "load further rounds."
             raise HardBenchError(
                 f"{name}_{ending} holds {k} rows {record.task.k_unit}, fewer than the {shots} "
                 f"asked for. Ask for at most {k}, or {more}"
@@ -115,7 +115,7 @@ def load_with_record(
         kept = rank_within_label(groups_of(record.task, data["train"])) < shots
         data["train"] = as_dataset(as_table(data["train"]).filter(kept), data["train"].features)
     if not selection.is_table and not record.task.redistributable:
-        data = _join_own_copy(data, record)
+        data = _join_own_copy(workspace, data, record)
     for split in data.values():
         split.info.description = describe_config(record, f"{record.task.name}_{ending}")
     return data, record
@@ -148,7 +148,7 @@ def ensure_current(workspace: Workspace, name: str, source: Source | None = None
 
 
 def _missing(
-    record: TaskRecord, selection: Selection, repo: str | None, home: str | Path | None
+    workspace: Workspace, record: TaskRecord, selection: Selection, repo: str | None
 ) -> HardBenchError:
     name, ending, plain = record.task.name, str(selection), selection.by
     if ending == "scores":
@@ -160,23 +160,26 @@ def _missing(
     if repo is not None:
         fix = ""
     elif ending == "verdicts":
-        fix = f" Give verdicts with: hard-bench review {name}_loss"
+        fix = f" Give verdicts with: {workspace.command('review', name + '_loss')}"
     elif plain in record.round_splits:
         fix = " A round never changes, so it has no filtered form."
     elif plain not in record.splits and selection.round is not None:
-        fix = f" Make it with: hard-bench rounds {name} --rounds {max(selection.round, 1)}"
+        rounds = workspace.command("rounds", name, "--rounds", max(selection.round, 1))
+        fix = f" Make it with: {rounds}"
     elif selection.is_learnable and plain not in record.splits:
         fix = " The default judges cannot make a learnable split of this task."
-        if should_suggest_learnable(Workspace.for_library(home), name):
-            fix = f" Make it with: hard-bench build {name} --learnable"
+        if should_suggest_learnable(workspace, name):
+            fix = f" Make it with: {workspace.command('build', name, '--learnable')}"
     elif plain not in record.splits:
-        fix = f" Another score gets one with: hard-bench regenerate {name} --score NAME"
+        score = workspace.command("regenerate", name, "--score", "NAME")
+        fix = f" Another score gets one with: {score}"
     elif selection.is_reviewed:
-        fix = f" It appears with the first verdict: hard-bench review {name}_{plain}"
+        review = workspace.command("review", f"{name}_{plain}")
+        fix = f" It appears with the first verdict: {review}"
     elif record.splits[plain].learnable:
         fix = " Its judges have already left out the rows that they doubt."
     else:
-        fix = f" Make it with: hard-bench build {name} --drop-suspects"
+        fix = f" Make it with: {workspace.command('build', name, '--drop-suspects')}"
     return HardBenchError(f"'{name}_{ending}' is no config here. {name} has: {held}.{fix}")
 
 
@@ -201,10 +204,10 @@ def read_intact(path: Path, file: StoredFile, fix: str) -> Dataset:
     return read_parquet([path])
 
 
-def _join_own_copy(data: DatasetDict, record: TaskRecord) -> DatasetDict:
+def _join_own_copy(workspace: Workspace, data: DatasetDict, record: TaskRecord) -> DatasetDict:
     """Turns row ids into rows of the user's copy. Images are read only when a row is."""
     source = open_source(task_of(record))
-    require_recorded_source(record, source)
+    require_recorded_source(workspace, record, source)
     joined = DatasetDict()
     for name, split in {"train": source.train, **source.tests}.items():
         joined[name] = split.select(as_table(data[name])["row"].to_numpy(), keep_in_memory=True)

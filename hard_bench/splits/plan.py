@@ -102,7 +102,7 @@ def _judgements(
         name = source.task.name
         raise HardBenchError(
             f"{name}_learnable was built with other judges than it has now, because a command "
-            f"ended halfway. Run: hard-bench build {name}"
+            f"ended halfway. Run: {workspace.command('build', name)}"
         )
     warn_of_few_approved(judgements, source, k)
     return judgements

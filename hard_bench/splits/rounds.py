@@ -44,10 +44,10 @@ class CurrentModel:
         from hard_bench.models.names import model_label
 
         if not self.folder.is_dir() or self.name != named(self.name, model_label(str(self.folder))):
+            words = "rounds", self.task.name, "--rounds", self.round + 1
             raise HardBenchError(
                 f"{self.folder} is missing, or is not the model of round {self.round}. Restore it, "
-                f"or train a new one with: hard-bench rounds {self.task.name} "
-                f"--rounds {self.round + 1}"
+                f"or train a new one with: {Workspace.holding(self.folder).command(*words)}"
             )
         return load_classifier(str(self.folder), self.task, 0, True, self.max_length)
 
@@ -197,6 +197,6 @@ def warn_of_lost_rounds(workspace: Workspace, before: TaskRecord | None, after: 
         message = (
             f"{name}'s round configs are gone: {folder} has no rounds of this data. They come back "
             "with the data that they were made on. For new ones, run: "
-            f"hard-bench rounds {name} --restart"
+            f"{workspace.command('rounds', name, '--restart')}"
         )
     warnings.warn(message, HardBenchWarning, stacklevel=1)

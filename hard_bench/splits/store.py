@@ -63,7 +63,7 @@ def write_splits(
     totals = np.bincount(source.labels, minlength=len(task.labels)).tolist()
     with workspace.lock():
         active = active_record(workspace, task, quietly=True)
-        names = _plain_splits(scores, task, options, active)
+        names = _plain_splits(workspace, scores, task, options, active)
         filters = (None, AUTOFILTERED) if options.drops_suspects(active) else (None,)
         selections = with_filters(names, *filters)
         warn_of_short_labels(totals, task.labels, k, task.name)
@@ -157,7 +157,7 @@ def refresh_reviewed(workspace: Workspace, source: Source) -> TaskRecord:
         return record
     with workspace.lock():
         record = held_record(workspace, source.task.name)
-        require_active_source(record, source)
+        require_active_source(workspace, record, source)
         scores = Scores.read(workspace.path_of(record.scores_file))
         record = _with_verdicts(workspace, source, scores, record)
         activate(workspace, record)
@@ -168,7 +168,7 @@ def refresh_rounds(workspace: Workspace, source: Source) -> None:
     """Brings the round configs and the card up to the rounds record."""
     with workspace.lock():
         before = held_record(workspace, source.task.name)
-        require_active_source(before, source)
+        require_active_source(workspace, before, source)
         if (record := with_rounds(workspace, source, before, before)) != before:
             activate(workspace, record)
     warn_of_lost_rounds(workspace, before, record)
@@ -185,7 +185,7 @@ def reload_reviewed(workspace: Workspace, record: TaskRecord) -> None:
         name, lacking = record.task.name, counted(len(plain.rows) - len(reviewed.rows), "row")
         warnings.warn(
             f"{name}_learnable_reviewed is {lacking} short, because the judges have approved no "
-            f"more. To have them judge any that are left: hard-bench build {name}",
+            f"more. To have them judge any that are left: {workspace.command('build', name)}",
             HardBenchWarning,
             stacklevel=1,
         )
@@ -197,11 +197,11 @@ def held_record(workspace: Workspace, name: str) -> TaskRecord:
     return record
 
 
-def require_active_source(record: TaskRecord, source: Source) -> None:
+def require_active_source(workspace: Workspace, record: TaskRecord, source: Source) -> None:
     """A fingerprint leaves out what a user can edit besides rows, such as the labels' names."""
     if record.task.family in (OWN, HARNESS) and record.task.revision != source.task.revision:
         raise HardBenchError(f"{record.task.name} has other data now. Run the command again.")
-    require_recorded_source(record, source)
+    require_recorded_source(workspace, record, source)
 
 
 def _tell_of_lapsed_verdicts(workspace: Workspace, source: Source) -> None:
@@ -217,7 +217,11 @@ def _tell_of_lapsed_verdicts(workspace: Workspace, source: Source) -> None:
 
 
 def _plain_splits(
-    scores: Scores, task: Task, options: SplitOptions, active: TaskRecord | None
+    workspace: Workspace,
+    scores: Scores,
+    task: Task,
+    options: SplitOptions,
+    active: TaskRecord | None,
 ) -> list[str]:
     """The standard splits and the extra ones, which by default are those that the task had."""
     extra, is_a_score = options.extra_splits, LEARNABLE in scores.names
@@ -231,7 +235,7 @@ def _plain_splits(
             if name not in extra:
                 say(f"{task.name}_{name} is gone, because the scores that are now active lack it.")
     for name in extra:
-        require_config(scores, name, task.name)
+        require_config(workspace, scores, name, task.name)
     is_judged = options.makes_learnable(active)
     if is_judged and is_a_score:
         raise HardBenchError(

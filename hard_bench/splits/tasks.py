@@ -34,11 +34,13 @@ def find_task(workspace: Workspace, name: str) -> Task:
         return get_task(name)
     held = workspace.task_names()
     if name in held and (record := workspace.record(name)):
-        return store.stored_task(workspace, name, record.task.revision) or task_of(record)
+        # Where the import is lost, the folder still tells a message which workspace to name.
+        lost = {"stored_in": workspace.source_dir(name) / str(record.task.revision)}
+        stored = store.stored_task(workspace, name, record.task.revision)
+        return stored or task_of(record).model_copy(update=lost)
     if name in store.imported_names(workspace):
-        raise HardBenchError(
-            f"{name} is imported, but has no splits yet. Run: hard-bench regenerate {name}"
-        )
+        score = workspace.command("regenerate", name)
+        raise HardBenchError(f"{name} is imported, but has no splits yet. Run: {score}")
     refuse_a_config(name, held)
     known = ", ".join(dict.fromkeys([*TASKS, *held]))
     raise HardBenchError(f"There is no task {name!r}. Choose from: {known}.")
@@ -70,13 +72,12 @@ def held_tasks(workspace: Workspace, names: Sequence[str]) -> list[str]:
     held = workspace.task_names()
     singly = {find_task(workspace, name).name for name in names if not _group(name)}
     if missing := sorted(singly - set(held)):
-        raise HardBenchError(
-            f"{workspace.root} does not hold {missing[0]}. Run: hard-bench build {missing[0]}"
-        )
+        build = workspace.command("build", *missing)
+        raise HardBenchError(f"{workspace.root} does not hold {missing[0]}. Run: {build}")
     wanted = [task.name for task in find_tasks(workspace, names)] if names else held
     if not set(wanted) & set(held):
-        kind = "such task" if names else "task"
-        raise HardBenchError(f"{workspace.root} holds no {kind}. Make some with: hard-bench build")
+        kind, build = "such task" if names else "task", workspace.command("build", *names)
+        raise HardBenchError(f"{workspace.root} holds no {kind}. Make some with: {build}")
     return [name for name in wanted if name in held]
 
 

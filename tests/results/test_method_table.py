@@ -115,7 +115,7 @@ def test_an_inverted_split_is_named_with_the_command_for_one_that_can_rank(works
     given = scored("zero", {"random": 0.6, "loss": 0.6}, task="sst2", method="zero-shot")
     for at, (easy, hard) in enumerate(zip(random, loss, strict=True)):
         given += scored(f"m{at}", {"random": easy, "loss": hard, "el2n": easy - 0.1}, task="sst2")
-    table = method_table(given, suggest=Commands(workspace, "./hard-bench").learnable)
+    table = method_table(given, suggest=Commands(workspace.for_command("./hard-bench")).learnable)
     taus = {check.split: check.tau for check in table.rankings}
     assert taus == pytest.approx({"loss": kendalltau(random, loss).statistic, "el2n": 1})
     (warning,) = table.warnings()

@@ -22,6 +22,7 @@ from hard_bench.records.own_source import (
     Finding,
     OriginalRows,
     SourceRecord,
+    import_again,
     import_folders,
 )
 from hard_bench.records.tables import as_dataset, read_parquet
@@ -125,7 +126,7 @@ def read_split(task: Task, split: str) -> Dataset:
     """The stored rows of one split of a user's task, checked against their hash."""
     path, sha256 = split_file(task, split)
     if not _is_intact(path, sha256):
-        raise HardBenchError(f"{path} is missing or has changed. {_again(task)}")
+        raise HardBenchError(f"{path} is missing or has changed. {import_again(task.name, path)}")
     if path.suffix == ".parquet":
         return read_parquet([path])
     with pa.memory_map(str(path)) as mapped:
@@ -135,8 +136,9 @@ def read_split(task: Task, split: str) -> Dataset:
 def split_file(task: Task, split: str) -> tuple[Path, str | None]:
     """The file of one split of a user's task, and the SHA-256 that it should have."""
     if task.stored_in is None or not (task.stored_in / SOURCE_RECORD).is_file():
+        fix = import_again(task.name, task.stored_in or Path())
         raise UnavailableError(
-            f"This workspace has no copy of {task.name}'s source, {task.source}. {_again(task)}"
+            f"This workspace has no copy of {task.name}'s source, {task.source}. {fix}"
         )
     stem = "train" if split == task.train.name else "test"
     hashes = SourceRecord.read(task.stored_in / SOURCE_RECORD).sha256
@@ -157,10 +159,6 @@ def _write_arrow(parts: Iterator[pa.Table], file: io.IOBase) -> None:
 
 def _is_intact(path: Path, sha256: str | None) -> bool:
     return path.is_file() and sha256_of(path) == sha256
-
-
-def _again(task: Task) -> str:
-    return f"Import it again with: hard-bench regenerate PATH --name {task.name}"
 
 
 def _serials(workspace: Workspace, name: str) -> dict[str, int]:
