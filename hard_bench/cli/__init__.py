@@ -7,26 +7,25 @@ import io
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 import hard_bench
 from hard_bench.cli import (
-    compare,
     demo,
     export,
+    harness,
     leaderboard,
     profile,
     publish,
     regenerate,
-    register,
     report,
     review,
-    rounds,
     splits,
     train,
 )
+from hard_bench.cli.options import switch, with_flag_groups
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.progress import leave_process_group, say_from_any_process
 
@@ -40,9 +39,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "review": review.review,
     "export": export.export,
     "train": train.train,
-    "rounds": rounds.rounds,
-    "register": register.register,
-    "compare": compare.compare,
+    "rounds": train.rounds,
+    "register": harness.register,
+    "compare": harness.compare,
     "profile": profile.profile,
     "report": report.report,
 }
@@ -82,7 +81,7 @@ def _app(commands: dict[str, Callable[..., None]]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name, command in commands.items():
-        app.command(name, short_help=_summary(command))(command)
+        app.command(name, short_help=_summary(command))(with_flag_groups(command))
     return app
 
 
@@ -98,10 +97,9 @@ def _print_version(asked: bool) -> None:
 
 
 def _global_options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
+    version: bool = switch(
+        "--version", "Show the version.", callback=_print_version, is_eager=True
+    ),
 ) -> None:
     pass
 

@@ -1,13 +1,16 @@
 """`hard-bench demo`."""
 
-from hard_bench.cli import options
-from hard_bench.cli.output import print_json, say
+from pathlib import Path
+
+from hard_bench.cli.options import HOME, JSON
+from hard_bench.cli.output import print_json
+from hard_bench.progress import say
 
 # With three, whether the gradnorm gap exceeds noise depends on how the processor rounds.
 SEEDS = 5
 
 
-def demo(home: options.Home = None, json: options.Json = False) -> None:
+def demo(home: Path | None = HOME, json: bool = JSON) -> None:
     """Run the whole method on scikit-learn's digits, with no download."""
     from hard_bench.catalog import get_task
     from hard_bench.experiments.grid import Grid, active_scores

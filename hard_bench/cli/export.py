@@ -1,14 +1,10 @@
 """`hard-bench export`."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from hard_bench.cli import options
-from hard_bench.cli.output import print_json, print_table, say
-from hard_bench.progress import counted
+from hard_bench.cli.options import HOME, JSON, argument, option, switch
+from hard_bench.cli.output import print_json, print_table
+from hard_bench.progress import counted, say
 
 _OUTCOMES = {
     "corrected": "Corrected",
@@ -22,31 +18,22 @@ _OUTCOMES = {
 
 
 def export(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="A task, such as sst2.")],
-    file: Annotated[
-        Path,
-        typer.Argument(metavar="FILE", help="A .csv, .tsv, .jsonl, .parquet or .xlsx file."),
-    ],
-    clean: Annotated[
-        bool,
-        typer.Option(
-            "--clean",
-            help="Write the data to train on: corrections applied, rejected rows dropped, and no "
-            "columns added.",
-        ),
-    ] = False,
-    split: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="Write only `train`, or one test set.", show_default="all rows"
-        ),
-    ] = None,
-    suspects: Annotated[
-        bool, typer.Option(help="Add a model's guess at each label, and how much it doubts yours.")
-    ] = True,
-    replace: Annotated[bool, typer.Option("--replace", help="Overwrite FILE.")] = False,
-    home: options.Home = None,
-    json: options.Json = False,
+    task: str = argument("TASK", "A task, such as sst2."),
+    file: Path = argument("FILE", "A .csv, .tsv, .jsonl, .parquet or .xlsx file."),
+    clean: bool = switch(
+        "--clean",
+        "Write the data to train on: corrections applied, rejected rows dropped, and no columns "
+        "added.",
+    ),
+    split: str | None = option("NAME", "Write only `train`, or one test set.", usual="all rows"),
+    suspects: bool = switch(
+        "--suspects/--no-suspects",
+        "Add a model's guess at each label, and how much it doubts yours.",
+        default=True,
+    ),
+    replace: bool = switch("--replace", "Overwrite FILE."),
+    home: Path | None = HOME,
+    json: bool = JSON,
 ) -> None:
     """Write a dataset to a file, with each row's scores and verdicts, or with labels corrected."""
     from hard_bench.export.run import ExportOptions, export_task
@@ -56,7 +43,7 @@ def export(
     done = export_task(Workspace.for_command(home), task, file.expanduser(), wanted)
     say(f"Wrote {counted(done.rows, 'row')} to {done.file}.")
     if json:
-        print_json(asdict(done))
+        print_json(done)
     elif counts := done.cleaning:
         lines = [[title, f"{getattr(counts, key):,}"] for key, title in _OUTCOMES.items()]
         print_table(["outcome", "rows"], lines)

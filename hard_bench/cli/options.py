@@ -1,21 +1,76 @@
-"""Options that several commands share, so that a flag means the same in each."""
+"""How commands declare their flags, and the flags that several of them share.
 
+A flag is the default value of its parameter. It is named after the parameter unless `flags` are
+given, and it is None when left out unless it has a `default`. `usual` then tells `--help` what the
+command does instead.
+"""
+
+import inspect
 import math
 import os
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Literal
 
 import typer
+
+if TYPE_CHECKING:
+    from hard_bench.splits.plan import SplitOptions
 
 MODEL_HELP = "A preset such as bert or resnet18, a Transformers or timm model, or its folder."
 # For a setting that the workspace remembers between commands.
 _KEPT = "off, unless you turned it on for this task"
-_PAPERS = "the paper's, for its models and tasks"
+PAPERS = "the paper's, for its models and tasks"
 # Times a number of labels, this still fits NumPy's and PyTorch's integers.
 _LARGEST_COUNT = 10**12
 # For a count of whole runs, each of which is planned before the first begins.
 MOST_RUNS = 10_000
+
+Precision = Literal["float32", "bfloat16"]
+
+
+def option(
+    metavar: str | None, help: str, *flags: str, usual: str | None = None, **more: Any
+) -> Any:
+    default = more.pop("default", None)
+    return typer.Option(
+        default, *flags, metavar=metavar, help=help, show_default=usual or True, **more
+    )
+
+
+def switch(flag: str, help: str, default: bool | None = False, **more: Any) -> Any:
+    """A flag with no value. `--on/--off` gives it a spelling for each side."""
+    return option(None, help, flag, default=default, **more)
+
+
+def choice(help: str, *flags: str, **more: Any) -> Any:
+    """For a `Literal` parameter, whose values `--help` lists."""
+    return option(None, help, *flags, **more)
+
+
+def count(help: str, *flags: str, min: int = 1, **more: Any) -> Any:
+    return option("N", help, *flags, min=min, callback=_countable, **more)
+
+
+def seed(help: str, **more: Any) -> Any:
+    # NumPy and PyTorch both take this range.
+    return count(help, min=0, max=2**32 - 1, **more)
+
+
+def several(metavar: str, help: str, *flags: str, **more: Any) -> Any:
+    """For a `list[str]` parameter: `--flag a,b` is the same as `--flag a --flag b`."""
+    return option(metavar, f"{help} Repeat it, or use commas.", *flags, callback=_listed, **more)
+
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help)
+
+
+def arguments(metavar: str, help: str, required: bool = False) -> Any:
+    """For a `list[str]` parameter: `a,b` is the same as `a b`. Typer adds `[...]...` itself."""
+    default = ... if required else None
+    return typer.Argument(default, callback=_listed, metavar=metavar, help=help, show_default=False)
 
 
 def items(given: Iterable[str] | None) -> list[str]:
@@ -38,48 +93,11 @@ def _listed(given: list[str] | None) -> list[str] | None:
     return items(given) or None
 
 
-def list_option(*flags: str, help: str, **more: Any) -> Any:
-    """For a `list[str]` parameter: `--flag a,b` is the same as `--flag a --flag b`."""
-    return typer.Option(*flags, callback=_listed, help=f"{help} Repeat it, or use commas.", **more)
-
-
-def list_argument(metavar: str, help: str) -> Any:
-    """For a `list[str]` parameter: `a,b` is the same as `a b`. Typer adds `[...]...` itself."""
-    return typer.Argument(callback=_listed, metavar=metavar, help=help, show_default=False)
-
-
-def count_option(help: str, *flags: str, min: int = 1, **more: Any) -> Any:
-    return typer.Option(*flags, min=min, callback=_countable, metavar="N", help=help, **more)
-
-
 def _countable(value: int | None) -> int | None:
     # Not as Typer's `max`, which every line of the help would show.
     if value is not None and value > _LARGEST_COUNT:
         raise typer.BadParameter(f"it must be at most {_LARGEST_COUNT:,}.")
     return value
-
-
-def model_option(help: str = MODEL_HELP, flag: str = "--model", **more: Any) -> Any:
-    return typer.Option(flag, metavar="MODEL", help=help, **more)
-
-
-def seed_option(help: str) -> Any:
-    # NumPy and PyTorch both take this range.
-    return count_option(help, "--seed", min=0, max=2**32 - 1)
-
-
-def epochs_option(help: str, default: str, min: int = 1) -> Any:
-    return count_option(help, "--epochs", min=min, show_default=default)
-
-
-def precision_option(help: str, default: str) -> Any:
-    return typer.Option("--precision", help=help, show_default=default)
-
-
-def page_option(help: str, name: str) -> Any:
-    return typer.Option(
-        "--output", metavar="FILE", help=help, show_default=f"{name} in the workspace"
-    )
 
 
 def _positive(value: float | None) -> float | None:
@@ -88,87 +106,97 @@ def _positive(value: float | None) -> float | None:
     return value
 
 
-PrecisionName = Literal["float32", "bfloat16"]
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer each field of a dataclass parameter as a flag, and gathers their values again."""
+    parameters = inspect.signature(command).parameters
+    types: dict[str, Any] = {name: each.annotation for name, each in parameters.items()}
+    groups = {name: types[name] for name in types if is_dataclass(types[name])}
 
-Home = Annotated[
-    Path | None,
-    typer.Option(
-        "--home",
-        metavar="FOLDER",
-        help="The workspace: the folder that holds your scores, splits and runs.",
-        show_default="HARD_BENCH_HOME, else ./hard-bench",
-    ),
-]
-HeldTasks = Annotated[
-    list[str] | None,
-    list_argument("TASK", "Task names, or `glue`. By default, every task in the workspace."),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
-Seed = Annotated[int, seed_option("The seed of every random draw.")]
-Seeds = Annotated[int, count_option("How many seeds to run on each split.", max=MOST_RUNS)]
-Epochs = Annotated[int | None, epochs_option("How many epochs to train for.", _PAPERS)]
-Precision = Annotated[
-    PrecisionName | None,
-    precision_option("bfloat16 trains in mixed precision.", "mixed precision on a GPU"),
-]
-RowsPerLabel = Annotated[
-    int | None,
-    count_option(
+    @wraps(command)
+    def flat(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{each.name: values.pop(each.name) for each in fields(group)})
+        command(**values)
+
+    shown: list[inspect.Parameter] = []
+    for name, parameter in parameters.items():
+        members = inspect.signature(groups[name]).parameters if name in groups else {}
+        shown += members.values() or [parameter]
+    # Typer passes every value by its name.
+    shown = [each.replace(kind=each.KEYWORD_ONLY) for each in shown]
+    flat.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    flat.__annotations__ = {each.name: each.annotation for each in shown}
+    return flat
+
+
+HOME = option(
+    "FOLDER",
+    "The workspace: the folder that holds your scores, splits and runs.",
+    usual="HARD_BENCH_HOME, else ./hard-bench",
+)
+JSON = switch("--json", "Print the figures as JSON.")
+HELD_TASKS = arguments("TASK", "Task names, or `glue`. By default, every task in the workspace.")
+JUDGES = several(
+    "JUDGE",
+    "The model that checks the labels: a pretrained one, `tfidf`, `pixels`, or a file of its "
+    "probabilities.",
+    "--judge",
+    usual="the judges that this task last had, or the built-in ones",
+)
+
+
+@dataclass(frozen=True)
+class SplitFlags:
+    """Which splits to make from a task's scores, in `build` and `regenerate`."""
+
+    k: int | None = count(
         "How many rows of each label to keep. For a task without class labels, how many in all.",
-        "--k",
-        show_default="the task's k, which `hard-bench list` shows",
-    ),
-]
-DropSuspects = Annotated[
-    bool | None,
-    typer.Option(
+        usual="the task's k, which `hard-bench list` shows",
+    )
+    drop_suspects: bool | None = switch(
         "--drop-suspects/--keep-suspects",
-        help="Also make _autofiltered configs, which leave out rows that seem mislabelled.",
-        show_default=_KEPT,
-    ),
-]
-Learnable = Annotated[
-    bool | None,
-    typer.Option(
+        "Also make _autofiltered configs, which leave out rows that seem mislabelled.",
+        default=None,
+        usual=_KEPT,
+    )
+    learnable: bool | None = switch(
         "--learnable/--no-learnable",
-        help="Also make the _learnable config, for ranking models. It has hard rows that "
-        "stronger models approve.",
-        show_default=_KEPT,
-    ),
-]
-Judges = Annotated[
-    list[str] | None,
-    list_option(
-        "--judge",
-        metavar="JUDGE",
-        help="The model that checks the labels: a pretrained one, `tfidf`, `pixels`, or a file of "
-        "its probabilities.",
-        show_default="the judges that this task last had, or the built-in ones",
-    ),
-]
-BatchSize = Annotated[
-    int | None,
-    count_option("The rows in one training step, over all processes.", show_default=_PAPERS),
-]
-LearningRate = Annotated[
-    float | None,
-    typer.Option(
-        callback=_positive, metavar="RATE", help="The learning rate.", show_default=_PAPERS
-    ),
-]
-MaxLength = Annotated[
-    int | None,
-    count_option(
+        "Also make the _learnable config, for ranking models. It has hard rows that stronger "
+        "models approve.",
+        default=None,
+        usual=_KEPT,
+    )
+    judges: list[str] | None = JUDGES
+
+    def as_options(self, extra_splits: Sequence[str] | None) -> "SplitOptions":
+        from hard_bench.splits.plan import SplitOptions
+
+        judges = self.judges or ()
+        return SplitOptions(self.k, extra_splits, self.drop_suspects, self.learnable, judges)
+
+
+@dataclass(frozen=True)
+class TrainingFlags:
+    """How a model is trained, in `train`, `rounds` and `regenerate`."""
+
+    epochs: int | None = count("How many epochs to train for.", usual=PAPERS)
+    batch_size: int | None = count(
+        "The rows in one training step, over all processes.", usual=PAPERS
+    )
+    learning_rate: float | None = option(
+        "RATE", "The learning rate.", usual=PAPERS, callback=_positive
+    )
+    max_length: int | None = count(
         "Texts are cut to this many tokens. A longer chat or question gets no score.",
         min=8,
-        show_default="the model's own limit, or 256 for a built-in task",
-    ),
-]
-Pretrained = Annotated[
-    bool | None,
-    typer.Option(
+        usual="the model's own limit, or 256 for a built-in task",
+    )
+    pretrained: bool | None = switch(
         "--pretrained/--no-pretrained",
-        help="Start from pretrained weights.",
-        show_default="pretrained, except for presets that the paper trains from scratch",
-    ),
-]
+        "Start from pretrained weights.",
+        default=None,
+        usual="pretrained, except for presets that the paper trains from scratch",
+    )
+    precision: Precision | None = choice(
+        "bfloat16 trains in mixed precision.", usual="mixed precision on a GPU"
+    )

@@ -5,10 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Sequence
 
-from hard_bench.progress import say
 from hard_bench.text_table import text_table
-
-__all__ = ["print_json", "print_table", "say"]
 
 
 def print_table(
@@ -22,4 +19,11 @@ def print_table(
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2, default=_plain))
+
+
+def _plain(figures: object) -> object:
+    # Plain data does without the results layer, which is slow to import.
+    from hard_bench.results.tables import as_json
+
+    return as_json(figures)

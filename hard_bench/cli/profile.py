@@ -1,107 +1,64 @@
 """`hard-bench profile`."""
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from hard_bench.cli import options
-from hard_bench.cli.options import count_option, list_option
-from hard_bench.cli.output import print_json, say
+from hard_bench.cli.options import HOME, JSON, Precision, choice, count, option, several, switch
+from hard_bench.cli.output import print_json
 from hard_bench.errors import HardBenchError
+from hard_bench.progress import say
 
 _MOST_PERCENT = 10
 
 
 def profile(
-    model: Annotated[
-        str | None, options.model_option("A causal language model: a Hub id or a folder.")
-    ] = None,
-    tasks: Annotated[
-        list[str] | None,
-        list_option(
-            "--tasks", metavar="TASK", help="Tasks of lm_eval, such as hardbench_sst2_hardtest."
-        ),
-    ] = None,
-    shots: Annotated[
-        int | None,
-        count_option("How many demonstrations a prompt has.", min=0, show_default="the task's"),
-    ] = None,
-    limit: Annotated[
-        int | None, count_option("Test only N rows of each task.", show_default="all")
-    ] = None,
-    percent: Annotated[
-        float,
-        typer.Option(
-            "--percent",
-            metavar="P",
-            help="The size of a mask (the weights that are zeroed to remove one ability), in "
-            "percent of all parameters.",
-        ),
-    ] = 1.024,
-    spare_shared: Annotated[
-        bool,
-        typer.Option("--spare-shared", help="Never zero a weight that most of the masks share."),
-    ] = False,
-    abilities: Annotated[
-        list[str] | None,
-        list_option(metavar="NAME", help="The abilities to remove.", show_default="all"),
-    ] = None,
-    items: Annotated[
-        int | None,
-        count_option("How many diagnostic questions choose each mask.", show_default="all"),
-    ] = None,
-    held_out: Annotated[
-        int | None,
-        count_option("How many held-out questions check each mask.", min=0, show_default="all"),
-    ] = None,
-    random_masks: Annotated[int, count_option("How many random masks serve as controls.")] = 3,
-    diagnostics: Annotated[
-        list[str] | None,
-        list_option(metavar="PATH", help="A file or folder of your own diagnostic questions."),
-    ] = None,
-    export_diagnostics: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="Write the diagnostic sets as JSON, and run nothing."),
-    ] = None,
-    weights: Annotated[
-        str | None,
-        typer.Option(
-            metavar="REGEX",
-            help="A pattern for the names of the weight matrices to mask.",
-            show_default="those of the MLP layers",
-        ),
-    ] = None,
-    metric: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="The task's metric to use. It must score each row from 0 to 1.",
-            show_default="acc, if the task has it",
-        ),
-    ] = None,
-    chance: Annotated[
-        float, typer.Option(metavar="SHARE", help="What guessing scores on a task with no choices.")
-    ] = 0.0,
-    include_path: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="A folder of your own lm_eval task files.")
-    ] = None,
-    model_args: Annotated[
-        str,
-        typer.Option(
-            metavar="KEY=VALUE,...",
-            help="Arguments for loading the model, as in lm_eval's --model_args.",
-            show_default=False,
-        ),
-    ] = "",
-    precision: Annotated[
-        options.PrecisionName | None,
-        options.precision_option("The type of the weights.", "bfloat16 on a GPU that has it"),
-    ] = None,
-    batch_size: Annotated[int, count_option("How many prompts are answered at once.")] = 8,
-    seed: options.Seed = 0,
-    home: options.Home = None,
-    json: options.Json = False,
+    model: str | None = option("MODEL", "A causal language model: a Hub id or a folder."),
+    tasks: list[str] | None = several("TASK", "Tasks of lm_eval, such as hardbench_sst2_hardtest."),
+    shots: int | None = count("How many demonstrations a prompt has.", min=0, usual="the task's"),
+    limit: int | None = count("Test only N rows of each task.", usual="all"),
+    percent: float = option(
+        "P",
+        "The size of a mask (the weights that are zeroed to remove one ability), in percent of "
+        "all parameters.",
+        default=1.024,
+    ),
+    spare_shared: bool = switch(
+        "--spare-shared", "Never zero a weight that most of the masks share."
+    ),
+    abilities: list[str] | None = several("NAME", "The abilities to remove.", usual="all"),
+    items: int | None = count("How many diagnostic questions choose each mask.", usual="all"),
+    held_out: int | None = count(
+        "How many held-out questions check each mask.", min=0, usual="all"
+    ),
+    random_masks: int = count("How many random masks serve as controls.", default=3),
+    diagnostics: list[str] | None = several(
+        "PATH", "A file or folder of your own diagnostic questions."
+    ),
+    export_diagnostics: Path | None = option(
+        "FOLDER", "Write the diagnostic sets as JSON, and run nothing."
+    ),
+    weights: str | None = option(
+        "REGEX",
+        "A pattern for the names of the weight matrices to mask.",
+        usual="those of the MLP layers",
+    ),
+    metric: str | None = option(
+        "NAME",
+        "The task's metric to use. It must score each row from 0 to 1.",
+        usual="acc, if the task has it",
+    ),
+    chance: float = option("SHARE", "What guessing scores on a task with no choices.", default=0.0),
+    include_path: Path | None = option("FOLDER", "A folder of your own lm_eval task files."),
+    model_args: str | None = option(
+        "KEY=VALUE,...", "Arguments for loading the model, as in lm_eval's --model_args."
+    ),
+    precision: Precision | None = choice(
+        "The type of the weights.", usual="bfloat16 on a GPU that has it"
+    ),
+    batch_size: int = count("How many prompts are answered at once.", default=8),
+    seed: int = options.seed("The seed of every random draw.", default=0),
+    home: Path | None = HOME,
+    json: bool = JSON,
 ) -> None:
     """Find which abilities of a language model a task draws on."""
     if export_diagnostics and (model or tasks):
@@ -130,7 +87,6 @@ def profile(
     from hard_bench.profiling.summary import profile_figures
     from hard_bench.profiling.tables import LEGEND, profile_text
     from hard_bench.records.workspace import Workspace
-    from hard_bench.results.tables import as_json
 
     request = run.ProfileRequest(
         model=model or "",
@@ -141,7 +97,7 @@ def profile(
         spare_shared=spare_shared,
         random_masks=random_masks,
         weights=weights,
-        model_args=model_args,
+        model_args=model_args or "",
         precision=precision,
         batch_size=batch_size,
         include_path=include_path and include_path.expanduser(),
@@ -149,7 +105,7 @@ def profile(
     workspace = Workspace.for_runs(home)
     figures = profile_figures(run.profile(workspace, request))
     if json:
-        print_json(as_json({"format_version": 1, **figures}))
+        print_json({"format_version": 1, **figures})
     else:
         print(profile_text(figures))
         say(LEGEND)

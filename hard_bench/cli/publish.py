@@ -1,45 +1,33 @@
 """`hard-bench publish`, and the command of `dataset_scripts/`, which builds and publishes."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
-
-from hard_bench.cli import options
+from hard_bench.cli.options import HOME, argument, arguments, option, switch
 from hard_bench.cli.output import print_table
 from hard_bench.cli.splits import report_builds
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted, say
 
 if TYPE_CHECKING:
-    from hard_bench.hub.publish import Published
+    from hard_bench.records.workspace import Workspace
 
-Public = Annotated[
-    bool, typer.Option("--public/--private", help="Whether anyone can read the repository.")
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="List the files, and upload nothing.")]
+_PUBLIC = switch("--public/--private", "Whether anyone can read the repository.")
+_DRY_RUN = switch("--dry-run", "List the files, and upload nothing.")
 
 
 def publish(
-    repo: Annotated[
-        str,
-        typer.Argument(
-            metavar="OWNER/NAME", help="A new Hub dataset, or one that this command published."
-        ),
-    ],
-    tasks: Annotated[
-        list[str] | None,
-        options.list_argument(
-            "TASK", "Task names, or `glue`. By default, the workspace's built-in tasks only."
-        ),
-    ] = None,
-    public: Public = False,
-    dry_run: DryRun = False,
-    home: options.Home = None,
+    repo: str = argument("OWNER/NAME", "A new Hub dataset, or one that this command published."),
+    tasks: list[str] | None = arguments(
+        "TASK", "Task names, or `glue`. By default, the workspace's built-in tasks only."
+    ),
+    public: bool = _PUBLIC,
+    dry_run: bool = _DRY_RUN,
+    home: Path | None = HOME,
 ) -> None:
     """Put tasks on the Hugging Face Hub, in a repository that is private unless --public."""
     from hard_bench.catalog import TASKS
-    from hard_bench.hub.publish import publish as run
     from hard_bench.records.workspace import Workspace
     from hard_bench.splits.load import ensure_current
     from hard_bench.splits.store import lags_behind_verdicts
@@ -55,10 +43,15 @@ def publish(
     for name in names:
         if (record := workspace.record(name)) and lags_behind_verdicts(workspace, record):
             ensure_current(workspace, name)
-    report_upload(run(workspace, repo, names, public=public, dry_run=dry_run), dry_run)
+    _upload(workspace, repo, names, public, dry_run)
 
 
-def report_upload(result: "Published", dry_run: bool) -> None:
+def _upload(
+    workspace: "Workspace", repo: str, tasks: list[str], public: bool, dry_run: bool
+) -> None:
+    from hard_bench.hub.publish import publish
+
+    result = publish(workspace, repo, tasks, public=public, dry_run=dry_run)
     if dry_run:
         rows = [[path, f"{size:,}"] for path, size in result.files.items()]
         print_table(["file", "bytes"], rows, title=f"Would publish to {result.url}")
@@ -71,15 +64,12 @@ def report_upload(result: "Published", dry_run: bool) -> None:
 
 def family_command(family: str) -> Callable[..., None]:
     def command(
-        publish: Annotated[
-            str | None, typer.Option(metavar="OWNER/NAME", help="Also publish them to the Hub.")
-        ] = None,
-        public: Public = False,
-        dry_run: DryRun = False,
-        home: options.Home = None,
+        publish: str | None = option("OWNER/NAME", "Also publish them to the Hub."),
+        public: bool = _PUBLIC,
+        dry_run: bool = _DRY_RUN,
+        home: Path | None = HOME,
     ) -> None:
         """Build this family's tasks."""
-        from hard_bench.hub.publish import publish as upload
         from hard_bench.hub.publish import require_repo_id
         from hard_bench.records.workspace import Workspace
         from hard_bench.splits.build import build_tasks
@@ -91,8 +81,6 @@ def family_command(family: str) -> Callable[..., None]:
         workspace = Workspace.for_command(home)
         built = report_builds(workspace, build_tasks(workspace, [family]), json=False)
         if publish:
-            report_upload(
-                upload(workspace, publish, built, public=public, dry_run=dry_run), dry_run
-            )
+            _upload(workspace, publish, built, public, dry_run)
 
     return command

@@ -1,16 +1,13 @@
 """`hard-bench regenerate`, which `regenerate.py` also runs."""
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
-from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from hard_bench.cli import options
-from hard_bench.cli.output import print_json, print_table, say
-from hard_bench.cli.own_data import ReadingFlags
+from hard_bench.cli.options import HOME, JSON, arguments, choice, count, option, several, switch
+from hard_bench.cli.output import print_json, print_table
+from hard_bench.progress import is_first_process, say
 
 if TYPE_CHECKING:
     from hard_bench.regenerate.run import Regenerated
@@ -28,134 +25,142 @@ _COLUMNS = {
     "seed_overlap": ("shared between seeds", ".1%"),
     "chance_overlap": ("by chance", ".1%"),
 }
+_OWN = "For your own data:"
 
 
 @dataclass(frozen=True)
-class ScoringFlags:
-    """The flags that say how to score the rows, and which splits to make."""
+class ScoringFlags(options.TrainingFlags):
+    """The flags that say how to score the rows."""
 
-    predictor: Annotated[
-        str | None,
-        options.model_option(
-            f"The model that scores the rows. {options.MODEL_HELP}",
-            "--predictor",
-            show_default="the paper's for a built-in task, and otherwise a small model",
-        ),
-    ] = None
-    predictors: Annotated[
-        int | None,
-        options.count_option(
-            "Train N predictors with different seeds, and average their ranks.",
-            max=options.MOST_RUNS,
-            show_default="1",
-        ),
-    ] = None
-    score: Annotated[
-        list[str] | None,
-        options.list_option(
-            metavar="SCORE",
-            help="Also make <task>_<score>, from el2n, margin, aum, forgetting, confidence, "
-            "variability (the last four need --epochs 3), or your own function as file.py:name.",
-            show_default="the extra configs that the task already has",
-        ),
-    ] = None
-    reuse: Annotated[
-        bool,
-        typer.Option(
-            "--reuse",
-            help="Use the stored values of your own --score function, which you know is unchanged.",
-        ),
-    ] = False
-    k: options.RowsPerLabel = None
-    drop_suspects: options.DropSuspects = None
-    learnable: options.Learnable = None
-    judge: options.Judges = None
-    seed: Annotated[
-        int | None, options.seed_option("The seed of the predictor and random split, at first 0.")
-    ] = None
-    epochs: Annotated[
-        int | None,
-        options.epochs_option(
-            "How many epochs the predictor trains for. With 0, it scores the rows as it is.",
-            "1, or more for a small dataset of your own",
-            min=0,
-        ),
-    ] = None
-    lora: Annotated[
-        bool | None,
-        typer.Option("--lora/--no-lora", help="Train LoRA adapters, not the whole predictor."),
-    ] = None
-    batch_size: options.BatchSize = None
-    learning_rate: options.LearningRate = None
-    max_length: options.MaxLength = None
-    pretrained: options.Pretrained = None
-    exclude: Annotated[
-        list[str] | None,
-        options.list_option(
-            metavar="TEXT",
-            help="Leave out of the gradient norm any parameter with this in its name.",
-        ),
-    ] = None
-    precision: Annotated[
-        options.PrecisionName | None,
-        options.precision_option(
-            "bfloat16 trains and scores in mixed precision. That is faster where the hardware "
-            "has it, but the scores are no longer exact, so a few other rows may be selected.",
-            "float32",
-        ),
-    ] = None
+    predictors: int | None = count(
+        "Train N predictors with different seeds, and average their ranks.",
+        max=options.MOST_RUNS,
+        usual="1",
+    )
+    score: list[str] | None = several(
+        "SCORE",
+        "Also make <task>_<score>, from el2n, margin, aum, forgetting, confidence, variability "
+        "(the last four need --epochs 3), or your own function as file.py:name.",
+        usual="the extra configs that the task already has",
+    )
+    reuse: bool = switch(
+        "--reuse",
+        "Use the stored values of your own --score function, which you know is unchanged.",
+    )
+    seed: int | None = options.seed("The seed of the predictor and random split, at first 0.")
+    epochs: int | None = count(
+        "How many epochs the predictor trains for. With 0, it scores the rows as it is.",
+        min=0,
+        usual="1, or more for a small dataset of your own",
+    )
+    lora: bool | None = switch(
+        "--lora/--no-lora", "Train LoRA adapters, not the whole predictor.", default=None
+    )
+    exclude: list[str] | None = several(
+        "TEXT", "Leave out of the gradient norm any parameter with this in its name."
+    )
+    precision: options.Precision | None = choice(
+        "bfloat16 trains and scores in mixed precision. That is faster where the hardware has "
+        "it, but the scores are no longer exact, so a few other rows may be selected.",
+        usual="float32",
+    )
 
-    def as_options(self) -> "ScoreOptions":
+    def as_options(self, predictor: str | None, splits: options.SplitFlags) -> "ScoreOptions":
         from hard_bench.regenerate.settings import ScoreOptions, extra_scores
-        from hard_bench.splits.plan import SplitOptions
 
-        extra = extra_scores(self.score) if self.score else None
-        splits = SplitOptions(self.k, extra, self.drop_suspects, self.learnable, self.judge or ())
-        same = vars(self).keys() & {each.name for each in fields(ScoreOptions)}
         return ScoreOptions(
-            **{name: getattr(self, name) for name in same},
+            predictor,
+            **{name: value for name, value in vars(self).items() if name != "score"},
             scoring_precision=self.precision,
             functions=[text for text in self.score or () if ":" in text],
-            splits=splits,
+            splits=splits.as_options(extra_scores(self.score) if self.score else None),
         )
 
 
-def _with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer each field of a dataclass parameter as a flag, and gathers their values again."""
-    parameters = inspect.signature(command).parameters
-    types: dict[str, Any] = {name: each.annotation for name, each in parameters.items()}
-    groups = {name: types[name] for name in types if is_dataclass(types[name])}
+@dataclass(frozen=True)
+class ReadingFlags:
+    """A flag for each field of `OwnOptions`."""
 
-    @wraps(command)
-    def flat(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(**{each.name: values.pop(each.name) for each in fields(group)})
-        command(**values)
+    name: str | None = option("NAME", f"{_OWN} the task's name.", usual="the file's name")
+    text: list[str] | None = option(
+        "COLUMN", f"{_OWN} the column of texts or images. Give two for pairs."
+    )
+    label: str | None = option("COLUMN", f"{_OWN} the column of labels.")
+    completion: str | None = option(
+        "COLUMN",
+        f"{_OWN} the column of answers, for a language model. --text then names the prompts.",
+    )
+    test: str | None = option(
+        "SOURCE",
+        f"{_OWN} the test set, as a file, a folder, a sheet or a Hub split.",
+        usual="the dataset's own test set, or a held-out fifth of the rows",
+    )
+    sheet: str | None = option("NAME", f"{_OWN} the sheet of a workbook.")
+    encoding: str | None = option(
+        "NAME", f"{_OWN} a text file's encoding, such as cp1252.", usual="detected"
+    )
+    separator: str | None = option(
+        "CHARACTER", f"{_OWN} the character between a text file's cells.", usual="detected"
+    )
+    quoting: Literal["csv", "none"] | None = choice(
+        f'{_OWN} whether a " at the start of a cell encloses it, as in CSV, or is part of its '
+        "text.",
+        usual="the one that fits",
+    )
+    line_format: str | None = option(
+        "FORMAT",
+        f"{_OWN} the layout of lines that are not CSV, such as '__label__{{label}} {{text}}'.",
+    )
+    images: str | None = option(
+        "FOLDER", f"{_OWN} the folder of the images that a table names.", usual="the table's folder"
+    )
+    keep_minus_one: bool = switch(
+        "--keep-minus-one", f"{_OWN} treat the label -1 as a class, not as a missing label."
+    )
+    drop_minus_one: bool = switch(
+        "--drop-minus-one", f"{_OWN} treat the label -1 as a missing label, not as a class."
+    )
+    labels_are_classes: bool = switch(
+        "--labels-are-classes",
+        f"{_OWN} take each label for one class, though they look like scores or like several "
+        "labels.",
+    )
+    answer_style: Literal["name", "text", "letter", "from-0", "from-1"] | None = choice(
+        f"{_OWN} how an answer names the right choice: by its name, text, letter or position.",
+        usual="the one that fits",
+    )
+    subset: str | None = option(
+        "NAME", f"{_OWN} the config of a Hub dataset, or of lm_eval:TASK's."
+    )
+    include_path: str | None = option(
+        "FOLDER", "A folder of your own task files, for lm_eval:TASK."
+    )
+    keep: list[str] | None = option(
+        "COLUMN",
+        f"{_OWN} another column to keep in the splits. Repeat it, or use commas.",
+        "--keep-column",
+    )
+    replace: bool = switch("--replace", f"{_OWN} replace a different dataset of the same name.")
 
-    shown: list[inspect.Parameter] = []
-    for name, parameter in parameters.items():
-        members = inspect.signature(groups[name]).parameters if name in groups else {}
-        shown += members.values() or [parameter]
-    flat.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
-    flat.__annotations__ = {each.name: each.annotation for each in shown}
-    return flat
 
-
-@_with_flag_groups
 def regenerate(
+    *,
+    sources: list[str] | None = arguments(
+        "SOURCE",
+        "Task names, `glue`, `all`, a file, a folder of images, a Hub dataset, or a task of "
+        "lm-evaluation-harness as lm_eval:TASK. By default, every task in the workspace, or "
+        "digits if it has none.",
+    ),
+    predictor: str | None = option(
+        "MODEL",
+        f"The model that scores the rows. {options.MODEL_HELP}",
+        usual="the paper's for a built-in task, and otherwise a small model",
+    ),
     scoring: ScoringFlags,
+    splits: options.SplitFlags,
     reading: ReadingFlags,
-    sources: Annotated[
-        list[str] | None,
-        options.list_argument(
-            "SOURCE",
-            "Task names, `glue`, `all`, a file, a folder of images, a Hub dataset, or a task of "
-            "lm-evaluation-harness as lm_eval:TASK. By default, every task in the workspace, or "
-            "digits if it has none.",
-        ),
-    ] = None,
-    home: options.Home = None,
-    json: options.Json = False,
+    home: Path | None = HOME,
+    json: bool = JSON,
 ) -> None:
     """Train a predictor, score every training example, and keep the hardest.
 
@@ -163,14 +168,18 @@ def regenerate(
     they start from the defaults again.
     """
     from hard_bench.hub.folder import how_to_load
-    from hard_bench.progress import is_first_process
     from hard_bench.records.workspace import Workspace
     from hard_bench.regenerate.settings import checked_request
     from hard_bench.sources.own.options import OwnOptions
     from hard_bench.splits.tasks import task_of
 
     workspace, figures = Workspace.for_command(home), []
-    job = workspace, sources or [], OwnOptions(**vars(reading)), scoring.as_options()
+    job = (
+        workspace,
+        sources or [],
+        OwnOptions(**vars(reading)),
+        scoring.as_options(predictor, splits),
+    )
     # Before PyTorch is imported, so that a mistake is told at once. Other processes wait for this.
     request = checked_request(*job) if is_first_process() else None
 

@@ -1,67 +1,45 @@
 """`hard-bench report`."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from hard_bench.cli import options
-from hard_bench.cli.output import print_json, say
+from hard_bench.cli.options import HELD_TASKS, HOME, JSON, count, option, several
+from hard_bench.cli.output import print_json
 from hard_bench.errors import HardBenchError
+from hard_bench.progress import counted, say
 
 
 def report(
-    tasks: options.HeldTasks = None,
-    shots: Annotated[
-        int | None,
-        options.count_option(
-            "Show only this number of training rows per label.", min=0, show_default="all"
-        ),
-    ] = None,
-    column: Annotated[
-        list[str] | None,
-        options.list_option(
-            "--slice", metavar="COLUMN", help="Also break accuracy down by this test column."
-        ),
-    ] = None,
-    toxicity: Annotated[
-        str | None,
-        options.model_option("A Transformers classifier that finds toxic text.", "--toxicity"),
-    ] = None,
-    toxic_label: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="The --toxicity classifier's label for toxic text.",
-            show_default="toxic",
-        ),
-    ] = None,
-    baseline: Annotated[
-        str | None,
-        typer.Option(
-            metavar="METHOD",
-            help="The method that the others are compared with.",
-            show_default="the built-in method that does best from random rows",
-        ),
-    ] = None,
-    export: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FOLDER", help="Also write tables as CSV and LaTeX, and plots as SVG and PDF."
-        ),
-    ] = None,
-    output: Annotated[
-        Path | None,
-        options.page_option("Where to write the page. Its JSON goes beside it.", "report.html"),
-    ] = None,
-    home: options.Home = None,
-    json: options.Json = False,
+    tasks: list[str] | None = HELD_TASKS,
+    shots: int | None = count(
+        "Show only this number of training rows per label.", min=0, usual="all"
+    ),
+    column: list[str] | None = several(
+        "COLUMN", "Also break accuracy down by this test column.", "--slice"
+    ),
+    toxicity: str | None = option("MODEL", "A Transformers classifier that finds toxic text."),
+    toxic_label: str | None = option(
+        "NAME", "The --toxicity classifier's label for toxic text.", usual="toxic"
+    ),
+    baseline: str | None = option(
+        "METHOD",
+        "The method that the others are compared with.",
+        usual="the built-in method that does best from random rows",
+    ),
+    export: Path | None = option(
+        "FOLDER", "Also write tables as CSV and LaTeX, and plots as SVG and PDF."
+    ),
+    output: Path | None = option(
+        "FILE",
+        "Where to write the page. Its JSON goes beside it.",
+        usual="report.html in the workspace",
+    ),
+    home: Path | None = HOME,
+    json: bool = JSON,
 ) -> None:
     """Write one page that compares your methods on hard and random splits."""
     if toxic_label and not toxicity:
         raise HardBenchError("--toxic-label needs a classifier. Name one with --toxicity.")
 
-    from hard_bench.progress import counted
     from hard_bench.records.workspace import Workspace
     from hard_bench.report.commands import ReportCommands
     from hard_bench.report.gather import ReportRequest, gather

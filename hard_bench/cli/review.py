@@ -1,16 +1,13 @@
 """`hard-bench review`."""
 
 from contextlib import nullcontext
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-import typer
-
-from hard_bench.cli import options
-from hard_bench.cli.output import print_json, say
+from hard_bench.cli.options import HOME, JSON, JUDGES, argument, choice, count, option, switch
+from hard_bench.cli.output import print_json
 from hard_bench.errors import HardBenchError
-from hard_bench.progress import counted
+from hard_bench.progress import counted, say
 
 if TYPE_CHECKING:
     from hard_bench.review.sheet_import import ImportedVerdicts
@@ -19,67 +16,38 @@ _LINES_NAMED = 10
 
 
 def review(
-    config: Annotated[
-        str,
-        typer.Argument(
-            metavar="CONFIG",
-            help="A config, such as sst2_loss. Or a task, to check all its likely mislabels.",
-        ),
-    ],
-    reviewer: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="Your name. Any other browser that opens the page is asked for its own.",
-            show_default="the page asks",
-        ),
-    ] = None,
-    as_model: Annotated[
-        bool,
-        typer.Option("--as-model", help="Record the verdicts and written examples as a model's."),
-    ] = False,
-    order: Annotated[
-        Literal["suspects", "random", "second"],
-        typer.Option(
-            help="Which rows come first: likely mislabels, a random sample for the error rate, "
-            "or rows that others judged and that need a second opinion."
-        ),
-    ] = "suspects",
-    suspects: Annotated[
-        int | None,
-        options.count_option(
-            "When you review a whole task, how many of its likeliest mislabels to check.",
-            max=10**9,
-            show_default="as many as seem mislabelled",
-        ),
-    ] = None,
-    judge: options.Judges = None,
-    export: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write a .csv or .xlsx to fill in, and open no page."),
-    ] = None,
-    sheet: Annotated[
-        Path | None,
-        typer.Option("--import", metavar="FILE", help="Read a filled-in sheet, and open no page."),
-    ] = None,
-    status: Annotated[
-        bool, typer.Option("--status", help="Show where the review stands, and open no page.")
-    ] = False,
-    budget: Annotated[
-        int | None,
-        options.count_option(
-            "Like --status, with advice on how to spend this many verdicts.", min=3, max=10**7
-        ),
-    ] = None,
-    port: Annotated[
-        int | None,
-        options.count_option(
-            "The page's port, or 0 for any free one.", min=0, max=65535, show_default="8437 if free"
-        ),
-    ] = None,
-    browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
-    home: options.Home = None,
-    json: options.Json = False,
+    config: str = argument(
+        "CONFIG", "A config, such as sst2_loss. Or a task, to check all its likely mislabels."
+    ),
+    reviewer: str | None = option(
+        "NAME",
+        "Your name. Any other browser that opens the page is asked for its own.",
+        usual="the page asks",
+    ),
+    as_model: bool = switch("--as-model", "Record the verdicts and written examples as a model's."),
+    order: Literal["suspects", "random", "second"] = choice(
+        "Which rows come first: likely mislabels, a random sample for the error rate, or rows "
+        "that others judged and that need a second opinion.",
+        default="suspects",
+    ),
+    suspects: int | None = count(
+        "When you review a whole task, how many of its likeliest mislabels to check.",
+        max=10**9,
+        usual="as many as seem mislabelled",
+    ),
+    judge: list[str] | None = JUDGES,
+    export: Path | None = option("FILE", "Write a .csv or .xlsx to fill in, and open no page."),
+    sheet: Path | None = option("FILE", "Read a filled-in sheet, and open no page.", "--import"),
+    status: bool = switch("--status", "Show where the review stands, and open no page."),
+    budget: int | None = count(
+        "Like --status, with advice on how to spend this many verdicts.", min=3, max=10**7
+    ),
+    port: int | None = count(
+        "The page's port, or 0 for any free one.", min=0, max=65535, usual="8437 if free"
+    ),
+    browser: bool = switch("--browser/--no-browser", "Open the page in your browser.", True),
+    home: Path | None = HOME,
+    json: bool = JSON,
 ) -> None:
     """Check labels, or write examples that fool a model, on a page in your browser."""
     from hard_bench.labels.suspects import stored_suspects
@@ -112,7 +80,7 @@ def review(
             store.find_suspects(judges)
         if sheet:
             imported = import_sheet(store, sheet, reviewer, kind)
-            done["imported"] = asdict(imported)
+            done["imported"] = imported
             say(_import_text(imported))
         if store.selection and (judges or (order == "suspects" and (export or listener))):
             store.find_suspects(judges)
@@ -128,7 +96,7 @@ def review(
     summary, writing = ReviewSummary.of(store, store.snapshot()), WritingSummary.of(store)
     advice = summary.advice(budget) if advises else None
     if json:
-        print_json(as_json(summary) | as_json({"advice": advice, "writing": writing}) | done)
+        print_json(as_json(summary) | {"advice": advice, "writing": writing} | done)
     else:
         # Why nobody can write is no news to somebody who only checks labels.
         is_no_news = writing.obstacle and not advises
@@ -142,7 +110,9 @@ def _import_text(imported: "ImportedVerdicts") -> str:
         f"Already recorded: {imported.unchanged:,}. Not filled in: {imported.empty:,}."
     )
     if lines := imported.superseded:
-        named = ", ".join(map(str, lines[:_LINES_NAMED])) + ", …" * (len(lines) > _LINES_NAMED)
+        named = ", ".join(map(str, lines[:_LINES_NAMED]))
+        if len(lines) > _LINES_NAMED:
+            named += ", …"
         text += (
             f"\nPassed over {counted(len(lines), 'line')} ({named}) whose reviewer has given "
             "another verdict since. To change those, export a new sheet."

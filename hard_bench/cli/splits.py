@@ -1,14 +1,16 @@
 """`hard-bench build`, `verify` and `list`: making, checking and showing a workspace's splits."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, astuple
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from dataclasses import astuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import typer
 
-from hard_bench.cli import options
-from hard_bench.cli.output import print_json, print_table, say
+from hard_bench.cli.options import HELD_TASKS, HOME, JSON, SplitFlags, arguments, choice, several
+from hard_bench.cli.output import print_json, print_table
 from hard_bench.errors import HardBenchError
+from hard_bench.progress import say
 
 if TYPE_CHECKING:
     from hard_bench.catalog import TaskInfo
@@ -18,41 +20,28 @@ if TYPE_CHECKING:
 
 
 def build(
-    tasks: Annotated[
-        list[str] | None,
-        options.list_argument(
-            "TASK", "Task names, or `glue`. By default, every task whose data is available."
-        ),
-    ] = None,
-    edition: Annotated[
-        Literal["paper", "local"] | None,
-        typer.Option(
-            help="Whose scores to use: the authors' (`paper`) or your own (`local`).",
-            show_default="the edition in use, or `paper` at first",
-        ),
-    ] = None,
-    k: options.RowsPerLabel = None,
-    score: Annotated[
-        list[str] | None,
-        options.list_option(
-            metavar="SCORE",
-            help="Also make <task>_<score>, from a stored score such as el2n.",
-            show_default="the extra configs that the task already has",
-        ),
-    ] = None,
-    drop_suspects: options.DropSuspects = None,
-    learnable: options.Learnable = None,
-    judge: options.Judges = None,
-    home: options.Home = None,
-    json: options.Json = False,
+    *,
+    tasks: list[str] | None = arguments(
+        "TASK", "Task names, or `glue`. By default, every task whose data is available."
+    ),
+    edition: Literal["paper", "local"] | None = choice(
+        "Whose scores to use: the authors' (`paper`) or your own (`local`).",
+        usual="the edition in use, or `paper` at first",
+    ),
+    score: list[str] | None = several(
+        "SCORE",
+        "Also make <task>_<score>, from a stored score such as el2n.",
+        usual="the extra configs that the task already has",
+    ),
+    splits: SplitFlags,
+    home: Path | None = HOME,
+    json: bool = JSON,
 ) -> None:
     """Make the splits from the authors' scores, or from your own, with no training."""
     from hard_bench.records.workspace import Workspace
     from hard_bench.splits.build import build_tasks
-    from hard_bench.splits.plan import SplitOptions
 
-    workspace = Workspace.for_command(home)
-    wanted = SplitOptions(k, score, drop_suspects, learnable, judge or ())
+    workspace, wanted = Workspace.for_command(home), splits.as_options(score)
     report_builds(workspace, build_tasks(workspace, tasks or [], edition, wanted), json)
 
 
@@ -101,9 +90,7 @@ def report_builds(
 
 
 def verify(
-    tasks: options.HeldTasks = None,
-    home: options.Home = None,
-    json: options.Json = False,
+    tasks: list[str] | None = HELD_TASKS, home: Path | None = HOME, json: bool = JSON
 ) -> None:
     """Check that the splits still match their source and scores, and exit with 1 if not."""
     from hard_bench.records.workspace import Workspace
@@ -114,14 +101,14 @@ def verify(
     names = held_tasks(workspace, tasks or [])
     findings = [finding for name in names for finding in check(workspace, name)]
     if json:
-        print_json([asdict(finding) for finding in findings])
+        print_json(findings)
     else:
         print_table(["task", "link", "status", "detail"], map(astuple, findings))
     if any(finding.status != "ok" for finding in findings):
         raise typer.Exit(1)
 
 
-def list_tasks(home: options.Home = None, json: options.Json = False) -> None:
+def list_tasks(home: Path | None = HOME, json: bool = JSON) -> None:
     """Show the tasks, and what the workspace holds."""
     from hard_bench.catalog import TASKS
     from hard_bench.records.workspace import Workspace
@@ -181,8 +168,8 @@ def _describe(task: "TaskInfo", workspace: "Workspace") -> dict[str, Any]:
 def _holding(held: dict[str, Any] | None) -> str:
     if held is None:
         return "-"
-    others = "".join(
-        f", {name} kept" for name in held["stored_editions"] if name != held["edition"]
-    )
-    rounds = "; round0 to round{last} (version {version})" if held["rounds"] else ""
-    return f"{held['edition']}, k={held['k']}{others}{rounds.format_map(held['rounds'] or {})}"
+    others = [name for name in held["stored_editions"] if name != held["edition"]]
+    text = ", ".join([held["edition"], f"k={held['k']}", *(f"{name} kept" for name in others)])
+    if rounds := held["rounds"]:
+        text += f"; round0 to round{rounds['last']} (version {rounds['version']})"
+    return text

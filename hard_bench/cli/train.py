@@ -1,117 +1,81 @@
-"""`hard-bench train`."""
+"""`hard-bench train` and `rounds`, which both train models on a task's rows."""
 
-from collections.abc import Mapping
-from typing import Annotated, Literal
-
-import typer
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
 from hard_bench.cli import options
+from hard_bench.cli.options import HOME, JSON, MODEL_HELP, choice, count, option, several, switch
 from hard_bench.cli.output import print_json
 from hard_bench.errors import HardBenchError
-from hard_bench.progress import counted
+from hard_bench.progress import counted, say
+
+
+@dataclass(frozen=True)
+class MethodFlags(options.TrainingFlags):
+    """The flags of `train` that are fields of `TrainSettings`."""
+
+    epochs: int | None = count(
+        "How many epochs to train for. With 0, the model is tested as it is.",
+        min=0,
+        usual=options.PAPERS,
+    )
+    lora_rank: int | None = count("The rank of LoRA's adapters.", max=1024, usual="8")
+    mix: Literal["mixup", "cutmix"] | None = choice("Augment images in this way.")
+    perturb: bool = switch(
+        "--perturb",
+        "Also test on changed rows (typos, dialect, blur and so on), and print the accuracy that "
+        "the changes cost.",
+    )
+    save_model: bool = switch(
+        "--save-model", "Keep the weights in models/<run>, a folder that --model takes."
+    )
 
 
 def train(
-    tasks: Annotated[list[str], options.list_argument("TASK", "Task names, or `glue`.")],
-    model: Annotated[
-        list[str] | None, options.list_option("--model", metavar="MODEL", help=options.MODEL_HELP)
-    ] = None,
-    method: Annotated[
-        list[str] | None,
-        options.list_option(
-            "--method",
-            metavar="METHOD",
-            help="How a model learns: finetune (every weight), lora (adapters), probe (a linear "
-            "layer on frozen features), zero-shot (not at all), or majority (the commonest "
-            "label, with no --model).",
-            show_default="finetune",
-        ),
-    ] = None,
-    on: Annotated[
-        Literal["test", "dev"],
-        typer.Option(help="The rows to test on. Use `dev` while you choose settings."),
-    ] = "test",
-    shots: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="N",
-            help="How many rows of each label to train on, such as 16,32,100. For a task without "
-            "class labels, how many in all.",
-            show_default="the task's k",
-        ),
-    ] = None,
-    seeds: options.Seeds = 3,
-    splits: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="SPLIT",
-            help="The splits to train on, such as loss,learnable,loss_reviewed,round1,random. "
-            "There are also `easiest`, `full` for the whole training set, and "
-            "`hardtest`, which tests on the hardest fifth of it.",
-            show_default="the task's hard splits, and random",
-        ),
-    ] = None,
-    drop_suspects: Annotated[
-        bool,
-        typer.Option("--drop-suspects", help="Also train without the suspected mislabels."),
-    ] = False,
-    samplings: Annotated[
-        int, options.count_option("Also rank each hard split among N random splits.", min=0)
-    ] = 0,
-    predictor: Annotated[
-        list[str] | None,
-        options.list_option(
-            metavar="MODEL",
-            help="Train on the rows that this model finds hard, not on the stored splits.",
-        ),
-    ] = None,
-    protocol: Annotated[
-        Literal["last", "paper"],
-        typer.Option(help="`last` reports the last epoch. `paper` adds the best test epoch."),
-    ] = "last",
-    epochs: Annotated[
-        int | None,
-        options.epochs_option(
-            "How many epochs to train for. With 0, the model is tested as it is.",
-            "the paper's, for its models and tasks",
-            0,
-        ),
-    ] = None,
-    batch_size: options.BatchSize = None,
-    learning_rate: options.LearningRate = None,
-    lora_rank: Annotated[
-        int | None, options.count_option("The rank of LoRA's adapters.", max=1024, show_default="8")
-    ] = None,
-    max_length: options.MaxLength = None,
-    pretrained: options.Pretrained = None,
-    mix: Annotated[
-        Literal["mixup", "cutmix"] | None, typer.Option(help="Augment images in this way.")
-    ] = None,
-    precision: options.Precision = None,
-    perturb: Annotated[
-        bool,
-        typer.Option(
-            "--perturb",
-            help="Also test on changed rows (typos, dialect, blur and so on), and print the "
-            "accuracy that the changes cost.",
-        ),
-    ] = False,
-    save_model: Annotated[
-        bool,
-        typer.Option(
-            "--save-model", help="Keep the weights in models/<run>, a folder that --model takes."
-        ),
-    ] = False,
-    log_with: Annotated[
-        list[str] | None,
-        options.list_option(
-            metavar="TRACKER",
-            help="Log each finished run to one of accelerate's trackers, such as tensorboard or "
-            "wandb. Install the tracker first.",
-        ),
-    ] = None,
-    home: options.Home = None,
-    json: options.Json = False,
+    *,
+    tasks: list[str] = options.arguments("TASK", "Task names, or `glue`.", required=True),
+    model: list[str] | None = several("MODEL", MODEL_HELP),
+    method: list[str] | None = several(
+        "METHOD",
+        "How a model learns: finetune (every weight), lora (adapters), probe (a linear layer on "
+        "frozen features), zero-shot (not at all), or majority (the commonest label, with no "
+        "--model).",
+        usual="finetune",
+    ),
+    on: Literal["test", "dev"] = choice(
+        "The rows to test on. Use `dev` while you choose settings.", default="test"
+    ),
+    shots: list[str] | None = option(
+        "N",
+        "How many rows of each label to train on, such as 16,32,100. For a task without class "
+        "labels, how many in all.",
+        usual="the task's k",
+    ),
+    seeds: int = count("How many seeds to run on each split.", max=options.MOST_RUNS, default=3),
+    splits: list[str] | None = option(
+        "SPLIT",
+        "The splits to train on, such as loss,learnable,loss_reviewed,round1,random. There are "
+        "also `easiest`, `full` for the whole training set, and `hardtest`, which tests on the "
+        "hardest fifth of it.",
+        usual="the task's hard splits, and random",
+    ),
+    drop_suspects: bool = switch("--drop-suspects", "Also train without the suspected mislabels."),
+    samplings: int = count("Also rank each hard split among N random splits.", min=0, default=0),
+    predictor: list[str] | None = several(
+        "MODEL", "Train on the rows that this model finds hard, not on the stored splits."
+    ),
+    protocol: Literal["last", "paper"] = choice(
+        "`last` reports the last epoch. `paper` adds the best test epoch.", default="last"
+    ),
+    flags: MethodFlags,
+    log_with: list[str] | None = several(
+        "TRACKER",
+        "Log each finished run to one of accelerate's trackers, such as tensorboard or wandb. "
+        "Install the tracker first.",
+    ),
+    home: Path | None = HOME,
+    json: bool = JSON,
 ) -> None:
     """Train models on the hard and the random splits, and show the gap."""
     from hard_bench.experiments.grid import Grid
@@ -120,34 +84,21 @@ def train(
     named = None if splits is None else tuple(_words(splits))
     grid = Grid(named, tuple(map(_number, _words(shots))), seeds, samplings, drop_suspects, on)
     of_training = {
-        "--epochs": epochs is not None,
-        "--batch-size": batch_size,
-        "--learning-rate": learning_rate,
-        "--mix": mix,
-        "--precision": precision,
+        "--epochs": flags.epochs is not None,
+        "--batch-size": flags.batch_size,
+        "--learning-rate": flags.learning_rate,
+        "--mix": flags.mix,
+        "--precision": flags.precision,
         "--protocol paper": protocol == "paper",
-        "--save-model": save_model,
+        "--save-model": flags.save_model,
     }
-    methods = _methods(method or ["finetune"], model, lora_rank, of_training)
+    methods = _methods(method or ["finetune"], model, flags.lora_rank, of_training)
 
     from hard_bench.experiments.learners import TrainSettings
     from hard_bench.experiments.train import train as run
-    from hard_bench.models.adapters import LORA_RANK
     from hard_bench.records.workspace import Workspace
 
-    settings = TrainSettings(
-        epochs=epochs,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        max_length=max_length,
-        pretrained=pretrained,
-        precision=precision,
-        mix=mix,
-        test_every_epoch=protocol == "paper",
-        perturb=perturb,
-        save_model=save_model,
-        lora_rank=lora_rank or LORA_RANK,
-    )
+    settings = TrainSettings(**vars(flags), test_every_epoch=protocol == "paper")
     workspace, trackers = Workspace.for_command(home), log_with or []
     results = run(workspace, tasks, model or [], grid, settings, predictor or [], methods, trackers)
     if results is None:
@@ -164,7 +115,7 @@ def train(
 
 
 def _methods(
-    words: list[str], models: list[str] | None, rank: int | None, of_training: Mapping[str, object]
+    words: list[str], models: list[str] | None, rank: int | None, of_training: dict[str, object]
 ) -> list[str]:
     """The methods as runs record them. A flag that none of them would heed is refused."""
     from hard_bench.records.runs import FINETUNE, LORA, MAJORITY, METHOD_FLAGS
@@ -192,3 +143,62 @@ def _number(text: str) -> int:
     if not text.isdecimal():
         raise HardBenchError(f"--shots takes whole numbers, such as 16,32,100, not {text!r}.")
     return int(text)
+
+
+def rounds(
+    *,
+    task: str = options.argument("TASK", "A built-in task, or your own."),
+    total: int | None = count("How many rounds to have in all.", "--rounds", usual="3"),
+    model: str | None = option("MODEL", MODEL_HELP, usual="the task's predictor"),
+    k: int | None = count(
+        "How many rows of each label a round has.",
+        usual="the task's k, up to a tenth of the median label's rows",
+    ),
+    seed: int | None = options.seed(
+        "The seed of the random rows and of the models. New rounds use 0."
+    ),
+    seeds: int | None = count("How many seeds to run on hard and on random rows.", usual="3"),
+    training: options.TrainingFlags,
+    restart: bool = switch("--restart", "Start again from round 0, with new settings."),
+    home: Path | None = HOME,
+    json: bool = JSON,
+) -> None:
+    """Pick hard sets round after round, and show whether they stay hard.
+
+    Each round is picked against all the models so far, and becomes a config <task>_round<N>.
+    When you add rounds, an option that you leave out keeps the value that it had before.
+    """
+    from hard_bench.kinds import require_classes
+    from hard_bench.records.workspace import Workspace
+    from hard_bench.rounds.findings import summarize_rounds
+    from hard_bench.rounds.written import writing_figures
+    from hard_bench.sources.own.origins import local_path
+    from hard_bench.splits.tasks import find_tasks, is_built_in
+
+    workspace = Workspace.for_command(home)
+    workspace.require_ours()
+    if not is_built_in(task) and task not in workspace.task_names() and local_path(task):
+        raise HardBenchError(
+            f"{task} is a path, and rounds need a task. Make one of it with: "
+            f"{workspace.command('regenerate', task)}"
+        )
+    found, *others = find_tasks(workspace, options.items([task]) or [task])
+    if others:
+        raise HardBenchError(
+            f"{task} stands for several tasks, and rounds take one at a time, such as: "
+            f"{workspace.command('rounds', found.name)}"
+        )
+    require_classes(found, "`rounds`")
+
+    from hard_bench.hub.folder import how_to_load
+    from hard_bench.rounds.run import RoundOptions, run_rounds
+
+    flags = RoundOptions(model=model, k=k, seed=seed, seeds=seeds, **vars(training))
+    if (record := run_rounds(workspace, found, flags, total, restart)) is None:
+        return
+    say(how_to_load(workspace, f"{found.name}_round{len(record.rounds) - 1}"))
+    summary = summarize_rounds(record, writing_figures(workspace, found))
+    if json:
+        print_json(summary)
+    else:
+        print(summary.to_text())

@@ -52,7 +52,7 @@ class TrainSettings(Extras, RecipeOptions):
 
     max_length: int | None = None
     pretrained: bool | None = None
-    lora_rank: int = LORA_RANK
+    lora_rank: int | None = None
 
     def recipe_for(
         self, model: str, task: Task, shots: int, device: torch.device, lora: bool = False
@@ -220,11 +220,11 @@ class Lora(FineTuning):
 
     def load(self, seed: int) -> Classifier:
         classifier = super().load(seed)
-        add_lora(classifier, self.settings.lora_rank, seed)
+        add_lora(classifier, self.settings.lora_rank or LORA_RANK, seed)
         return classifier
 
     def described(self, trial: Trial) -> dict[str, JsonValue]:
-        return {**super().described(trial), "lora_rank": self.settings.lora_rank}
+        return {**super().described(trial), "lora_rank": self.settings.lora_rank or LORA_RANK}
 
 
 class _OnFrozenModel(ModelLearner):

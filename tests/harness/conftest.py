@@ -13,8 +13,7 @@ from launching import run_here
 from standins import build_standin
 
 from hard_bench.catalog import TASKS
-from hard_bench.cli.compare import compare
-from hard_bench.cli.register import register
+from hard_bench.cli.harness import compare, register
 
 
 @pytest.fixture(scope="session")

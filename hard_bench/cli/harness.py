@@ -1,0 +1,71 @@
+"""`hard-bench register` and `compare`: before and after a run of `lm_eval`."""
+
+from pathlib import Path
+
+from hard_bench.cli.options import HOME, JSON, argument, option, switch
+from hard_bench.cli.output import print_json
+from hard_bench.progress import say
+
+
+def register(
+    remove: bool = switch("--remove", "Remove every file that this command wrote."),
+    to: Path | None = option(
+        "FOLDER",
+        "Write into this folder, for lm_eval's --include_path, and not into the harness.",
+        file_okay=False,
+    ),
+    home: Path | None = HOME,
+) -> None:
+    """Add your own tasks and splits to lm_eval, and the built-in tasks if it lacks them."""
+    from hard_bench.harness import registration
+    from hard_bench.records.workspace import Workspace
+
+    folder = to.expanduser().absolute() if to else registration.default_dir()
+    if folder.resolve() == registration.shipped_dir():
+        # Beside the shipped files, these would replace them, or be taken for them.
+        folder /= "registered"
+    if remove:
+        say(f"Removed {registration.unregister(folder)} task files from {folder}")
+        return
+    workspace = Workspace.for_command(home)
+    shipped, own = registration.register(workspace, folder)
+    if shipped:
+        say(f"Registered Hard-Bench's {len(shipped)} tasks and groups in {folder}")
+    else:
+        say("The harness already has Hard-Bench's tasks.")
+    if own:
+        say(f"Registered from {workspace.root}: {', '.join(own)}")
+    else:
+        say(f"There is no further task to register in {workspace.root}")
+    if to and (shipped or own):
+        say(f"Give lm_eval this folder as --include_path: {folder}")
+
+
+def compare(
+    results: list[Path] = argument(
+        "RESULTS", "The folder that you gave lm_eval as --output_path, or a results file in it."
+    ),
+    home: Path | None = HOME,
+    json: bool = JSON,
+) -> None:
+    """Compare hard and random demonstrations in lm_eval's results, and store the runs."""
+    from hard_bench.harness.collect import collect, store
+    from hard_bench.harness.summary import Summary
+    from hard_bench.records.workspace import Workspace
+
+    collected = collect(results)
+    summary = Summary.of(collected.runs)
+    if json:
+        print_json({"format_version": 1, "models": summary, "skipped": collected.skipped})
+    else:
+        print("\n\n".join(table.to_text() for table in summary.tables if table.rows))
+        for note in dict.fromkeys(summary.notes()):
+            say(note)
+    for reason in collected.skipped:
+        say(f"Left out: {reason}")
+    if collected.repeats:
+        say(f"Left out {collected.repeats} runs that another run repeats.")
+    # The one that the harness used. A new one here would take its place in the next run.
+    workspace = Workspace.for_library(home)
+    written = store(collected.runs, workspace)
+    say(f"Run records in {workspace.runs_dir}: {written} new, of {len(collected.runs)}.")
