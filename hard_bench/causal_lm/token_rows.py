@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
+
+# The kinds import this module, and most commands need no PyTorch.
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Transformers' label for a token that is not scored.
 IGNORED = -100
@@ -39,15 +42,10 @@ class TokenRow:
     def completion(cls, input_ids: ArrayLike, labels: ArrayLike) -> Self:
         """A row whose `labels` are as Transformers takes them: unshifted, and -100 if not scored.
 
-        Raises:
-            ValueError: The two differ in length, or no token after the first is scored.
+        Some token after the first must be scored.
         """
         tokens, targets = _ids(input_ids), _ids(labels)
-        if len(tokens) != len(targets):
-            raise ValueError(f"it has {len(tokens)} tokens and {len(targets)} labels")
         places = _ids(np.flatnonzero(targets[1:] != IGNORED))
-        if not len(places):
-            raise ValueError("it has no token to score, after the first")
         read = tokens[: places[-1] + 1]
         return cls(read, _ids([0]), targets[places + 1], places, _ids([len(places)]), True)
 
@@ -81,11 +79,29 @@ class TokenRow:
         )
 
 
-def collate(rows: Sequence[TokenRow], choices: int | None = None) -> dict[str, Tensor]:
+@dataclass(frozen=True)
+class TokenRows:
+    """Rows of one kind, from which batches are made."""
+
+    rows: Sequence[TokenRow]
+    most_choices: int | None
+    decodes = False
+
+    @cached_property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.array([row.length for row in self.rows])
+
+    def batch(self, rows: NDArray[np.int64]) -> dict[str, "Tensor"]:
+        return collate([self.rows[row] for row in rows], self.most_choices)
+
+
+def collate(rows: Sequence[TokenRow], choices: int | None = None) -> dict[str, "Tensor"]:
     """Rows of one kind as the inputs of `AnswerLogits`, with room for at least so many `choices`.
 
     Rows are padded on the right, where a causal model does not look, so any id will do for it.
     """
+    import torch
+
     batch = {
         "input_ids": _padded([row.tokens for row in rows]),
         "answer_ids": _padded([row.answer_ids for row in rows], IGNORED),

@@ -55,7 +55,7 @@ def _language_model(
         )
     fields = {"inputs": COLUMNS[:2], "label_column": COLUMNS[2], "family": HARNESS}
     asked = task.model_copy(update=fields)
-    encoder = MultipleChoice().encoder(asked, checkpoint.path, config, max_length, checkpoint.where)
+    encoder = MultipleChoice().encoder(asked, checkpoint, config, max_length)
     if encoder.preprocessor.eos_token_id in encoder.preprocessor("a")["input_ids"][1:]:
         raise HardBenchError(
             f"{checkpoint.name}'s tokenizer ends every text, so no label word can follow. "
@@ -89,7 +89,7 @@ def _clip(checkpoint: Checkpoint, task: Task, device: torch.device) -> Classify:
             "Try --model openai/clip-vit-base-patch32."
         )
     network = load_network(transformers.CLIPModel, checkpoint, whole=True).to(device).eval()
-    encoder = kind_of(task).encoder(task, checkpoint.path, network.config, None, checkpoint.where)
+    encoder = kind_of(task).encoder(task, checkpoint, network.config, None)
     captions = [_CAPTION.format(label.replace("_", " ")) for label in task.labels]
     tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.path, **checkpoint.where)
     tokens = tokenizer(captions, padding=True, truncation=True, return_tensors="pt").to(device)

@@ -14,16 +14,14 @@ from hard_bench.kinds.completions import Completions
 from hard_bench.kinds.image_classes import ImageClasses
 from hard_bench.kinds.multiple_choice import MultipleChoice
 from hard_bench.kinds.text_classes import TextClasses
-from hard_bench.kinds.tokens import cuts_note, length_limit, tell_of_cuts, token_limit
+from hard_bench.kinds.tokens import tell_of_cuts, token_limit
 
 __all__ = [
     "KINDS",
     "Examples",
     "TaskKind",
-    "cuts_note",
     "groups_of",
     "kind_of",
-    "length_limit",
     "require_accuracy",
     "require_classes",
     "targets_of",
@@ -51,7 +49,7 @@ def kind_of(task: TaskInfo) -> TaskKind:
 
 def groups_of(task: TaskInfo, rows: Dataset) -> NDArray[np.int64]:
     """The label that each row counts towards in a split's k. Without labels, all have 0."""
-    return kind_of(task).groups(task, rows)
+    return targets_of(task, rows) if task.labels else np.zeros(len(rows), dtype=np.int64)
 
 
 def targets_of(task: TaskInfo, rows: Dataset) -> NDArray[np.int64]:

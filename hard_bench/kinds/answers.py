@@ -1,25 +1,42 @@
 """What multiple choice and completions share: a causal language model scores each row's answer."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from datasets import Dataset
 from numpy.typing import NDArray
 
 from hard_bench.catalog import TaskInfo
-from hard_bench.kinds.base import Cells, Encoder, TaskKind
-from hard_bench.kinds.images import PixelKeeper
+from hard_bench.causal_lm.token_rows import TokenRow, TokenRows
+from hard_bench.errors import HardBenchError
+from hard_bench.kinds.base import Cells, Encoder, Files, Ints, TaskKind
 from hard_bench.kinds.tokens import length_limit, load_tokenizer, token_limit
+from hard_bench.progress import progress
 from hard_bench.records.tables import column_values
-from hard_bench.same_text import text_key
-
-if TYPE_CHECKING:
-    from hard_bench.kinds.token_examples import AnswerExamples
 
 SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class Encoded(NamedTuple):
+    """One row for the model, and its size before any cut. Of choices, the right one is counted."""
+
+    tokens: TokenRow
+    prompt_tokens: int
+    answer_tokens: int
+    is_cut_off: bool
+
+
+@dataclass(frozen=True)
+class AnswerExamples(TokenRows):
+    """Encoded rows. One that is over `limit` has lost its start, and `cut_off` marks it."""
+
+    prompt_tokens: Ints
+    answer_tokens: Ints
+    cut_off: NDArray[np.bool_]
+    limit: int
 
 
 class AnswerKind(TaskKind):
@@ -30,37 +47,20 @@ class AnswerKind(TaskKind):
     transformers_classes = "MODEL_FOR_CAUSAL_LM_MAPPING"
     has_classes = False
 
-    def fault(self, task: TaskInfo, rows: Dataset) -> str | None:
-        return self._unfilled(task, rows)
-
-    def feature(self, found: Any = None) -> Any:
-        return found
-
-    def standard_features(self, task: TaskInfo, rows: Dataset) -> dict[str, Any]:
-        return {}
-
-    def groups(self, task: TaskInfo, rows: Dataset) -> NDArray[np.int64]:
-        return self.targets(task, rows) if task.labels else np.zeros(len(rows), dtype=np.int64)
-
-    def contents(
-        self, task: TaskInfo, rows: Dataset, keeper: PixelKeeper | None = None
-    ) -> Iterator[Iterable[bytes]]:
-        return ([part.encode() for part in parts] for parts in self._parts(task, rows))
-
-    def duplicate_keys(self, task: TaskInfo, rows: Dataset) -> Iterator[bytes]:
-        return map(text_key, self._parts(task, rows))
-
-    def encoder(
-        self,
-        task: TaskInfo,
-        checkpoint: str,
-        config: Any,
-        max_length: int | None,
-        where: dict[str, bool],
-    ) -> Encoder:
-        tokenizer = load_tokenizer(checkpoint, where)
+    def encoder(self, task: TaskInfo, files: Files, config: Any, max_length: int | None) -> Encoder:
+        tokenizer = load_tokenizer(files)
         limit = length_limit(token_limit(task, max_length), tokenizer, config)
-        return Encoder(tokenizer, partial(self.encode, task, tokenizer=tokenizer, limit=limit))
+        if limit < 2:
+            raise HardBenchError("A prompt and an answer need two tokens. Raise --max-length.")
+
+        def encode(rows: Dataset) -> AnswerExamples:
+            cells = progress("Tokenising", self.cells(task, rows), total=len(rows), unit="row")
+            encoded = [self.encode_row(task, each, tokenizer, limit) for each in cells]
+            tokens, *counts = zip(*encoded, strict=True)
+            prompts, answers, cut_off = map(np.array, counts)
+            return AnswerExamples(tokens, task.most_choices, prompts, answers, cut_off, limit)
+
+        return Encoder(tokenizer, encode)
 
     def cells(self, task: TaskInfo, rows: Dataset) -> Iterator[Cells]:
         """Each row's values in the kind's own columns."""
@@ -68,13 +68,12 @@ class AnswerKind(TaskKind):
         values = zip(*(column_values(rows, name) for name in names), strict=True)
         return (dict(zip(names, row, strict=True)) for row in values)
 
-    def _parts(self, task: TaskInfo, rows: Dataset) -> Iterator[list[str]]:
-        return (self.parts(task, cells) for cells in self.cells(task, rows))
-
     @abstractmethod
-    def parts(self, task: TaskInfo, cells: Cells) -> list[str]:
-        """All that a row says, as the texts that its fingerprint covers. These can never change."""
+    def encode_row(self, task: TaskInfo, cells: Cells, tokenizer: Any, limit: int) -> Encoded:
+        """A row as tokens. If it has more than `limit`, it loses its start."""
 
-    @abstractmethod
-    def encode(self, task: TaskInfo, rows: Dataset, tokenizer: Any, limit: int) -> "AnswerExamples":
-        """The rows as tokens. One with more than `limit` is cut off, and marked as such."""
+
+def start_token(tokenizer: Any) -> int:
+    """What stands before an answer that has no prompt, as in the harness."""
+    ids = (tokenizer.bos_token_id, tokenizer.eos_token_id, 0)
+    return next(each for each in ids if each is not None)

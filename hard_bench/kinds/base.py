@@ -13,7 +13,8 @@ from PIL.Image import Image
 
 from hard_bench.catalog import TaskInfo
 from hard_bench.kinds.images import PixelKeeper
-from hard_bench.records.tables import label_feature, labels_of
+from hard_bench.records.tables import column_values, label_feature, labels_of
+from hard_bench.same_text import text_key
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,6 +36,16 @@ class Examples(Protocol):
         """Whether a batch is slow to make, and so worth making ahead of its turn."""
 
     def batch(self, rows: Ints) -> dict[str, "Tensor"]: ...
+
+
+class Files(Protocol):
+    """A checkpoint's path, and the options with which `from_pretrained` finds it."""
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def where(self) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -80,9 +91,6 @@ class TaskKind(ABC):
         """The columns that every row must fill."""
         return (*task.inputs, task.label_column)
 
-    def groups(self, task: TaskInfo, rows: Dataset) -> Ints:
-        return labels_of(rows)
-
     def targets(self, task: TaskInfo, rows: Dataset) -> Ints:
         return labels_of(rows)
 
@@ -92,8 +100,13 @@ class TaskKind(ABC):
 
     def fault(self, task: TaskInfo, rows: Dataset) -> str | None:
         """What keeps these rows from being the task's, as the end of a sentence about them."""
-        if fault := self._unfilled(task, rows):
-            return fault
+        for name in self.columns(task):
+            if name not in rows.column_names:
+                return f"has no column {name!r}, only {', '.join(rows.column_names)}"
+            if rows.data.column(name).null_count:
+                return f"has empty cells in {name!r}"
+        if not self.has_classes:
+            return None
         schema = rows.features.arrow_schema
         if odd := [name for name in task.inputs if schema.field(name).type not in self.arrow_types]:
             return f"has no {self.name} in {odd[0]!r}"
@@ -105,32 +118,25 @@ class TaskKind(ABC):
             return f"has labels that are not ids from 0 to {len(task.labels) - 1}"
         return None
 
-    def _unfilled(self, task: TaskInfo, rows: Dataset) -> str | None:
-        for name in self.columns(task):
-            if name not in rows.column_names:
-                return f"has no column {name!r}, only {', '.join(rows.column_names)}"
-            if rows.data.column(name).null_count:
-                return f"has empty cells in {name!r}"
-        return None
-
     def standard_features(self, task: TaskInfo, rows: Dataset) -> dict[str, Any]:
         """The features that a source's columns are given, whatever tool saved them."""
-        labels = dict.fromkeys((task.label_column, "label"), label_feature(task))
-        return labels | {name: self.feature(rows.features[name]) for name in task.inputs}
+        labels = (task.label_column, "label") if self.has_classes else ()
+        return {name: label_feature(task) for name in labels}
 
-    @abstractmethod
-    def feature(self, found: Any = None) -> Any:
-        """The `datasets` feature of an input column. `found` is the one that a source has."""
+    def parts(self, task: TaskInfo, rows: Dataset) -> Iterator[Sequence[str]]:
+        """All that each row says, as texts. Fingerprints cover these, so they can never change."""
+        return zip(*(column_values(rows, name) for name in task.inputs), strict=True)
 
-    @abstractmethod
     def contents(
         self, task: TaskInfo, rows: Dataset, keeper: PixelKeeper | None = None
     ) -> Iterator[Iterable[bytes]]:
         """Each row's inputs as the bytes that its fingerprint covers. These can never change."""
+        return ([part.encode() for part in parts] for parts in self.parts(task, rows))
 
-    @abstractmethod
     def duplicate_keys(self, task: TaskInfo, rows: Dataset) -> Iterator[bytes]:
         """A hash for each row, which rows with the same input share whatever their labels."""
+        # A pair's two texts may swap, but not a prompt and its answer.
+        return (text_key(parts, in_any_order=self.has_classes) for parts in self.parts(task, rows))
 
     def pixel_keeper(self, task: TaskInfo) -> PixelKeeper | None:
         """A place for what `contents` decodes, if a model can use that as it is."""
@@ -139,9 +145,6 @@ class TaskKind(ABC):
     def to_cell(self, raw: Any) -> Any:
         """A text, or an image file's bytes, as a dataset stores it."""
         return raw
-
-    def from_cell(self, cell: Any) -> Any:
-        return cell
 
     def decode(self, cell: Any, row: int) -> Any:
         """A stored input as a perturbation takes it."""
@@ -152,15 +155,8 @@ class TaskKind(ABC):
         return value
 
     @abstractmethod
-    def encoder(
-        self,
-        task: TaskInfo,
-        checkpoint: str,
-        config: Any,
-        max_length: int | None,
-        where: dict[str, bool],
-    ) -> Encoder:
-        """Loads a checkpoint's preprocessor. `where` goes to `from_pretrained`."""
+    def encoder(self, task: TaskInfo, files: Files, config: Any, max_length: int | None) -> Encoder:
+        """Loads a checkpoint's preprocessor."""
 
     def text_columns(self, task: TaskInfo) -> Sequence[str]:
         """The columns to show as text."""

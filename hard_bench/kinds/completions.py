@@ -4,10 +4,10 @@ A row has `messages`, or a `prompt` and a `completion`, which are both texts or 
 messages. Its answer is the completion, or else the assistant's turns.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from difflib import SequenceMatcher
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from datasets import Dataset
@@ -15,12 +15,10 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import TaskInfo
 from hard_bench.catalog.task import OWN
+from hard_bench.causal_lm.token_rows import IGNORED, TokenRow
 from hard_bench.errors import HardBenchError, first_line
-from hard_bench.kinds.answers import AnswerKind
-from hard_bench.kinds.base import Cells
-
-if TYPE_CHECKING:
-    from hard_bench.kinds.token_examples import AnswerExamples
+from hard_bench.kinds.answers import AnswerKind, Encoded, start_token
+from hard_bench.kinds.base import Cells, Ints
 
 ASSISTANT = "assistant"
 Messages = Sequence[Mapping[str, str]]
@@ -40,19 +38,15 @@ class Completions(AnswerKind):
     def columns(self, task: TaskInfo) -> tuple[str, ...]:
         return task.inputs
 
-    def targets(self, task: TaskInfo, rows: Dataset) -> NDArray[np.int64]:
+    def targets(self, task: TaskInfo, rows: Dataset) -> Ints:
         return np.zeros(len(rows), dtype=np.int64)
 
     def outputs(self, task: TaskInfo) -> tuple[str, ...]:
         return ("answer", "other")
 
-    def parts(self, task: TaskInfo, cells: Cells) -> list[str]:
-        parts = []
-        for cell in (cells[name] for name in task.inputs):
-            turns = [] if isinstance(cell, str) else [(m["role"], m["content"]) for m in cell]
-            parts += [str(len(turns)), *(text for turn in turns for text in turn)]
-            parts += [] if turns else [cell]
-        return parts
+    def parts(self, task: TaskInfo, rows: Dataset) -> Iterator[Sequence[str]]:
+        for cells in self.cells(task, rows):
+            yield [part for name in task.inputs for part in _parts(cells[name])]
 
     def texts(self, task: TaskInfo, cells: Cells) -> dict[str, str]:
         values = [cells[name] for name in task.inputs]
@@ -63,28 +57,36 @@ class Completions(AnswerKind):
         asked, answer = (messages[answers[-1] + step]["content"] for step in (-1, 0))
         return {"prompt": asked, "answer": answer}
 
-    def encode(self, task: TaskInfo, rows: Dataset, tokenizer: Any, limit: int) -> "AnswerExamples":
-        from hard_bench.kinds.token_examples import collect, completion_row, start_token
-
-        def marked(cells: Cells) -> _Marked:
-            values = [cells[name] for name in task.inputs]
-            if not isinstance(values[0], str):
-                return _chat_tokens(*_chat(values), tokenizer, task)
+    def encode_row(self, task: TaskInfo, cells: Cells, tokenizer: Any, limit: int) -> Encoded:
+        values = [cells[name] for name in task.inputs]
+        if isinstance(values[0], str):
             # TRL teaches a model to stop. The harness's demonstrations have no such token.
-            return _plain_tokens(values[0], values[1], tokenizer, stop=task.family == OWN)
-
-        if not getattr(tokenizer, "is_fast", False):
+            ids, answer = _plain_tokens(values[0], values[1], tokenizer, stop=task.family == OWN)
+        else:
+            ids, answer = _chat_tokens(*_chat(values), tokenizer, task)
+        if not answer.any():
             raise HardBenchError(
-                f"The tokenizer of {tokenizer.name_or_path} cannot say which tokens are the "
-                f"answer's. Choose a model with a fast tokenizer, such as {self.example_model}."
+                "The model's tokenizer or chat template leaves nothing of a row's answer. "
+                "Choose another model."
             )
-        start = start_token(tokenizer)
-        encoded = (completion_row(*marked(cells), start, limit) for cells in self.cells(task, rows))
-        return collect(encoded, len(rows), limit)
+        if answer[0]:
+            ids, answer = [start_token(tokenizer), *ids], np.append(False, answer)
+        # What follows the last answer has no effect on its loss.
+        end, scored = int(np.flatnonzero(answer)[-1]) + 1, int(answer.sum())
+        kept = slice(max(end - limit, 0), end)
+        labels = np.where(answer, ids, IGNORED)[kept]
+        return Encoded(TokenRow.completion(ids[kept], labels), end - scored, scored, end > limit)
 
 
 # The fields of any task of this kind.
 COMPLETION_FACTS: dict[str, Any] = {"modality": Completions.name, "labels": (), "metric": "loss"}
+
+
+def _parts(cell: str | Messages) -> list[str]:
+    """A cell's number of messages, and then its texts."""
+    if isinstance(cell, str):
+        return ["0", cell]
+    return [str(len(cell)), *(message[key] for message in cell for key in ("role", "content"))]
 
 
 def _chat(values: Sequence[Messages]) -> tuple[Messages, list[int]]:
@@ -113,13 +115,14 @@ def _chat_tokens(messages: Messages, answers: list[int], tokenizer: Any, task: T
     follows it. So a turn is found as the part of the text that changes when its content does.
     """
     text, spans = _rendered(messages, tokenizer, task), []
+    added = [token for token in tokenizer.get_added_vocab() if token.strip()]
     for place in answers:
         changed = [*messages[:place], {"role": ASSISTANT, "content": "\0"}, *messages[place + 1 :]]
         other = _rendered(changed, tokenizer, task)
         start = _shared_start(text, other)
         end = len(text) - _shared_start(text[start:][::-1], other[start:][::-1])
         rest = text[end:]
-        ends = [token for token in _added_tokens(tokenizer) if rest.lstrip().startswith(token)]
+        ends = [token for token in added if rest.lstrip().startswith(token)]
         closing = len(rest) - len(rest.lstrip()) + max(map(len, ends)) if ends else 0
         spans.append((start, end + closing))
     ids, answer = _marked(text, spans, tokenizer, specials=False)
@@ -140,10 +143,6 @@ def _chat_tokens(messages: Messages, answers: list[int], tokenizer: Any, task: T
 def _shared_start(first: str, second: str) -> int:
     differing = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differing, min(len(first), len(second)))
-
-
-def _added_tokens(tokenizer: Any) -> list[str]:
-    return [token for token in tokenizer.get_added_vocab() if token.strip()]
 
 
 def _rendered(messages: Messages, tokenizer: Any, task: TaskInfo, tokenize: bool = False) -> Any:
@@ -167,6 +166,11 @@ def _rendered(messages: Messages, tokenizer: Any, task: TaskInfo, tokenize: bool
 
 def _marked(text: str, spans: Sequence[tuple[int, int]], tokenizer: Any, specials: bool) -> _Marked:
     """The text's tokens. One that has any character within a span belongs to the answer."""
+    if not getattr(tokenizer, "is_fast", False):
+        raise HardBenchError(
+            f"The tokenizer of {tokenizer.name_or_path} cannot say which tokens are the answer's. "
+            f"Choose a model with a fast tokenizer, such as {Completions.example_model}."
+        )
     encoded = tokenizer(
         text, add_special_tokens=specials, return_offsets_mapping=True, verbose=False
     )

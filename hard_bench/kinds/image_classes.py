@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
+import pyarrow.compute as pc
 from datasets import Dataset, Image
 
 from hard_bench.catalog import TaskInfo
-from hard_bench.kinds.base import Encoder, TaskKind
-from hard_bench.kinds.images import PixelKeeper, decode, image_paths
+from hard_bench.kinds.base import Encoder, Files, TaskKind
+from hard_bench.kinds.images import PixelKeeper, decode
 from hard_bench.records.tables import column_values
 
 # The Hub's ImageNet appends the class to every file name.
@@ -29,8 +30,9 @@ class ImageClasses(TaskKind):
     plain_features = "pixels"
     can_be_mixed = True
 
-    def feature(self, found: Any = None) -> Any:
-        return found if isinstance(found, Image) else Image()
+    def standard_features(self, task: TaskInfo, rows: Dataset) -> dict[str, Any]:
+        lost = [name for name in task.inputs if not isinstance(rows.features[name], Image)]
+        return super().standard_features(task, rows) | dict.fromkeys(lost, Image())
 
     def contents(
         self, task: TaskInfo, rows: Dataset, keeper: PixelKeeper | None = None
@@ -38,7 +40,9 @@ class ImageClasses(TaskKind):
         if not task.redistributable:
             # These stay in the user's own copy. Decoding a million JPEGs would take hours and
             # depend on the decoder, so their names stand for them.
-            yield from ([image_name(path).encode()] for path in image_paths(rows, task.inputs[0]))
+            for batch in rows.select_columns([task.inputs[0]]).with_format("arrow").iter(1024):
+                paths = pc.struct_field(batch[0], "path").to_pylist()
+                yield from ([image_name(path).encode()] for path in paths)
             return
         for position, stored in enumerate(column_values(rows, task.inputs[0])):
             image = decode(stored, position)
@@ -58,9 +62,6 @@ class ImageClasses(TaskKind):
     def to_cell(self, raw: Any) -> Any:
         return {"bytes": raw, "path": None}
 
-    def from_cell(self, cell: Any) -> Any:
-        return cell["bytes"]
-
     def decode(self, cell: Any, row: int) -> Any:
         return decode(cell, row)
 
@@ -70,19 +71,12 @@ class ImageClasses(TaskKind):
         value.save(buffer, format="BMP")
         return buffer.getvalue()
 
-    def encoder(
-        self,
-        task: TaskInfo,
-        checkpoint: str,
-        config: Any,
-        max_length: int | None,
-        where: dict[str, bool],
-    ) -> Encoder:
+    def encoder(self, task: TaskInfo, files: Files, config: Any, max_length: int | None) -> Encoder:
         from transformers import AutoImageProcessor
 
         from hard_bench.kinds.image_examples import processed_images
 
-        processor = AutoImageProcessor.from_pretrained(checkpoint, **where)
+        processor = AutoImageProcessor.from_pretrained(files.path, **files.where)
         encode = partial(processed_images, column=task.inputs[0], processor=processor)
         return Encoder(processor, encode)
 

@@ -95,7 +95,9 @@ def formatted_images(rows: Dataset, column: str, form: ImageFormat) -> ImageExam
     """Images at a task's own size and normalisation, in memory if they fit."""
 
     def fit(image: Image.Image) -> Pixels:
-        return np.asarray(_fit(image, form)).transpose(2, 0, 1)
+        if image.size != (form.size, form.size) or form.resize != form.size:
+            image = center_crop(resize(image, [form.resize]), [form.size])
+        return np.asarray(image).transpose(2, 0, 1)
 
     if len(rows) * 3 * form.size**2 > MOST_DECODED_BYTES:
         return resized_images(rows, column, fit, _normaliser(form))
@@ -162,12 +164,6 @@ def _normaliser(form: ImageFormat) -> Callable[[Tensor], Tensor]:
 
 def _patch_counts(rows: int, pixels: int) -> Ints:
     return np.full(rows, max(pixels // 64, 1))
-
-
-def _fit(image: Image.Image, form: ImageFormat) -> Image.Image:
-    if image.size == (form.size, form.size) and form.resize == form.size:
-        return image
-    return center_crop(resize(image, [form.resize]), [form.size])
 
 
 class PixelFile:

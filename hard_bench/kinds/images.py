@@ -1,12 +1,10 @@
 """Images as `datasets` stores them: a pair of bytes and path."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
-from datasets import Dataset
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -56,9 +54,3 @@ def encode(pixels: NDArray) -> dict[str, Any]:
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, format="PNG")
     return {"bytes": buffer.getvalue(), "path": None}
-
-
-def image_paths(rows: Dataset, column: str) -> Iterator[str]:
-    """The file names alone. The images' bytes stay on disk."""
-    for batch in rows.select_columns([column]).with_format("arrow").iter(batch_size=1024):
-        yield from pc.struct_field(batch[column], "path").to_pylist()

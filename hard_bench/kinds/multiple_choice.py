@@ -5,22 +5,18 @@ One of the lists has an entry for each choice. The other has a single entry, whi
 share: the question in ARC, and the end of the sentence in WinoGrande.
 """
 
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterator, Sequence
+from itertools import chain, product
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 from datasets import Dataset
-from numpy.typing import NDArray
 
 from hard_bench.catalog import TaskInfo
-from hard_bench.kinds.answers import AnswerKind
-from hard_bench.kinds.base import Cells
+from hard_bench.causal_lm.token_rows import TokenRow
+from hard_bench.kinds.answers import AnswerKind, Encoded, start_token
+from hard_bench.kinds.base import Cells, Ints
 from hard_bench.records.tables import labels_of
-
-if TYPE_CHECKING:
-    from hard_bench.kinds.token_examples import AnswerExamples
 
 COLUMNS = ("contexts", "continuations", "right_choice")
 Choices = tuple[str, ...]
@@ -30,15 +26,15 @@ class MultipleChoice(AnswerKind):
     name, plural, title = "multiple-choice", "multiple-choice questions", "Multiple choice"
     hub_category = "multiple-choice"
 
-    def targets(self, task: TaskInfo, rows: Dataset) -> NDArray[np.int64]:
+    def targets(self, task: TaskInfo, rows: Dataset) -> Ints:
         return labels_of(rows, task.label_column)
 
     def outputs(self, task: TaskInfo) -> tuple[str, ...]:
         return task.labels or tuple(f"choice {n + 1}" for n in range(task.most_choices or 0))
 
-    def parts(self, task: TaskInfo, cells: Cells) -> list[str]:
-        pairs = _pairs(task, cells)
-        return [*(text for pair in pairs for text in pair), str(cells[task.label_column])]
+    def parts(self, task: TaskInfo, rows: Dataset) -> Iterator[Sequence[str]]:
+        for cells in self.cells(task, rows):
+            yield [*chain.from_iterable(_pairs(task, cells)), str(cells[task.label_column])]
 
     def texts(self, task: TaskInfo, cells: Cells) -> dict[str, str]:
         pairs, right = _pairs(task, cells), cells[task.label_column]
@@ -47,14 +43,12 @@ class MultipleChoice(AnswerKind):
         others = [pair[side].strip() for place, pair in enumerate(pairs) if place != right]
         return {"prompt": context, "answer": continuation, "wrong": f"Not: {' / '.join(others)}"}
 
-    def encode(self, task: TaskInfo, rows: Dataset, tokenizer: Any, limit: int) -> "AnswerExamples":
-        from hard_bench.kinds.token_examples import choice_row, collect
-
-        encoded = (
-            choice_row(_tokens(_pairs(task, cells), tokenizer), cells[task.label_column], limit)
-            for cells in self.cells(task, rows)
-        )
-        return collect(encoded, len(rows), limit, task.most_choices)
+    def encode_row(self, task: TaskInfo, cells: Cells, tokenizer: Any, limit: int) -> Encoded:
+        pairs = _tokens(_pairs(task, cells), tokenizer)
+        kept = [(before, after[: limit - 1]) for before, after in pairs]
+        kept = [(before[len(after) - limit :], after) for before, after in kept]
+        before, after = pairs[cells[task.label_column]]
+        return Encoded(TokenRow.multiple_choice(kept), len(before), len(after), kept != pairs)
 
 
 def choice_facts(train: Sequence[Choices], test: Sequence[Choices]) -> dict[str, Any]:
@@ -75,8 +69,6 @@ def _pairs(task: TaskInfo, cells: Cells) -> list[tuple[str, str]]:
 
 def _tokens(pairs: Sequence[tuple[str, str]], tokenizer: Any) -> list[tuple[list[int], list[int]]]:
     """Each pair's tokens, parted where the harness parts them, so that the likelihoods agree."""
-    from hard_bench.kinds.token_examples import start_token
-
     start = start_token(tokenizer)
     opening, found = tokenizer.decode(start), []
     contexts: dict[str, list[int]] = {}

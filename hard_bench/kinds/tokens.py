@@ -6,7 +6,7 @@ from typing import Any
 from hard_bench.catalog import TaskInfo
 from hard_bench.catalog.task import HARNESS, OWN
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds.base import Examples
+from hard_bench.kinds.base import Examples, Files
 from hard_bench.progress import counted, say
 
 _PAPER_LIMIT = 256
@@ -58,13 +58,13 @@ def tell_of_cuts(task: TaskInfo, examples: Examples, noun: str = "row") -> None:
         say(f"{task.name}: {note}")
 
 
-def load_tokenizer(name: str, where: dict[str, bool]) -> Any:
+def load_tokenizer(files: Files) -> Any:
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(name, **where)
+    tokenizer = AutoTokenizer.from_pretrained(files.path, **files.where)
     # With no tokenizer files, Transformers makes one that reads every word as unknown.
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise HardBenchError(
-            f"{name} has no tokenizer. Add it with `tokenizer.save_pretrained({name!r})`."
+            f"{files.path} has no tokenizer. Run `tokenizer.save_pretrained({files.path!r})`."
         )
     return tokenizer

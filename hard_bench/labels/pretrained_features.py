@@ -94,7 +94,7 @@ class Extractor:
             return [partial(transformed_images, column=task.inputs[0], transform=transform)]
         config = network.config
         sides = [task.model_copy(update={"inputs": (column,)}) for column in task.inputs]
-        encoders = [kind.encoder(s, files.path, config, max_length, files.where) for s in sides]
+        encoders = [kind.encoder(s, files, config, max_length) for s in sides]
         encoders[0].adapt(network)
         is_classifier = any("Classif" in each for each in config.architectures or ())
         self.classes = config.num_labels if is_classifier else 0

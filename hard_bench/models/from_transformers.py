@@ -130,9 +130,7 @@ def is_causal(config: Any) -> bool:
 def _network_and_encoder(model_class: Any, config: Any, request: ModelRequest) -> tuple[Any, Any]:
     task, checkpoint = request.task, request.checkpoint
     # The encoder comes first, because it writes its padding token into the config.
-    encoder = kind_of(task).encoder(
-        task, checkpoint.path, config, request.max_length, checkpoint.where
-    )
+    encoder = kind_of(task).encoder(task, checkpoint, config, request.max_length)
     if request.pretrained:
         whole = not kind_of(task).has_classes
         return load_network(model_class, checkpoint, whole=whole, config=config), encoder

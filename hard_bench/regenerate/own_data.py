@@ -107,7 +107,7 @@ def drop_old_sources(workspace: Workspace, task: Task) -> None:
 
 def require_readable(task: Task, model: str, examples: "Examples") -> None:
     """Warns of a predictor that knows few of a user's words. The default one is refused."""
-    from hard_bench.kinds.token_examples import TextExamples
+    from hard_bench.kinds.text_classes import TextExamples
 
     share = examples.unknown_share if isinstance(examples, TextExamples) else 0
     if task.family != OWN or share <= 0.2:
@@ -268,11 +268,11 @@ def _labelled_inputs(task: Task, tables: Iterable[pa.Table]) -> set[object]:
     first = task.inputs[0]
     if not kind_of(task).has_classes:
         return {str(cell) for table in tables for cell in table[first].to_pylist()}
+    # An image's first field is its bytes. Only one image is in Python's memory at a time.
     return {
-        hash((kind_of(task).from_cell(row[first]), task.labels[row["label"]]))
+        hash((cell.as_py(), task.labels[label]))
         for table in tables
-        for batch in table.select([first, "label"]).to_batches()
-        for row in batch.to_pylist()
+        for cell, label in zip(table[first].flatten()[0], table["label"].to_pylist(), strict=True)
     }
 
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import FEWEST_EPOCHS
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.kinds import Examples, cuts_note, kind_of
-from hard_bench.kinds.token_examples import AnswerExamples
+from hard_bench.kinds import Examples, kind_of
+from hard_bench.kinds.answers import AnswerExamples
+from hard_bench.kinds.tokens import cuts_note
 from hard_bench.models.adapters import LORA_RANK, add_lora
 from hard_bench.models.classifier import Classifier
 from hard_bench.models.loading import load_classifier

@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog.task import label_key
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds import length_limit
-from hard_bench.kinds.tokens import load_tokenizer
+from hard_bench.kinds.tokens import length_limit, load_tokenizer
 from hard_bench.models.from_transformers import load_network
 from hard_bench.models.loading import opened
 from hard_bench.models.names import locate_path
@@ -26,7 +25,7 @@ class ToxicityClassifier:
         with opened(checkpoint) as files:
             auto = transformers.AutoModelForSequenceClassification
             network = load_network(auto, files, whole=True)
-            tokenizer = load_tokenizer(files.path, files.where)
+            tokenizer = load_tokenizer(files)
         self._classify = transformers.pipeline("text-classification", network, tokenizer=tokenizer)
         self._label = _toxic_label(model, list(network.config.id2label.values()), label)
         self.name = f"{checkpoint.label}, label {self._label}"

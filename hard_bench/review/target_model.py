@@ -17,7 +17,7 @@ from hard_bench.review.store import ReviewStore
 from hard_bench.splits.rounds import CurrentModel, current_model, standing_rounds
 
 if TYPE_CHECKING:
-    from hard_bench.kinds.token_examples import TextExamples
+    from hard_bench.kinds.text_classes import TextExamples
     from hard_bench.models.classifier import Classifier
 
 

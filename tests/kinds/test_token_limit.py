@@ -9,6 +9,7 @@ from tiny_models import text_model
 from hard_bench.catalog import TASKS
 from hard_bench.kinds import kind_of, token_limit
 from hard_bench.kinds.tokens import length_limit
+from hard_bench.models.names import locate
 
 OWN = TASKS["sst2"].model_copy(update={"family": "own"})
 SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 9}
@@ -44,5 +45,5 @@ def test_the_limit_is_the_longest_input_that_the_model_takes(bert, family):
 )
 def test_a_row_counts_as_cut_only_if_it_lost_a_token(bert, config, lengths, cut):
     rows = Dataset.from_dict({"sentence": [" ".join(["lamp"] * n) for n in (297, 298, 299)]})
-    examples = kind_of(OWN).encoder(OWN, bert, config, None, {}).encode(rows)
+    examples = kind_of(OWN).encoder(OWN, locate(str(bert)), config, None).encode(rows)
     assert (examples.lengths.tolist(), examples.cut_off.tolist()) == (lengths, cut)
