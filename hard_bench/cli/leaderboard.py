@@ -73,8 +73,8 @@ def leaderboard(
         boards, submitted = read_boards(workspace, items(task)), ladders(workspace)
     if not (boards or submitted):
         raise HardBenchError(
-            f"{workspace.root} has no runs or submissions to rank. Give a table with --scores, "
-            f"or make runs with `train`, `compare` or: {workspace.command('demo')}"
+            f"{workspace.root} has no runs or submissions to rank. Make runs with `train` or "
+            "`compare`, or give a table with --scores."
         )
     if models:
         boards = with_facts(boards, models)

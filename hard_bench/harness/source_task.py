@@ -36,28 +36,32 @@ class SourceTask(Demonstrating):
     """
 
     _data: TaskData
+    _import_again: str
     _questions: list[Row]
 
     def __new__(cls, config: dict[str, Any]) -> Self:
         data = read_data(config, lambda task: task.family == HARNESS, _WANTED)
         name, workspace = data.record.task.name, _workspace(config)
         refuse_variants(config, "perturb", "wording")
+        again = ["regenerate", data.record.task.source, "--name", name]
         if (wanted := find_task(workspace, name).harness) is None:
             raise HardBenchError(
-                f"This workspace does not have the source of {name}. "
-                f"Run: {workspace.command('regenerate', data.record.task.source)}"
+                f"This workspace does not have the source of {name}. Import it again, adding the "
+                f"flags that you first gave: {workspace.command(*again)}"
             )
+        again += ["--include-path", wanted.include_path] if wanted.include_path else []
+        again += ["--subset", wanted.subset] if wanted.subset else []
         changes = {key: value for key, value in config.items() if key not in _OUR_KEYS}
         with opened_task(wanted, changes, config.get("metadata")) as task:
             task._questions = list(first_reading(task))
         task.__class__ = type(cls.__name__, (cls, type(task)), {})
-        task._data = data
+        task._data, task._import_again = data, workspace.command(*again)
         return task
 
     def __init__(self, config: dict[str, Any]) -> None:
         info, rows = self._data.record.task, self._data.splits["train"]
         ((test, questions),) = [item for item in self._data.splits.items() if item[0] != "train"]
-        self._questions = _marked(self._questions, questions.to_list(), info, config)
+        self._questions = _marked(self._questions, questions.to_list(), info, self._import_again)
         has_choices = self.OUTPUT_TYPE == MULTIPLE_CHOICE
         if has_choices != kind_of(info).has_accuracy or not all(map(self._fits, self._questions)):
             words = "regenerate", f"{PREFIX}TASK", "--include-path", "FOLDER"
@@ -126,7 +130,7 @@ def _as_doc(row: Row, task: TaskInfo) -> Row:
     return {key: value for key, value in row.items() if key not in ours}
 
 
-def _marked(docs: Sequence[Row], stored: Sequence[Row], task: TaskInfo, config: Row) -> list[Row]:
+def _marked(docs: Sequence[Row], stored: Sequence[Row], task: TaskInfo, again: str) -> list[Row]:
     """The original's questions, each with what `compare` needs to know of it.
 
     The stored test set has them in the same order, but for those that have no answer.
@@ -137,10 +141,9 @@ def _marked(docs: Sequence[Row], stored: Sequence[Row], task: TaskInfo, config: 
         if len(found) < len(stored) and repr(doc) == repr(_as_doc(stored[len(found)], task)):
             found[position] = stored[len(found)]
     if len(found) < len(stored):
-        again = _workspace(config).command("regenerate", task.source)
         warnings.warn(
-            f"{task.source} no longer has the questions that were stored, so {config['task']} "
-            f"asks the stored ones. If its data has changed, run: {again}",
+            f"{task.source} no longer has the questions that were stored, so the stored ones are "
+            f"asked. If its data has changed, run: {again}",
             HardBenchWarning,
             stacklevel=1,
         )
