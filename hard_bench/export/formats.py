@@ -24,18 +24,6 @@ SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _ROWS_AT_ONCE = 1000
 # Without the byte order mark, Excel reads a file in the system's old encoding.
 _FOR_SPREADSHEETS = Dialect(quoting="all", has_bom=True)
-_CUT = (
-    "{} had control characters, or more than the 32,767 characters that a workbook's cell takes, "
-    "and had to be changed. For the exact texts, export to .jsonl or .parquet."
-)
-_FORMULAS = (
-    "A spreadsheet would take {} for a formula, since a cleaned CSV has every text as it is. "
-    "To open the rows in one, export to .xlsx."
-)
-_ESCAPED = (
-    "{} got a leading ', so that a spreadsheet keeps it as text. "
-    "For the exact texts, export to .xlsx, .jsonl or .parquet."
-)
 
 
 def require_room(path: Path, rows: int) -> None:
@@ -81,12 +69,8 @@ def write_table(
             spreadsheets.write_workbook(draft, widths, list(_lines(table)), {}, title="rows")
         else:
             _write_delimited(draft, table, dialect, is_tsv=suffix == ".tsv")
-    if suffix == ".xlsx":
-        _tell_of_odd_cells(table, spreadsheets.is_too_much_for_a_cell, _CUT)
-    elif suffix in (".csv", ".tsv") and dialect:
-        _tell_of_odd_cells(table, spreadsheets.looks_like_a_formula, _FORMULAS)
-    elif suffix in (".csv", ".tsv"):
-        _tell_of_odd_cells(table, spreadsheets.needs_escaping, _ESCAPED)
+    if suffix not in (".parquet", ".jsonl"):
+        _warn_of_odd_cells(table, suffix, is_exact=dialect is not None)
     return table.column_names
 
 
@@ -155,20 +139,14 @@ def _values(table: pa.Table) -> Iterator[tuple[Any, ...]]:
 
 
 def _lines(table: pa.Table) -> Iterator[spreadsheets.Cells]:
+    return (list(map(_cell, values)) for values in _values(table))
+
+
+def _cell(value: Any) -> Any:
     """Numbers and dates keep their type, and whatever else is no text becomes one."""
-    for values in _values(table):
-        yield [
-            value
-            if type(value) in (str, int, bool) or _is_number_or_date(value)
-            else cell_text(value)
-            for value in values
-        ]
-
-
-def _is_number_or_date(value: object) -> bool:
-    if isinstance(value, float):
-        return math.isfinite(value)
-    return isinstance(value, date) and getattr(value, "tzinfo", None) is None
+    is_number = type(value) in (int, bool) or (type(value) is float and math.isfinite(value))
+    is_date = isinstance(value, date) and getattr(value, "tzinfo", None) is None
+    return value if type(value) is str or is_number or is_date else cell_text(value)
 
 
 def _write_json_lines(path: Path, table: pa.Table) -> None:
@@ -192,8 +170,16 @@ def _width(name: str, column: pa.ChunkedArray) -> int:
     return min(max(len(str(cell)) for cell in (name, *column[:20].to_pylist())) + 2, 80)
 
 
-def _tell_of_odd_cells(table: pa.Table, is_odd: Callable[[str], bool], message: str) -> None:
+def _warn_of_odd_cells(table: pa.Table, suffix: str, is_exact: bool) -> None:
     """Says how many texts a spreadsheet's rules have changed, or would misread."""
+    is_odd: Callable[[str], bool] = spreadsheets.needs_escaping
+    fate, safe = "got a leading ', so that a spreadsheet takes none for a formula", ".xlsx"
+    if suffix == ".xlsx":
+        is_odd, safe = spreadsheets.is_too_much_for_a_cell, ".jsonl or .parquet"
+        fate = "lost control characters, or all after the 32,767 characters that a workbook takes"
+    elif is_exact:
+        is_odd, fate = spreadsheets.looks_like_a_formula, "would run as a formula in a spreadsheet"
     texts = [c for c in table.columns if c.type in (pa.string(), pa.large_string())]
     if odd := sum(is_odd(cell) for column in texts for cell in column.to_pylist() if cell):
-        warnings.warn(message.format(counted(odd, "cell")), HardBenchWarning, stacklevel=1)
+        message = f"{counted(odd, 'cell')} {fate}. To avoid that, export to {safe}."
+        warnings.warn(message, HardBenchWarning, stacklevel=1)

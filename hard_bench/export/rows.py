@@ -1,8 +1,9 @@
-"""The rows that an export starts from, and what reviewers have decided about each."""
+"""The rows that an export starts from, and what is left of them once verdicts are applied."""
 
 import warnings
+from collections import Counter
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +13,39 @@ from numpy.typing import NDArray
 from hard_bench.catalog.task import OWN
 from hard_bench.errors import HardBenchWarning
 from hard_bench.kinds import kind_of
-from hard_bench.labels.verdicts import Ruling, ruling, verdicts_by_row
+from hard_bench.labels.verdicts import DROPPING, Ruling, ruling, verdicts_by_row
 from hard_bench.labels.whole_dataset import whole_dataset
-from hard_bench.records.own_source import PLACES, OriginalHeader, OriginalRows
+from hard_bench.records.own_source import PLACES, TEST_COPY, OriginalHeader, OriginalRows
 from hard_bench.records.tables import as_table
 from hard_bench.records.verdicts_copy import read_verdicts_or_copy
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source
+from hard_bench.sources.files.table import cell_text
 from hard_bench.sources.own.original_rows import numbers_or_text
 from hard_bench.sources.row_origins import dataset_rows, splits_of, stored_original
+
+Column = pa.Array | pa.ChunkedArray
+_KEPT_AS = {"correct": "confirmed", "tied": "tied", None: "unreviewed"}
+
+
+@dataclass
+class CleaningCounts:
+    """What cleaning did, in rows."""
+
+    corrected: int = 0
+    # Dropped: judged wrong with no right label, judged ambiguous, unusable, or also a test row.
+    wrong: int = 0
+    ambiguous: int = 0
+    left_out: int = 0
+    test_copies: int = 0
+    # Kept with their label.
+    confirmed: int = 0
+    tied: int = 0
+    unreviewed: int = 0
+    # Of the corrected and the rejected rows, those on which no person gave a verdict.
+    decided_by_models: int = 0
+    # Labels such as `Billing ` that now have their label's usual spelling.
+    respelled: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +81,62 @@ class ExportRows:
         outcomes = {row: ruling(each, labels[row], task.labels) for row, each in given.items()}
         return cls(source, whole, original, dataset_rows(source, original.places), outcomes)
 
-    def in_own_order(self, values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    def in_own_order(self, values: Column) -> Column:
         """Values by dataset row, as a column beside the original rows. Missing ones are null."""
         rows = self.dataset_rows
         return values.take(pa.array(rows, mask=(rows < 0) | (rows >= len(values))))
+
+
+def clean(
+    rows: ExportRows, among: NDArray[np.bool_], keeps_test_copies: bool
+) -> tuple[NDArray[np.bool_], pa.Array, CleaningCounts]:
+    """Applies the verdicts to the original rows in `among`. Gives the rows that stay, and labels.
+
+    Nobody can review a row that the import left out as a copy of a test row.
+    """
+    header, names = rows.original.header, rows.source.task.labels
+    column = rows.original.cells[header.label]
+    cells, cell_type = column.to_pylist(), column.type
+    name_of, usual = _spellings(rows, cells)
+    if header.label in header.class_names or len(usual) < len(names):
+        usual, cell_type = {name: name for name in names}, pa.string()
+    reasons = rows.original.places["left_out"].to_pylist()
+    kept, counts = np.zeros_like(among), Counter[str]()
+    for position in np.flatnonzero(among):
+        outcome, cell = rows.outcomes.get(rows.dataset_rows[position]), cells[position]
+        if reasons[position] not in (None, TEST_COPY):
+            counts["left_out"] += 1
+        elif reasons[position] and not keeps_test_copies:
+            counts["test_copies"] += 1
+        elif outcome and outcome.decision in DROPPING:
+            counts["corrected" if outcome.right_label else outcome.decision] += 1
+            counts["decided_by_models"] += outcome.decided_by == "model"
+            if outcome.right_label:
+                kept[position], cells[position] = True, usual[outcome.right_label]
+        else:
+            counts[_KEPT_AS[outcome.decision if outcome else None]] += 1
+            kept[position] = True
+            if repr(cell) in name_of:
+                cells[position] = usual[name_of[repr(cell)]]
+                counts["respelled"] += repr(cells[position]) != repr(cell)
+    if cell_type != column.type:
+        cells = list(map(cell_text, cells))
+    return kept, pa.array(cells, cell_type), CleaningCounts(**counts)
+
+
+def _spellings(rows: ExportRows, cells: list[Any]) -> tuple[dict[str, str], dict[str, Any]]:
+    """The label that each cell's `repr` stands for, and each label's most common cell.
+
+    So a correction is `1` where the labels are numbers, and `["spam"]` where they are lists.
+    """
+    names, labels = rows.source.task.labels, rows.whole.labels[rows.dataset_rows]
+    used = np.flatnonzero(rows.dataset_rows >= 0).tolist()
+    position_of = {repr(cells[position]): position for position in used}
+    name_of = {spelling: names[labels[position]] for spelling, position in position_of.items()}
+    usual: dict[str, Any] = {}
+    for spelling, _ in Counter(repr(cells[position]) for position in used).most_common():
+        usual.setdefault(name_of[spelling], cells[position_of[spelling]])
+    return name_of, usual
 
 
 def _stored_rows(source: Source) -> OriginalRows:

@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.export.cleaning import CleaningCounts, clean
 from hard_bench.export.formats import SUFFIXES, holds_bytes, holds_images, require_room, write_table
-from hard_bench.export.rows import ExportRows
+from hard_bench.export.rows import CleaningCounts, Column, ExportRows, clean
 from hard_bench.kinds import kind_of, require_classes
 from hard_bench.labels.whole_dataset import dataset_suspects
 from hard_bench.progress import say
@@ -74,8 +73,8 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
     counts = None
     if options.clean:
         _require_inputs(rows, path)
-        cleaned = clean(rows, wanted)
-        columns[names[header.label]], wanted, counts = cleaned.labels, cleaned.kept, cleaned.counts
+        # Only a training set that is written apart from the test rows can give them away.
+        wanted, columns[names[header.label]], counts = clean(rows, wanted, split is None)
     else:
         columns |= _annotations(workspace, record, rows, options.suspects)
     table = pa.table(columns).filter(wanted)
@@ -177,17 +176,14 @@ def _has_images(rows: ExportRows) -> bool:
     )
 
 
-def _images(rows: ExportRows, names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+def _images(rows: ExportRows, names: Sequence[str]) -> dict[str, Column]:
     """The workspace's copies of the images that a user's rows only name."""
-    task = rows.source.task
-    if not task.redistributable or _has_images(rows):
-        return {}
-    return {
-        (_free_prefix(names) if name in names else "") + name: rows.in_own_order(
-            rows.whole.train.data.column(name)
-        )
-        for name in kind_of(task).image_columns(task)
-    }
+    task, columns = rows.source.task, {}
+    if task.redistributable and not _has_images(rows):
+        for name in kind_of(task).image_columns(task):
+            prefix = _free_prefix(names) if name in names else ""
+            columns[prefix + name] = rows.in_own_order(rows.whole.train.data.column(name))
+    return columns
 
 
 def _require_inputs(rows: ExportRows, path: Path) -> None:
@@ -203,7 +199,7 @@ def _require_inputs(rows: ExportRows, path: Path) -> None:
 
 def _annotations(
     workspace: Workspace, record: TaskRecord, rows: ExportRows, with_suspects: bool
-) -> dict[str, pa.Array | pa.ChunkedArray]:
+) -> dict[str, Column]:
     """Each row's place, scores and verdict, under names that none of the user's columns has."""
     scores = Scores.read(workspace.path_of(record.scores_file))
     by_row = {"selected_by": _selected_by(record, len(rows.whole.train))}
@@ -243,7 +239,8 @@ def _judged(workspace: Workspace, rows: ExportRows, with_suspects: bool) -> dict
             "suspect": pa.array(suspects.flagged),
         }
     outcomes = [rows.outcomes.get(row) for row in range(len(rows.whole.train))]
-    for name, field in (("verdict", "decision"), ("right_label",) * 2, ("decided_by",) * 2):
+    fields = {"verdict": "decision", "right_label": "right_label", "decided_by": "decided_by"}
+    for name, field in fields.items():
         judged[name] = pa.array([each and getattr(each, field) for each in outcomes], pa.string())
     return judged
 

@@ -149,7 +149,7 @@ def test_cleaning_applies_agreed_corrections_and_drops_rejected_rows(cli, worksp
         for key, text, label in tickets
         if key not in ("003", "006", "024", "033")
     ]
-    dropped = {"wrong": 2, "ambiguous": 1, "left_out": 1}
+    dropped = {"wrong": 2, "ambiguous": 1, "left_out": 1, "test_copies": 0}
     kept = {"corrected": 3, "confirmed": 1, "tied": 2, "unreviewed": 35}
     assert done["cleaning"] == dropped | kept | {"decided_by_models": 1, "respelled": 1}
 
@@ -329,6 +329,30 @@ def test_a_test_set_of_the_users_own_stays_out_of_the_cleaned_training_file(cli,
     assert [[row["text"], row["label"]] for row in read("train.csv")] == train[:-1]
     cli("export", "notes", "test.csv", "--split", "test", "--no-suspects")
     assert [row["text"] for row in read("test.csv")] == [text for _, text, _ in test]
+
+
+def test_a_copy_of_a_test_row_is_dropped_only_from_a_training_set_that_is_written_apart(
+    cli, workspace
+):
+    def cleaned(task, *flags):
+        done = cli("export", task, "out.csv", "--clean", "--replace", "--json", *flags).out
+        return [list(row.values()) for row in read("out.csv")], json.loads(done)["cleaning"]
+
+    rows = text_rows()
+    rows += [[f"{text}!", f"{label} " if i % 2 else label] for i, (text, label) in enumerate(rows)]
+    source = built(workspace, write_csv("notes.csv", rows))
+    copies = len(rows) - len(source.train) - len(source.tests["test"])
+    found, counts = cleaned("notes")
+    assert copies and found == [[text, label.strip()] for text, label in rows]
+    assert (counts["unreviewed"], counts["test_copies"]) == (len(rows), 0)
+    found, counts = cleaned("notes", "--split", "train")
+    assert [text for text, _ in found] == source.train["text"][:]
+    assert counts["test_copies"] == copies
+
+    write_csv("dev.csv", rows[:4])
+    built(workspace, write_csv("others.csv", rows[:40]), test="dev.csv")
+    found, counts = cleaned("others")
+    assert found == rows[4:40] and counts["test_copies"] == 4
 
 
 def test_a_row_that_was_left_out_goes_with_its_sheet(cli, workspace):
