@@ -48,34 +48,24 @@ def render_card(records: Sequence[TaskRecord], repo: str | None = None, suffix: 
 
     `suffix` ends each config's description.
     """
-    listed = [
-        (record, name, splits)
-        for record in records
-        for name, splits in configs(record, public=repo is not None).items()
-    ]
+    is_public = repo is not None
     front_matter = {
         "pretty_name": "Hard-Bench",
         "license": "other",
         "task_categories": sorted({kind_of(r.task).hub_category for r in records}),
         "tags": ["hard-bench", "low-resource", "arxiv:2303.03840"],
-        "configs": [
-            {
-                "config_name": name,
-                "data_files": [{"split": key, "path": file.path} for key, file in splits.items()],
-            }
-            for _, name, splits in listed
-        ],
+        "configs": [entry for r in records for entry in config_entries(r, is_public)],
         "dataset_info": [
             {"config_name": name, "description": describe_config(record, name) + suffix}
-            for record, name, _ in listed
+            for record in records
+            for name in configs(record, public=is_public)
         ],
     }
     environment = jinja2.Environment(
         trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
-    environment.filters.update(
-        text=_as_text, count="{:,}".format, share="{:.1%}".format, judge=describe_judge
-    )
+    environment.filters.update(text=_as_text, per_label=_per_label, judge=describe_judge)
+    environment.filters.update(count="{:,}".format, share="{:.1%}".format)
     template = (files("hard_bench.hub") / "card.md.jinja").read_text(encoding="utf-8")
     body = environment.from_string(template).render(
         tasks=[_describe(record) for record in records], repo=repo, path=repo or FOLDER_NAME
@@ -83,46 +73,30 @@ def render_card(records: Sequence[TaskRecord], repo: str | None = None, suffix: 
     return f"---\n{yaml.safe_dump(front_matter, sort_keys=False)}---\n\n{body}"
 
 
-def listed_configs(card: str) -> dict[str, dict[str, str]]:
-    """The path of each split of each config that a card lists. Empty if it lists none."""
-    try:
-        entries = yaml.safe_load(card.split("---\n")[1])["configs"]
-        return {
-            entry["config_name"]: {file["split"]: file["path"] for file in entry["data_files"]}
-            for entry in entries
+def config_entries(record: TaskRecord, public: bool = False) -> list[dict[str, Any]]:
+    """A task's configs, as the front matter lists them."""
+    return [
+        {
+            "config_name": name,
+            "data_files": [{"split": key, "path": file.path} for key, file in splits.items()],
         }
-    except (yaml.YAMLError, LookupError, TypeError):
-        return {}
+        for name, splits in configs(record, public=public).items()
+    ]
 
 
 def _describe(record: TaskRecord) -> dict[str, Any]:
     loss, gradnorm = (record.splits[score] for score in SCORES)
+    reviews = [split.review for split in record.splits.values() if split.review]
     return {
-        "task": record.task,
         "record": record,
         "kind": kind_of(record.task),
-        "origin": record.origin,
-        "k": record.k,
-        "label_counts": {
-            name: _label_counts(record.task.labels, split.label_counts)
-            for name, split in record.train_splits.items()
-        },
-        "reviews": {
-            name: split.review.describe(len(split.rows))
-            for name, split in record.splits.items()
-            if split.review
-        },
-        "checked": any(
-            reviewer.kind == "person"
-            for split in record.splits.values()
-            for reviewer in (split.review.reviewers if split.review else ())
-        ),
+        "checked": any(each.kind == "person" for review in reviews for each in review.reviewers),
         "overlap": overlap(loss.rows, gradnorm.rows),
         "chance": chance_overlap(record.source_label_counts, record.k),
     }
 
 
-def _label_counts(names: Sequence[str], counts: Sequence[int]) -> str:
+def _per_label(counts: Sequence[int], names: Sequence[str]) -> str:
     if not names:
         return "no shared labels"
     if len(names) <= _MOST_LABELS_LISTED:

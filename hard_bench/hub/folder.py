@@ -12,12 +12,13 @@ import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import yaml
 from datasets import Dataset, Features, Value
 from numpy.typing import NDArray
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchWarning, first_line
-from hard_bench.hub.card import configs, listed_configs, render_card
+from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
+from hard_bench.hub.card import config_entries, render_card
 from hard_bench.records.files import remove, sha256_of, write_bytes, write_text
 from hard_bench.records.splits import StoredFile, TaskRecord
 from hard_bench.records.tables import as_table, without_progress_bars
@@ -93,14 +94,26 @@ def is_intact(path: Path, file: StoredFile) -> bool:
     return path.is_file() and sha256_of(path) == file.sha256
 
 
+def require_intact(path: Path, file: StoredFile, fix: str) -> None:
+    try:
+        if sha256_of(path) != file.sha256:
+            raise HardBenchError(f"{path} has changed since it was built. {fix}")
+    except OSError as error:
+        raise HardBenchError(f"Cannot read {path}: {error.strerror}. {fix}") from error
+
+
 def activate(workspace: Workspace, record: TaskRecord) -> None:
     """Makes a task's new files the ones that load. The caller holds the workspace's lock.
 
     The old files go last, so a crash at any point leaves a card whose files all exist.
     """
-    name = record.task.name
-    records = sorted([record, *_other_records(workspace, name)], key=lambda each: each.task.name)
-    card = render_card(records, suffix=_signature(workspace))
+    name, records = record.task.name, []
+    for each in sorted({name, *workspace.task_names()}):
+        try:
+            records.append(record if each == name else workspace.record(each))
+        except DamagedError as error:
+            warnings.warn(f"Left off the card: {error}", HardBenchWarning, stacklevel=1)
+    card = render_card(list(filter(None, records)), suffix=_signature(workspace))
     record.write(workspace.record_path(name))
     write_text(workspace.card_path, card)
     wanted = {workspace.path_of(file) for file in record.files()}
@@ -116,28 +129,18 @@ def how_to_load(workspace: Workspace, config: str) -> str:
     call = f'load_dataset({path}, "{config}")'
     if set(str(workspace.root)) & set("[*?"):  # `datasets` would read the path as a pattern.
         call = f'hard_bench.load("{config}", home={path})'
-    return f"The splits are in {workspace.root}. To load one{' from this folder' * is_here}: {call}"
+    where = " from this folder" if is_here else ""
+    return f"The splits are in {workspace.root}. To load one{where}: {call}"
 
 
 def unlisted_configs(workspace: Workspace, record: TaskRecord) -> list[str]:
     """The task's configs for which `load_dataset` would open other files than the record's."""
-    path = workspace.card_path
-    listed = listed_configs(path.read_text("utf-8", "replace") if path.is_file() else "")
-    return [
-        config
-        for config, splits in configs(record).items()
-        if listed.get(config) != {split: file.path for split, file in splits.items()}
-    ]
-
-
-def _other_records(workspace: Workspace, name: str) -> list[TaskRecord]:
-    records = []
-    for other in workspace.task_names():
-        try:
-            records.append(workspace.record(other) if other != name else None)
-        except DamagedError as error:
-            warnings.warn(f"Left off the card: {error}", HardBenchWarning, stacklevel=1)
-    return [record for record in records if record]
+    try:
+        front_matter = workspace.card_path.read_text("utf-8", "replace").split("---\n")[1]
+        listed = list(yaml.safe_load(front_matter)["configs"])
+    except (OSError, yaml.YAMLError, LookupError, TypeError):
+        listed = []
+    return [entry["config_name"] for entry in config_entries(record) if entry not in listed]
 
 
 def reload_cached(workspace: Workspace, names: Iterable[str]) -> None:

@@ -29,7 +29,7 @@ from huggingface_hub.utils import parse_ratelimit_headers
 from hard_bench.catalog import TASKS
 from hard_bench.errors import HardBenchError, UnavailableError, first_line
 from hard_bench.hub.card import configs, render_card
-from hard_bench.hub.folder import is_intact, name_file, to_parquet
+from hard_bench.hub.folder import name_file, require_intact, to_parquet
 from hard_bench.progress import say
 from hard_bench.records.files import git_blob_id
 from hard_bench.records.scores import Scores
@@ -100,8 +100,11 @@ def publish(
     for record in records:
         rounds = f", rounds of version {record.rounds.version}" if record.rounds else ""
         say(f"{record.task.name}: {record.edition} edition, k={record.k}{rounds}")
+    files[_CARD] = render_card(records, repo).encode()
+    sizes = {path: len(files[path]) for path in sorted(files)}
+    published = Published(f"{constants.ENDPOINT}/datasets/{repo}", sizes)
     if dry_run:
-        return _published(repo, {**files, _CARD: render_card(records, repo).encode()})
+        return published
     if get_token() is None:
         raise HardBenchError(
             "Publishing needs a Hub token with write access. Run `hf auth login`, or set HF_TOKEN."
@@ -109,13 +112,16 @@ def publish(
     waits = list(_WAITS)
     while True:
         try:
-            return _commit(repo, records, files, public)
+            uploaded, deleted = _commit(repo, records, files, public)
+            return replace(published, uploaded=uploaded, deleted=deleted)
         except HardBenchError:
             raise
-        except Exception as error:  # The client's errors share no base class.
-            if not (waits and isinstance(error, HfHubHTTPError) and _status(error) == 429):
-                raise HardBenchError(_explain(error, repo)) from error
+        except HfHubHTTPError as error:
+            if not (waits and error.response.status_code == 429):
+                raise HardBenchError(_explain(error, repo, error.response.status_code)) from error
             _wait(error, waits.pop(0))
+        except Exception as error:  # The client's errors share no base class.
+            raise HardBenchError(_explain(error, repo)) from error
 
 
 def _pack(
@@ -128,16 +134,15 @@ def _pack(
     """
     name, contents = record.task.name, {}
     for file in _public_files(record):
-        if not is_intact(path := workspace.path_of(file), file):
-            raise HardBenchError(
-                f"{path} is missing or has changed since it was built. "
-                f"Rebuild it with: {workspace.command('build', name)}"
-            )
+        path = workspace.path_of(file)
+        require_intact(path, file, f"Rebuild it with: {workspace.command('build', name)}")
         contents[file] = path.read_bytes()
     origin, text = record.origin, record.model_dump_json()
     for other in hidden:
-        # A task's predictor is named after it, and may have scored or judged this one.
-        text = re.sub(rf'(?<=[" ]){re.escape(other)}@', "private@", text)
+        # A predictor's folder or a judge's file may be named after the data that it came from.
+        words = "[ _-]?".join(re.split("[_-]", other))
+        label = rf'(?<=[" :])[^" :/]*{words}[^"/@]*(?=@[0-9a-f]{{8}})'
+        text = re.sub(label, "private", text, flags=re.IGNORECASE)
     record = TaskRecord.model_validate_json(text)
     if record.origin != origin:
         scores = replace(Scores.read(workspace.path_of(record.scores_file)), origin=record.origin)
@@ -181,7 +186,8 @@ def _renamed(record: TaskRecord, numbers: dict[str, str] | None = None) -> TaskR
 
 def _commit(
     repo: str, records: Sequence[TaskRecord], files: dict[str, bytes], public: bool
-) -> Published:
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Returns the paths that it uploaded, and those that it deleted."""
     api = HfApi()
     api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True)
     info = api.dataset_info(repo)
@@ -213,7 +219,7 @@ def _commit(
             # The card was made for this state of the repository.
             parent_commit=info.sha,
         )
-    return replace(_published(repo, files), uploaded=uploads, deleted=outdated)
+    return uploads, outdated
 
 
 def _their_records(repo: str, commit: str | None, paths: list[str]) -> list[TaskRecord]:
@@ -242,15 +248,6 @@ def _is_same(remote: RepoFile | None, content: bytes) -> bool:
     return remote is not None and remote.blob_id == git_blob_id(content)
 
 
-def _published(repo: str, files: dict[str, bytes]) -> Published:
-    sizes = {path: len(files[path]) for path in sorted(files)}
-    return Published(f"{constants.ENDPOINT}/datasets/{repo}", sizes)
-
-
-def _status(error: Exception) -> int | None:
-    return error.response.status_code if isinstance(error, HfHubHTTPError) else None
-
-
 def _wait(error: HfHubHTTPError, seconds: int) -> None:
     headers = error.response.headers
     if (asked := headers.get("Retry-After", "")).isdecimal():
@@ -262,8 +259,8 @@ def _wait(error: HfHubHTTPError, seconds: int) -> None:
     time.sleep(seconds)
 
 
-def _explain(error: Exception, repo: str) -> str:
-    status, cause = _status(error), getattr(error, "server_message", None) or first_line(error)
+def _explain(error: Exception, repo: str, status: int | None = None) -> str:
+    cause = getattr(error, "server_message", None) or first_line(error)
     if status == 401:
         return "The Hub did not accept the token. Run `hf auth login`, or correct HF_TOKEN."
     if status in (403, 404):

@@ -4,6 +4,7 @@ import runpy
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from hub_server import Repo
@@ -125,10 +126,12 @@ def test_own_data_is_sent_only_when_it_is_named(cli, standin, hub, workspace, tm
     standin("mnli")
     # As the predictor of that data is named.
     cli("regenerate", "mnli", "--predictor", text_model(tmp_path / "patients"), "--epochs", 0)
+    np.save("Old_Patients-2.npy", 0.1 + 0.7 * np.eye(3)[open_source(TASKS["mnli"]).labels])
+    cli("build", "mnli", "--learnable", "--drop-suspects", "--judge", "Old_Patients-2.npy")
     for names in ([], ["all"]):
         cli("publish", REPO, *names)
         sent = readable(hub.repos[REPO].files)
-        assert not any(word in sent for word in ("patients", "secret", str(tmp_path)))
+        assert not any(word in sent for word in ("atients", "secret", str(tmp_path)))
     ours, theirs = (hard_bench.load("mnli_scores", repo=repo)["train"] for repo in (None, REPO))
     assert theirs.to_list() == ours.to_list()
     assert sum("scores" in path for path in hub.repos[REPO].files) == 1
