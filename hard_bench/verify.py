@@ -22,13 +22,7 @@ from hard_bench.sources import Source, open_source
 from hard_bench.sources.fingerprint import Digests, row_digests
 from hard_bench.splits.editions import paper_scores, require_recorded_source
 from hard_bench.splits.plan import gather_evidence, plan_splits, with_filters
-from hard_bench.splits.rounds import (
-    NO_ROW,
-    round_digests,
-    round_labels,
-    round_positions,
-    standing_rounds,
-)
+from hard_bench.splits.rounds import NO_ROW, round_contents, standing_rounds
 from hard_bench.splits.store import lags_behind_verdicts
 from hard_bench.splits.tasks import find_task
 
@@ -98,51 +92,47 @@ class _Chain:
         path = self.workspace.scores_path(self.name, record.edition)
         if not is_intact(path, record.scores_file):
             fault = f"{path} is missing, or is not the file that the splits were made from"
-            if record.edition == "local":
-                raise HardBenchError(f"{fault}. {self._restore_local_scores()}")
-            raise self._differs(fault)
-        self.scores = Scores.read(path)
-        if (self.scores.origin, self.scores.fingerprint) != (
-            record.origin,
-            record.scores_fingerprint,
-        ):
+            if record.edition == "paper":
+                raise self._differs(fault)
+            copy = self.workspace.path_of(record.scores_file)
+            fix = f"Copy {copy} over it, or run" if is_intact(copy, record.scores_file) else "Run"
+            command = self.workspace.command("regenerate", self.name)
+            raise HardBenchError(f"{fault}. {fix}: {command}")
+        scores = self.scores = Scores.read(path)
+        if scores.origin != record.origin or scores.fingerprint != record.scores_fingerprint:
             raise self._differs(f"The split record describes other scores than {path}")
-        if not np.array_equal(self.scores.labels, self.source.labels):
+        if not np.array_equal(scores.labels, self.source.labels):
             raise self._differs(f"{path} has other labels than the source")
         if record.edition == "local":
             return f"from {record.origin.predictor}"
-        if paper_scores(self.source).fingerprint != self.scores.fingerprint:
+        if paper_scores(self.source).fingerprint != scores.fingerprint:
             raise self._differs(f"{path} does not hold the authors' scores")
         assumed = record.origin.order == "row order assumed"
         return "equal to the authors' files" + (self._check_assumed_order() if assumed else "")
 
     def check_selection(self) -> str:
-        k, labels = self.record.k, self.source.labels
-        classes = len(self.source.task.labels)
-        planned = self._planned(k)
-        for name in {**planned, **self.record.splits}:
-            if planned.get(name) != self.record.splits.get(name):
+        record, source = self.record, self.source
+        planned = self._planned()
+        for name in planned | record.splits:
+            if planned.get(name) != record.splits.get(name):
                 raise self._differs(f"{self.name}_{name} is not what the scores select")
-        if list(self.record.source_label_counts) != np.bincount(labels, minlength=classes).tolist():
+        counts = np.bincount(source.labels, minlength=len(source.task.labels))
+        if not np.array_equal(counts, record.source_label_counts):
             raise self._differs("The split record has other label counts than the source")
-        return f"{k} {self.source.task.k_unit}"
+        return f"{record.k} {source.task.k_unit}"
 
     def check_parquet(self) -> str:
-        for split in self.record.splits.values():
+        record, source = self.record, self.source
+        for split in record.splits.values():
             rows = np.array(split.rows)
-            labels, digests = self.source.labels[rows], self.source.train_digests[rows]
-            self._check_rows(split.file, rows, labels, digests)
-        for name, test in self.record.tests.items():
-            labels = groups_of(self.source.task, self.source.tests[name])
-            self._check_rows(
-                test.file, np.arange(test.size), labels, self.source.test_digests[name]
-            )
-        files = list(self.record.files())
-        for file in files:
-            path = self.workspace.path_of(file)
-            if not is_intact(path, file):
+            self._check_rows(split.file, rows, source.labels[rows], source.train_digests[rows])
+        for name, test in record.tests.items():
+            labels = groups_of(source.task, source.tests[name])
+            self._check_rows(test.file, np.arange(test.size), labels, source.test_digests[name])
+        for file in record.files():
+            if not is_intact(path := self.workspace.path_of(file), file):
                 raise self._differs(f"{path} is missing or has changed since it was built")
-        return f"{len(files)} files"
+        return f"{len(list(record.files()))} files"
 
     def check_rounds(self) -> str | None:
         """Checks the round configs against the rounds record. None if there are no rounds."""
@@ -156,8 +146,7 @@ class _Chain:
         if not lists_them(record, source, rounds):
             raise self._differs(f"The round configs are not {rounds.path(self.workspace)}'s")
         for each, split in zip(rounds.rounds, record.round_splits.values(), strict=True):
-            labels, digests = round_labels(source, each), round_digests(source, each)
-            self._check_rows(split.file, round_positions(each), labels, digests)
+            self._check_rows(split.file, *round_contents(source, each))
         return f"version {rounds.version}, up to round {len(rounds.rounds) - 1}"
 
     def check_card(self) -> str:
@@ -165,7 +154,7 @@ class _Chain:
             raise self._differs(f"{self.workspace.card_path} does not list {unlisted[0]}'s files")
         return f"{len(configs(self.record))} configs"
 
-    def _planned(self, k: int) -> dict[str, TrainSplit]:
+    def _planned(self) -> dict[str, TrainSplit]:
         record, scores = self.record, self.scores
         log = self.workspace.verdicts_path(self.name)
         if record.verdicts_file and not log.is_file():
@@ -182,13 +171,12 @@ class _Chain:
         if record.drops_suspects and evidence.suspects is None:
             path = self.workspace.suspects_path(self.name)
             raise self._differs(f"{path} is missing, or is of other data")
-        files = {name: split.file for name, split in record.splits.items()}
 
         def file_of(name: str, rows: Ints) -> StoredFile:
             # A split that the record lacks differs, whatever its file.
-            return files.get(name, record.scores_file)
+            return record.splits[name].file if name in record.splits else record.scores_file
 
-        return plan_splits(self.source, scores, selections, k, evidence, file_of)
+        return plan_splits(self.source, scores, selections, record.k, evidence, file_of)
 
     def _check_rows(self, file: StoredFile, rows: Ints, labels: Ints, digests: Digests) -> None:
         """Checks that a file holds these rows. Each array has an entry for each of them."""
@@ -212,10 +200,8 @@ class _Chain:
             raise self._differs(f"Row {wrong.argmax()} of {path} is not the source's")
 
     def _check_assumed_order(self) -> str:
-        rows = self.scores.scored_rows("loss")
-        found, shuffled = variance_explained(
-            self.scores.values("loss")[rows], self.scores.labels[rows]
-        )
+        scores, rows = self.scores, self.scores.scored_rows("loss")
+        found, shuffled = variance_explained(scores.values("loss")[rows], scores.labels[rows])
         figures = f"the class explains {found:.2%} of the loss, and {shuffled:.2%} when shuffled"
         if found < _LEAST_TIMES_SHUFFLED * shuffled:
             raise HardBenchError(
@@ -224,20 +210,12 @@ class _Chain:
             )
         return f"; {figures}"
 
-    def _restore_local_scores(self) -> str:
-        copy = self.workspace.path_of(self.record.scores_file)
-        if is_intact(copy, self.record.scores_file):
-            return f"Copy {copy} over it, or run: {self.workspace.command('regenerate', self.name)}"
-        return f"Make new scores with: {self.workspace.command('regenerate', self.name)}"
-
     def _differs(self, fault: str) -> HardBenchError:
         build = self.workspace.command("build", self.name)
         return HardBenchError(f"{fault}. Rebuild it with: {build}")
 
 
-def variance_explained(
-    scores: NDArray[np.float64], labels: NDArray[np.int64]
-) -> tuple[float, float]:
+def variance_explained(scores: NDArray[np.float64], labels: Ints) -> tuple[float, float]:
     """The share of the scores' variance that the label explains, and its mean under a shuffle."""
     counts = np.bincount(labels)
     centred = scores - scores.mean()

@@ -139,7 +139,7 @@ def experiment(
     label = name or getattr(fit, "__name__", type(fit).__name__)
     method = _OwnMethod(label, fit, {} if params is None else params)
     workspace, reuse = Workspace.for_library(home), reuse and not overwrite
-    tasks, results = within_reach(workspace, find_tasks(workspace, names), names), Results()
+    tasks, results = within_reach(find_tasks(workspace, names), names), Results()
     key = own_method_key(label, method.settings, on)
     with revision_of(fit, workspace, key, reuse) if name else nullcontext() as revision:
         method.code = revision

@@ -104,9 +104,7 @@ def read_task(workspace: Workspace, name: str, with_source: bool) -> TaskData:
     except HardBenchError as error:
         data.notes.append(str(error))
     if data.task and with_source and any(workspace.scores_path(name, "any").parent.glob("*")):
-        (found,) = for_each_task(
-            workspace, [data.task], [], lambda t: _source(workspace, t, data.record)
-        )
+        (found,) = for_each_task([data.task], [], lambda t: _source(workspace, t, data.record))
         if isinstance(found, LeftOut):
             data.notes.append(
                 "Without the source, a run is checked only against the stored splits, and of runs "

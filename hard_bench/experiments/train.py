@@ -79,7 +79,7 @@ def train(
             _log_run(run, trackers, workspace)
 
     with accelerator.local_main_process_first():
-        tasks = within_reach(workspace, tasks, names)
+        tasks = within_reach(tasks, names)
     tasks = processes.reached_by_all(tasks)
     for task in {kind_of(task): task for task in tasks}.values():
         if grid.samplings:

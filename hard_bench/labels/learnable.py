@@ -23,12 +23,14 @@ from hard_bench.labels.judges import (
     require_made_by,
     training_sample,
 )
+from hard_bench.labels.verdicts import rejected
 from hard_bench.models.names import model_label
 from hard_bench.models.presets import PRESETS
 from hard_bench.progress import progress, say
 from hard_bench.records.files import write_text
 from hard_bench.records.judgements import Judgements, JudgementsHeader, is_near_chance
 from hard_bench.records.splits import LearnableRecipe, RatedModel
+from hard_bench.records.verdicts_copy import read_verdicts_or_copy
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import LEARNABLE, Mask
 from hard_bench.selection.per_label import Ints, hardest_per_label, rank_within_label
@@ -68,30 +70,26 @@ def stored_judgements(workspace: Workspace, source: Source) -> Judgements | None
 
 
 def ensure_judgements(
-    workspace: Workspace,
-    source: Source,
-    k: int,
-    names: Sequence[str] = (),
-    rejected: Mask | None = None,
+    workspace: Workspace, source: Source, k: int, names: Sequence[str] = ()
 ) -> Judgements:
     """The stored judgements, once `judge_further` has nothing to add to them."""
     path = workspace.judgements_path(source.task.name)
     with workspace.lock(f"judgements-{source.task.name}"):
-        if judgements := judge_further(workspace, source, k, names, rejected):
+        if judgements := judge_further(workspace, source, k, names):
             judgements.write(path)
         return judgements or Judgements.read(path)
 
 
 def judge_further(
-    workspace: Workspace, source: Source, k: int, names: Sequence[str], rejected: Mask | None
+    workspace: Workspace, source: Source, k: int, names: Sequence[str]
 ) -> Judgements | None:
-    """Judges until each label has k approved rows that are not `rejected`, or has no more.
+    """Judges until each label has k approved rows that no verdict rejects, or has no more.
 
     The result is not stored. It is None if the stored judgements already go that far. Without
     `names`, the judges are the ones that the task had before, or else its kind's defaults.
     """
     task, stored = source.task, stored_judgements(workspace, source)
-    usable = np.ones(len(source.train), dtype=bool) if rejected is None else ~rejected
+    usable = ~rejected(source, read_verdicts_or_copy(workspace, task.name))
     judges = [find_judge(task, name) for name in names]
     if stored and judges and not made_by(stored.header, judges):
         stored = None
@@ -137,15 +135,14 @@ def warn_of_related_model(model: str, task: str, recipe: LearnableRecipe) -> Non
     # A preset that starts untrained shares no weights with its namesake.
     if (preset := PRESETS.get(model)) and not preset.pretrained:
         return
-    label = preset.checkpoint if preset else model_label(model)
+    label, split = preset.checkpoint if preset else model_label(model), f"{task}_learnable"
     if any(_is_same_model(label, judge) for judge in recipe.judge_names):
-        role = "a judge of {}, which keeps only rows that it approves. It may rank too high"
+        role = f"a judge of {split}, which keeps only rows that it approves. It may rank too high"
     elif _is_same_model(label, recipe.predictor.name):
-        role = "the predictor of {}, whose rows were chosen to mislead it. It may rank too low"
+        role = f"the predictor of {split}, whose rows are chosen to mislead it. It may rank too low"
     else:
         return
-    message = f"{model} is {role.format(f'{task}_learnable')}."
-    warnings.warn(message, HardBenchWarning, stacklevel=2)
+    warnings.warn(f"{model} is {role}.", HardBenchWarning, stacklevel=2)
 
 
 def _is_same_model(first: str, second: str) -> bool:
@@ -242,9 +239,8 @@ def _judge(
 ) -> None:
     """Fills in `judgements.support`. A row that one judge refuses is not shown to the next."""
     support, least = judgements.support, judgements.header.recipe.least_support
-    with progress(
-        "Approved", total=int(np.minimum(np.bincount(labels), k).sum()), unit="row"
-    ) as bar:
+    total = int(np.bincount(labels).clip(max=k).sum())
+    with progress("Approved", total=total, unit="row") as bar:
         while len(rows := _next_rows(judgements, labels, usable, k)):
             support[rows] = 1
             for judge in panel:

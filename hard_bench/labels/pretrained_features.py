@@ -2,7 +2,6 @@
 
 import hashlib
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,7 +20,7 @@ from hard_bench.kinds.image_examples import transformed_images
 from hard_bench.models.loading import opened
 from hard_bench.models.names import Checkpoint
 from hard_bench.progress import counted, progress, say
-from hard_bench.records.files import remove, replacing
+from hard_bench.records.files import read_arrays, remove, write_arrays
 from hard_bench.records.origin import short_hash
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
@@ -133,10 +132,9 @@ class CachedFeatures:
         self._known = np.zeros(len(self._digests), dtype=bool)
         self._values: Features | None = None
         for path in sorted(self._folder.glob("[!.]*.npz")):
-            try:
-                with path.open("rb") as file, np.load(file) as part:
-                    self._keep(part["digests"], part["values"])
-            except (OSError, ValueError, EOFError, LookupError, zipfile.BadZipFile):
+            if part := read_arrays(path):
+                self._keep(part["digests"], part["values"])
+            else:
                 remove(path)
 
     def __call__(self, rows: Ints) -> Features:
@@ -170,8 +168,7 @@ class CachedFeatures:
             raise HardBenchError(f"{name} gives features that are NaN. Use another --judge.")
         digests = self._digests[self._slots[rows]]
         path = self._folder / f"{hashlib.sha256(digests.tobytes()).hexdigest()[:16]}.npz"
-        with replacing(path) as draft, draft.open("wb") as file:
-            np.savez(file, digests=digests, values=values)
+        write_arrays(path, {"digests": digests, "values": values})
         self._keep(digests, values)
 
     def _keep(self, digests: NDArray[np.bytes_], values: Features) -> None:

@@ -1,7 +1,7 @@
 """What reviewers' verdicts decide about a task's rows, and how far a split's review has come."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import multimode
@@ -118,13 +118,18 @@ def _on_present_label(verdicts: Sequence[Verdict]) -> Decision:
 
 
 def ruling(verdicts: Sequence[Verdict], label: int, names: Sequence[str]) -> Ruling:
-    """Decide a row with this label. Models decide only where no person has spoken."""
-    deciding = [each for each in verdicts if each.kind == "person"] or verdicts
+    """Decides a row that has this label."""
+    deciding = _deciding(verdicts)
     decision, chosen = majority(deciding), _leading_labels(deciding)
     if not chosen and len(names) == 2:
         chosen = [names[1 - label]]
     is_corrected = decision == "wrong" and chosen and chosen[0] in names
     return Ruling(decision, chosen[0] if is_corrected else None, deciding[0].kind)
+
+
+def _deciding(verdicts: Sequence[Verdict]) -> Sequence[Verdict]:
+    """Models decide only where no person has spoken."""
+    return [each for each in verdicts if each.kind == "person"] or verdicts
 
 
 def _leading_labels(verdicts: Sequence[Verdict]) -> list[str]:
@@ -136,13 +141,14 @@ def rejected(source: Source, verdicts: Iterable[Verdict]) -> Mask:
 
 
 def rejected_among(rows: int, by_row: ByRow) -> Mask:
-    return _rejected(rows, _deciding(_decisions(by_row, "person"), _decisions(by_row, "model")))
+    mask = np.zeros(rows, dtype=bool)
+    mask[[row for row, given in by_row.items() if majority(_deciding(given)) in DROPPING]] = True
+    return mask
 
 
 def review_state(ranking: Ranking, k: int, by_row: ByRow) -> ReviewState:
-    people, models = _decisions(by_row, "person"), _decisions(by_row, "model")
-    decisions = _deciding(people, models)
-    mask = _rejected(len(ranking.labels), decisions)
+    """A split after its verdicts: which rows it has, which still wait, and the counts."""
+    mask = rejected_among(len(ranking.labels), by_row)
     plain, _ = ranking.walk(k, np.zeros_like(mask))
     rows, dropped = ranking.walk(k, mask)
     concerned = [*rows.tolist(), *dropped.tolist()]
@@ -151,13 +157,16 @@ def review_state(ranking: Ranking, k: int, by_row: ByRow) -> ReviewState:
     random_order = plain[np.argsort(places[plain])]
 
     judged = [row for row in concerned if row in by_row]
-    outcomes = Counter(decisions[row] for row in judged)
+    deciding = {row: _deciding(by_row[row]) for row in judged}
+    decisions = {row: majority(each) for row, each in deciding.items()}
+    people = {row: decisions[row] for row in judged if deciding[row][0].kind == "person"}
+    outcomes = Counter(decisions.values())
     given = Counter((v.reviewer, v.kind) for row in judged for v in by_row[row])
     by_people = _marks(by_row, "person", len(mask))
     by_models = _marks(by_row, "model", len(mask))
     summary = Review(
         confirmed=outcomes["correct"],
-        confirmed_by_people=sum(people.get(row) == "correct" for row in judged),
+        confirmed_by_people=list(people.values()).count("correct"),
         tied=outcomes["tied"],
         wrong=outcomes["wrong"],
         ambiguous=outcomes["ambiguous"],
@@ -168,22 +177,6 @@ def review_state(ranking: Ranking, k: int, by_row: ByRow) -> ReviewState:
     )
     queue = np.array([row for row in concerned if people.get(row, "tied") == "tied"], np.int64)
     return ReviewState(plain, rows, dropped, queue, random_order, summary)
-
-
-def _decisions(by_row: ByRow, kind: ReviewerKind) -> dict[int, Decision]:
-    votes = {row: [v for v in given if v.kind == kind] for row, given in by_row.items()}
-    return {row: majority(each) for row, each in votes.items() if each}
-
-
-def _deciding(people: dict[int, Decision], models: dict[int, Decision]) -> dict[int, Decision]:
-    """Models decide only where no person has spoken."""
-    return models | people
-
-
-def _rejected(size: int, decisions: Mapping[int, Decision]) -> Mask:
-    mask = np.zeros(size, dtype=bool)
-    mask[[row for row, decision in decisions.items() if decision in DROPPING]] = True
-    return mask
 
 
 def _marks(by_row: ByRow, kind: ReviewerKind, size: int) -> Marks:

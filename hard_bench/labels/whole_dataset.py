@@ -6,9 +6,9 @@ What is found here never reaches a split, whose suspects come from the training 
 import numpy as np
 import pyarrow as pa
 
-from hard_bench.labels.suspects import ensure_suspects, judge_rows, stored_suspects
+from hard_bench.labels.suspects import ensure_suspects, judge_rows
 from hard_bench.progress import counted, say
-from hard_bench.records.judgements import Suspects, SuspectsHeader
+from hard_bench.records.judgements import Suspects
 from hard_bench.records.tables import as_dataset, as_table
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source
@@ -28,45 +28,29 @@ def whole_dataset(source: Source) -> Source:
     return Source(source.task.model_copy(update={"train": train}), rows, {}, _digests(source), {})
 
 
-def stored_dataset_suspects(workspace: Workspace, source: Source) -> Suspects | None:
-    """What `dataset_suspects` gives, if all of it is stored. Nothing is computed or written."""
-    training = stored_suspects(workspace, source)
-    path = workspace.held_out_suspects_path(source.task.name)
-    if training is None or not path.is_file():
-        return None
-    held_out = Suspects.read(path)
-    return _joined(training, held_out) if held_out.header == _header(training, source) else None
-
-
 def dataset_suspects(workspace: Workspace, source: Source) -> Suspects:
     """The judges' guess and suspicion for every row of `whole_dataset(source)`.
 
     The training rows keep their stored suspects. The test rows are judged out of fold too, among
     all rows, by the same judges.
     """
-    name = source.task.name
-    training = ensure_suspects(workspace, source)
+    name, start = source.task.name, len(source.train)
+    training, path = ensure_suspects(workspace, source), workspace.held_out_suspects_path(name)
+    # This ties the test rows' suspects to all of the rows, and to the training rows' judges.
+    header = training.header.model_copy(
+        update={"source_fingerprint": fingerprint(_digests(source))}
+    )
     with workspace.lock(f"suspects-{name}"):
-        if stored := stored_dataset_suspects(workspace, source):
-            return stored
-        whole, start = whole_dataset(source), len(source.train)
-        say(f"Looking for mislabels among the {counted(len(whole.train) - start, 'test row')}.")
-        found = judge_rows(workspace, whole, training.header)
-        arrays = {array: getattr(found, array)[start:] for array in _ARRAYS}
-        held_out = Suspects(_header(training, source), **arrays)
-        held_out.write(workspace.held_out_suspects_path(name))
-    return _joined(training, held_out)
+        held_out = Suspects.read(path) if path.is_file() else None
+        if held_out is None or held_out.header != header:
+            whole = whole_dataset(source)
+            say(f"Looking for mislabels among the {counted(len(whole.train) - start, 'test row')}.")
+            found = judge_rows(workspace, whole, training.header)
+            held_out = Suspects(header, *(getattr(found, array)[start:] for array in _ARRAYS))
+            held_out.write(path)
+    joined = (np.append(getattr(training, array), getattr(held_out, array)) for array in _ARRAYS)
+    return Suspects(training.header, *joined)
 
 
 def _digests(source: Source) -> np.ndarray:
     return np.concatenate([source.train_digests, *source.test_digests.values()])
-
-
-def _header(training: Suspects, source: Source) -> SuspectsHeader:
-    """Ties the test rows' suspects to all of the rows, and to the training rows' judges."""
-    return training.header.model_copy(update={"source_fingerprint": fingerprint(_digests(source))})
-
-
-def _joined(training: Suspects, held_out: Suspects) -> Suspects:
-    arrays = {a: np.concatenate([getattr(training, a), getattr(held_out, a)]) for a in _ARRAYS}
-    return Suspects(header=training.header, **arrays)

@@ -66,7 +66,7 @@ def regenerate(
     if not request.tasks:
         return
     with accelerator.local_main_process_first():
-        tasks = within_reach(workspace, request.tasks, request.names)
+        tasks = within_reach(request.tasks, request.names)
     jobs = []
     for task in processes.reached_by_all(tasks):
         if (options := request.options[task.name]).lora:

@@ -32,7 +32,7 @@ from hard_bench.rounds.pick import require_picked
 from hard_bench.sources import open_source
 from hard_bench.sources.own.options import OwnOptions
 from hard_bench.splits.load import ensure_built
-from hard_bench.splits.rounds import basis_of, require_free_names
+from hard_bench.splits.rounds import basis_of
 from hard_bench.splits.store import held_record, refresh_rounds, require_active_source
 from hard_bench.training import processes
 from hard_bench.training.processes import first_process_lock
@@ -80,7 +80,6 @@ def run_rounds(
     accelerator = processes.start()
     require_model(flags.model or task.predictor.model, task)
     record = _built(workspace, task, accelerator)
-    require_free_names(record)
     folder = workspace.unfinished_dir(f"rounds-{task.name}")
     with first_process_lock(workspace, f"rounds-{task.name}", accelerator):
         rounds = _version(workspace, task, record, flags, folder if restart else None, accelerator)

@@ -24,12 +24,7 @@ def build_tasks(
     """Builds the named tasks, or all that are within reach."""
     workspace.require_ours()
     tasks = find_tasks(workspace, names) if names else _default_tasks(workspace, edition)
-    return for_each_task(
-        workspace,
-        tasks,
-        names,
-        lambda task: build_task(workspace, task, edition, options),
-    )
+    return for_each_task(tasks, names, lambda task: build_task(workspace, task, edition, options))
 
 
 def build_task(
@@ -43,16 +38,15 @@ def build_task(
     An edition or an option that is None keeps its stored value.
     """
     workspace.require_ours()
-    if edition or task.paper is None:
-        require_edition(workspace, task, edition or "local")
+    active = active_record(workspace, task)
+    chosen = edition or (active.edition if active else "paper" if task.paper else "local")
+    require_edition(workspace, task, chosen)
     source = open_source(task)
     # Before the judges, whose findings on another copy would replace the stored ones.
-    if active := active_record(workspace, task):
+    if active:
         require_recorded_source(workspace, active, source)
-    chosen = edition or (active.edition if active else "paper" if task.paper else "local")
     stored_k = active.k if active and active.edition == chosen else None
     wanted = replace(options, k=options.k or stored_k)
-    require_edition(workspace, task, chosen)
     scores = edition_scores(workspace, source, chosen)
     with splits_lock(workspace, source, scores, wanted):
         if active_record(workspace, task, quietly=True) == active:

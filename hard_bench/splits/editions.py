@@ -3,9 +3,8 @@
 from hard_bench.catalog import SCORES, Task
 from hard_bench.errors import UnavailableError
 from hard_bench.records.origin import Edition, Order, ScoresOrigin
-from hard_bench.records.scores import Scores
+from hard_bench.records.scores import Scores, ScoresHeader
 from hard_bench.records.splits import TaskRecord
-from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import MisalignedError, Source
 from hard_bench.sources.fingerprint import fingerprint
@@ -38,11 +37,7 @@ def edition_scores(workspace: Workspace, source: Source, edition: Edition) -> Sc
         require_same_source(workspace, scores.origin, source)
         return scores
     # The authors' files are the truth. An earlier copy only tells which source it was joined to.
-    try:
-        earlier = Scores.read(path)
-    except DamagedError:
-        pass
-    else:
+    if earlier := ScoresHeader.peek(path):
         require_same_source(workspace, earlier.origin, source)
     return paper_scores(source)
 

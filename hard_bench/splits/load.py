@@ -9,12 +9,17 @@ from datasets import Dataset, DatasetDict
 from hard_bench.catalog import catalog_name
 from hard_bench.errors import HardBenchError
 from hard_bench.hub.card import configs, describe_config
-from hard_bench.hub.folder import activate, how_to_load, reload_cached, unlisted_configs
+from hard_bench.hub.folder import (
+    activate,
+    how_to_load,
+    reload_cached,
+    require_intact,
+    unlisted_configs,
+)
 from hard_bench.hub.publish import download
-from hard_bench.kinds import groups_of
+from hard_bench.kinds import groups_of, kind_of
 from hard_bench.labels.learnable import should_suggest_learnable
 from hard_bench.progress import say
-from hard_bench.records.files import sha256_of
 from hard_bench.records.splits import StoredFile, TaskRecord
 from hard_bench.records.tables import as_dataset, as_table, read_parquet
 from hard_bench.records.workspace import Workspace
@@ -157,7 +162,7 @@ def _missing(
             "published. Leave out `repo` to get them from the authors' repository."
         )
     held = ", ".join(configs(record, public=repo is not None))
-    if repo is not None:
+    if repo is not None or not kind_of(record.task).has_classes:
         fix = ""
     elif ending == "verdicts":
         fix = f" Give verdicts with: {workspace.command('review', name + '_loss')}"
@@ -195,12 +200,7 @@ def _parse(config: str, shots: int | None) -> tuple[str, Selection]:
 
 
 def read_intact(path: Path, file: StoredFile, fix: str) -> Dataset:
-    try:
-        found = sha256_of(path)
-    except OSError as error:
-        raise HardBenchError(f"Cannot read {path}: {error.strerror}. {fix}") from error
-    if found != file.sha256:
-        raise HardBenchError(f"{path} has changed since it was built. {fix}")
+    require_intact(path, file, fix)
     return read_parquet([path])
 
 

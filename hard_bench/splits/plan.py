@@ -15,7 +15,7 @@ from hard_bench.records.judgements import Judgements
 from hard_bench.records.scores import ANSWER_TOKENS, PROMPT_TOKENS, Scores
 from hard_bench.records.splits import AutoFilter, Lengths, StoredFile, TaskRecord, TrainSplit
 from hard_bench.records.workspace import Workspace
-from hard_bench.selection import LEARNABLE, Evidence, Mask, Selection, select_rows
+from hard_bench.selection import LEARNABLE, Evidence, Selection, select_rows
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
 from hard_bench.sources.fingerprint import fingerprint
@@ -80,7 +80,7 @@ def gather_evidence(
     if any(each.is_autofiltered for each in wanted):
         suspects = (ensure_suspects if compute else stored_suspects)(workspace, source)
     if any(each.is_learnable for each in wanted):
-        judgements = _judgements(workspace, source, compute, k, rejected)
+        judgements = _judgements(workspace, source, compute, k)
     record = workspace.record(name) if any(each.is_round for each in wanted) else None
     same_rows = record and record.origin.source_fingerprint == source.fingerprint
     rounds = record.round_splits if record and same_rows else {}
@@ -88,7 +88,7 @@ def gather_evidence(
 
 
 def _judgements(
-    workspace: Workspace, source: Source, compute: bool, k: int | None, rejected: Mask | None
+    workspace: Workspace, source: Source, compute: bool, k: int | None
 ) -> Judgements | None:
     if not compute:
         return stored_judgements(workspace, source)
@@ -96,7 +96,7 @@ def _judgements(
     if record and LEARNABLE in record.splits and not record.learnable:
         return None  # It is of a stored score, from before the name was reserved.
     k = k or (record.k if record else source.task.k)
-    judgements = ensure_judgements(workspace, source, k, rejected=rejected)
+    judgements = ensure_judgements(workspace, source, k)
     built = record and record.learnable
     if built and built.judge_names != judgements.header.recipe.judge_names:
         name = source.task.name

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from hard_bench.catalog import Task, round_name, round_number
+from hard_bench.catalog import Task, round_name
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.hub.folder import split_table, store_table
 from hard_bench.records.rounds import Basis, Choice, Round, RoundsRecord, WrittenRow, stored_rounds
@@ -88,21 +88,19 @@ def source_rows(*choices: Choice) -> Ints:
     return np.array([row for choice in choices for row in choice.rows], dtype=np.int64)
 
 
-def round_positions(choice: Choice) -> Ints:
-    return np.array([*choice.rows, *[NO_ROW] * len(choice.written)], dtype=np.int64)
-
-
 def round_labels(source: Source, choice: Choice) -> Ints:
     written = np.array([row.label for row in choice.written], dtype=np.int64)
     return np.concatenate([source.labels[source_rows(choice)], written])
 
 
-def round_digests(source: Source, choice: Choice) -> Digests:
-    own = source.train_digests[source_rows(choice)]
-    if not choice.written:
-        return own
-    written = as_dataset(_written_table(source.task, choice.written, None))
-    return np.concatenate([own, row_digests(source.task, written)])
+def round_contents(source: Source, choice: Choice) -> tuple[Ints, Ints, Digests]:
+    """The position, the label and the digest of each row of a round."""
+    positions = np.array([*choice.rows, *[NO_ROW] * len(choice.written)], dtype=np.int64)
+    digests = source.train_digests[source_rows(choice)]
+    if choice.written:
+        written = as_dataset(_written_table(source.task, choice.written, None))
+        digests = np.concatenate([digests, row_digests(source.task, written)])
+    return positions, round_labels(source, choice), digests
 
 
 def with_written(table: pa.Table, task: Task, written: Sequence[WrittenRow]) -> pa.Table:
@@ -127,34 +125,29 @@ def with_rounds(
     """Stores the rounds' files. The caller holds the workspace's lock, and activates the result."""
     if (rounds := standing_rounds(workspace, record)) is None:
         return record.model_copy(update={"rounds": None})
-    require_free_names(record)
     require_rows_of(source, rounds, workspace)
     task, splits = source.task, {}
+    is_same_version = before and before.rounds and before.rounds.version == rounds.version
+    earlier = before.round_splits if before and is_same_version else {}
     for number, each in enumerate(rounds.rounds):
-        table = split_table(task, source.train, source_rows(each))
+        name, table = round_name(number), split_table(task, source.train, source_rows(each))
         table = with_written(table, task, each.written)
-        file = store_table(workspace, task.name, f"{round_name(number)}-train", table)
-        splits[round_name(number)] = round_split(source, each, rounds.settings.k, file)
+        file = store_table(workspace, task.name, f"{name}-train", table)
+        splits[name] = round_split(source, each, rounds.settings.k, file)
+        if name in earlier and earlier[name].fingerprint != splits[name].fingerprint:
+            raise DamagedError(rounds.path(workspace), f"its {name} has changed since it was made")
     configs = RoundConfigs(version=rounds.version, settings=rounds.settings, splits=splits)
-    if before and before.rounds and before.rounds.version == rounds.version:
-        _require_unchanged(before.rounds, configs, rounds.path(workspace))
     return record.model_copy(update={"rounds": configs})
 
 
-def _require_unchanged(before: RoundConfigs, after: RoundConfigs, path: Path) -> None:
-    for name, split in after.splits.items():
-        if before.splits.get(name, split).fingerprint != split.fingerprint:
-            raise DamagedError(path, f"its {name} has changed since it was made")
-
-
 def round_split(source: Source, each: Round, k: int, file: StoredFile) -> RoundSplit:
-    counts = np.bincount(round_labels(source, each), minlength=len(source.task.labels))
+    positions, labels, digests = round_contents(source, each)
     kinds = Counter((row.writer_kind, row.validated_by) for row in each.written)
     return RoundSplit(
         k=k,
         rows=each.rows,
-        label_counts=counts.tolist(),
-        fingerprint=fingerprint(round_digests(source, each), round_positions(each)),
+        label_counts=np.bincount(labels, minlength=len(source.task.labels)).tolist(),
+        fingerprint=fingerprint(digests, positions),
         file=file,
         picked_by=each.picked_by,
         written=tuple(
@@ -162,16 +155,6 @@ def round_split(source: Source, each: Round, k: int, file: StoredFile) -> RoundS
             for (kind, judge), count in sorted(kinds.items(), reverse=True)
         ),
     )
-
-
-def require_free_names(record: TaskRecord) -> None:
-    """A score of the user's own may have a round's name."""
-    for by in record.splits:
-        if round_number(by) is not None:
-            raise HardBenchError(
-                f"{record.task.name}_{by} would name both a round and the split of your score "
-                f"{by}. Give the score another name."
-            )
 
 
 def require_rows_of(source: Source, rounds: RoundsRecord, workspace: Workspace) -> None:

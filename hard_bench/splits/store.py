@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,10 +34,8 @@ from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import (
     AUTOFILTERED,
-    HARDEST,
     LEARNABLE,
     REVIEWED,
-    Mask,
     Selection,
     config_rules,
     require_config,
@@ -106,7 +103,7 @@ def splits_lock(
         ensure_suspects(workspace, source, options.judges if options.drop_suspects else ())
     if options.makes_learnable(active):
         k, names = options.k or scores.origin.k, options.judges if options.learnable else ()
-        ensure_judgements(workspace, source, k, names, _rejected(workspace, source))
+        ensure_judgements(workspace, source, k, names)
     with workspace.lock():
         yield
 
@@ -126,12 +123,7 @@ def require_usable_judges(
     if not options.makes_learnable(active):
         return None
     k, names = options.k or source.task.k, options.judges if options.learnable else ()
-    return judge_further(workspace, source, k, names, _rejected(workspace, source))
-
-
-def _rejected(workspace: Workspace, source: Source) -> Mask | None:
-    reviewed = replace(HARDEST, filter=REVIEWED)
-    return gather_evidence(workspace, source, [reviewed], anew=True).rejected
+    return judge_further(workspace, source, k, names)
 
 
 def active_record(workspace: Workspace, task: Task, quietly: bool = False) -> TaskRecord | None:
@@ -225,26 +217,28 @@ def _plain_splits(
 ) -> list[str]:
     """The standard splits and the extra ones, which by default are those that the task had."""
     extra, is_a_score = options.extra_splits, LEARNABLE in scores.names
-    standard = [*STANDARD_SPLITS, *[LENGTH_MATCHED] * scores.has_lengths]
-    if extra is None:
-        had = active.plain_selections if active else []
-        had = [name for name in had if not (active and active.splits[name].learnable)]
-        rules = [name for name in config_rules() if not Selection(name).is_learnable]
-        extra = [name for name in had if name in (*scores.names, *rules)]
-        for name in had:
-            if name not in extra:
-                say(f"{task.name}_{name} is gone, because the scores that are now active lack it.")
-    for name in extra:
+    names = [*STANDARD_SPLITS, LENGTH_MATCHED] if scores.has_lengths else [*STANDARD_SPLITS]
+    for name in extra or ():
         require_config(workspace, scores, name, task.name)
+        names.append(name)
+    if extra is None and active:
+        rules = [name for name in config_rules() if not Selection(name).is_learnable]
+        for name in active.plain_selections:
+            if active.splits[name].learnable:
+                continue
+            if name in (*scores.names, *rules):
+                names.append(name)
+            else:
+                say(f"{task.name}_{name} is gone, because the scores that are now active lack it.")
     is_judged = options.makes_learnable(active)
     if is_judged and is_a_score:
         raise HardBenchError(
             f"{task.name}_learnable names a score of yours. Rename its function, or add "
             "--no-learnable."
         )
-    if LEARNABLE in extra and not (is_a_score or is_judged):
+    if LEARNABLE in names and not (is_a_score or is_judged):
         raise HardBenchError(f"{LEARNABLE} is no score. Its split is made by --learnable.")
-    return list(dict.fromkeys([*standard, *extra, *[LEARNABLE] * is_judged]))
+    return list(dict.fromkeys([*names, LEARNABLE] if is_judged else names))
 
 
 def _with_verdicts(

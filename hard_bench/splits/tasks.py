@@ -82,7 +82,7 @@ def held_tasks(workspace: Workspace, names: Sequence[str]) -> list[str]:
 
 
 def for_each_task(
-    workspace: Workspace, tasks: Sequence[Task], names: Sequence[str], work: Callable[[Task], T]
+    tasks: Sequence[Task], names: Sequence[str], work: Callable[[Task], T]
 ) -> Iterator[T | LeftOut]:
     """A task's fault is an error if `names` has that very task. Otherwise it is left out."""
     named = set(map(catalog_name, names))
@@ -97,11 +97,11 @@ def for_each_task(
             yield LeftOut(task.name, str(error), isinstance(error, UnavailableError))
 
 
-def within_reach(workspace: Workspace, tasks: Sequence[Task], names: Sequence[str]) -> list[Task]:
+def within_reach(tasks: Sequence[Task], names: Sequence[str]) -> list[Task]:
     """Reads every source first, so that a missing one does not end the job hours into it."""
     if len(tasks) == 1:
         return list(tasks)
-    found = list(for_each_task(workspace, tasks, names, lambda task: open_source(task).task))
+    found = list(for_each_task(tasks, names, lambda task: open_source(task).task))
     for each in found:
         if isinstance(each, LeftOut):
             say(f"Left out {each.task}: {each.reason}")
