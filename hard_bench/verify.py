@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hard_bench.errors import HardBenchError, UnavailableError
-from hard_bench.hub.card import configs
-from hard_bench.hub.folder import is_intact, unlisted_configs
+from hard_bench.hub.folder import configs, is_intact, unlisted_configs
 from hard_bench.kinds import groups_of, kind_of
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import StoredFile, TaskRecord, TrainSplit

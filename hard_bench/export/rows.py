@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from hard_bench.catalog.task import OWN
 from hard_bench.errors import HardBenchWarning
 from hard_bench.kinds import kind_of
+from hard_bench.labels.suspects import whole_dataset
 from hard_bench.labels.verdicts import DROPPING, Ruling, ruling, verdicts_by_row
-from hard_bench.labels.whole_dataset import whole_dataset
 from hard_bench.records.own_source import PLACES, TEST_COPY, OriginalHeader, OriginalRows
 from hard_bench.records.tables import as_table
 from hard_bench.records.verdicts_copy import read_verdicts_or_copy

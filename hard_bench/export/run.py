@@ -18,7 +18,7 @@ from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.export.formats import SUFFIXES, holds_bytes, holds_images, require_room, write_table
 from hard_bench.export.rows import CleaningCounts, Column, ExportRows, clean
 from hard_bench.kinds import kind_of, require_classes
-from hard_bench.labels.whole_dataset import dataset_suspects
+from hard_bench.labels.suspects import dataset_suspects
 from hard_bench.progress import say
 from hard_bench.records.own_source import Dialect
 from hard_bench.records.scores import ANSWER_TOKENS, PROMPT_TOKENS, Scores
@@ -26,8 +26,8 @@ from hard_bench.records.splits import TaskRecord
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import open_source
 from hard_bench.sources.own.store import latest_revision
+from hard_bench.splits.editions import require_recorded_source
 from hard_bench.splits.load import ensure_built
-from hard_bench.splits.store import require_active_source
 from hard_bench.splits.tasks import find_task
 
 
@@ -59,7 +59,7 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
         require_classes(task, "--clean")
     split = _chosen_split(task, options)
     record, source = ensure_built(workspace, task.name), open_source(task)
-    require_active_source(workspace, record, source)
+    require_recorded_source(workspace, record, source)
     _warn_of_newer_import(workspace, task)
     rows = ExportRows.of(workspace, source)
     wanted = _rows_of_split(rows, split)

@@ -28,8 +28,7 @@ from huggingface_hub.utils import parse_ratelimit_headers
 
 from hard_bench.catalog import TASKS
 from hard_bench.errors import HardBenchError, UnavailableError, first_line
-from hard_bench.hub.card import configs, render_card
-from hard_bench.hub.folder import name_file, require_intact, to_parquet
+from hard_bench.hub.folder import configs, name_file, render_card, require_intact, to_parquet
 from hard_bench.progress import say
 from hard_bench.records.files import git_blob_id
 from hard_bench.records.scores import Scores

@@ -1,6 +1,7 @@
 """A source's likely mislabels: found once, from its training split alone, and kept.
 
-They are found by confident learning (Northcutt, Jiang and Chuang, 2021).
+They are found by confident learning (Northcutt, Jiang and Chuang, 2021). The test rows can be
+judged too, for a review of the whole dataset, but what is found there never reaches a split.
 """
 
 import os
@@ -10,13 +11,14 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from hard_bench.errors import HardBenchError, HardBenchWarning, UnavailableError
 from hard_bench.kinds import kind_of
-from hard_bench.labels.judge_file import Floats
 from hard_bench.labels.judges import (
     IMAGENET_JUDGE,
+    Floats,
     Groups,
     Judge,
     Probabilities,
@@ -28,14 +30,15 @@ from hard_bench.labels.judges import (
     require_made_by,
     weigh,
 )
-from hard_bench.progress import say
+from hard_bench.progress import counted, say
 from hard_bench.records.judgements import JUDGE_SEPARATOR, Suspects, SuspectsHeader
-from hard_bench.records.tables import column_values
+from hard_bench.records.tables import as_dataset, as_table, column_values
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import Mask
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
 from hard_bench.sources.files.table import listed
+from hard_bench.sources.fingerprint import fingerprint
 
 TEXT_JUDGE, IMAGE_JUDGE = "intfloat/e5-small-v2", "timm/resnet18.a1_in1k"
 MULTILINGUAL_JUDGE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -44,6 +47,7 @@ _TEXTS_LOOKED_AT = 1000
 _FEWEST_EXAMPLES = 3
 # A mean of equal numbers can come out a little above them.
 _ROUNDING = 1e-6
+_ARRAYS = ("flagged", "suspicion", "guess", "guess_probability")
 
 
 def stored_suspects(workspace: Workspace, source: Source) -> Suspects | None:
@@ -195,3 +199,42 @@ def _confidently_another(
         confident = np.where(found >= thresholds, found, 0)
         is_another[rows] = confident.any(1) & (confident.argmax(1) != labels[rows])
     return is_another
+
+
+def whole_dataset(source: Source) -> Source:
+    """The source with all of its rows in `train`, so that code for training rows takes any row."""
+    splits = [source.train, *source.tests.values()]
+    shared = [name for name in source.train.features if all(name in s.features for s in splits)]
+    features = source.train.select_columns(shared).features
+    tables = [as_table(split).select(shared).cast(features.arrow_schema) for split in splits]
+    rows = as_dataset(pa.concat_tables(tables), features)
+    train = source.task.train.model_copy(update={"rows": len(rows)})
+    return Source(source.task.model_copy(update={"train": train}), rows, {}, _digests(source), {})
+
+
+def dataset_suspects(workspace: Workspace, source: Source) -> Suspects:
+    """The judges' guess and suspicion for every row of `whole_dataset(source)`.
+
+    The training rows keep their stored suspects. The test rows are judged out of fold too, among
+    all rows, by the same judges.
+    """
+    name, start = source.task.name, len(source.train)
+    training, path = ensure_suspects(workspace, source), workspace.held_out_suspects_path(name)
+    # This ties the test rows' suspects to all of the rows, and to the training rows' judges.
+    header = training.header.model_copy(
+        update={"source_fingerprint": fingerprint(_digests(source))}
+    )
+    with workspace.lock(f"suspects-{name}"):
+        held_out = Suspects.read(path) if path.is_file() else None
+        if held_out is None or held_out.header != header:
+            whole = whole_dataset(source)
+            say(f"Looking for mislabels among the {counted(len(whole.train) - start, 'test row')}.")
+            found = judge_rows(workspace, whole, training.header)
+            held_out = Suspects(header, *(getattr(found, array)[start:] for array in _ARRAYS))
+            held_out.write(path)
+    joined = (np.append(getattr(training, array), getattr(held_out, array)) for array in _ARRAYS)
+    return Suspects(training.header, *joined)
+
+
+def _digests(source: Source) -> np.ndarray:
+    return np.concatenate([source.train_digests, *source.test_digests.values()])

@@ -98,9 +98,10 @@ def _prediction_column(table: FileTable) -> int:
 
 def _of_task(workspace: Workspace, name: str, test: str) -> Holdout:
     # Only a task needs `datasets`, which is slow to import.
+    from hard_bench.hub.folder import read_intact
     from hard_bench.kinds import require_classes
     from hard_bench.records.tables import as_table, labels_of
-    from hard_bench.splits.load import ensure_built, read_intact
+    from hard_bench.splits.load import ensure_built
 
     record = ensure_built(workspace, name)
     task, first = record.task, record.task.test_splits[0]

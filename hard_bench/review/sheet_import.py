@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hard_bench.errors import HardBenchError
-from hard_bench.labels.whole_dataset import whole_dataset
+from hard_bench.labels.suspects import whole_dataset
 from hard_bench.progress import counted
 from hard_bench.records.verdicts import ReviewerKind, Verdict
 from hard_bench.review.examples import label_titles

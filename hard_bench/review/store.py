@@ -13,9 +13,8 @@ import numpy as np
 from hard_bench.catalog import TASKS, catalog_name
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of, require_classes
-from hard_bench.labels.suspects import ensure_suspects
+from hard_bench.labels.suspects import dataset_suspects, ensure_suspects, whole_dataset
 from hard_bench.labels.verdicts import ReviewState, content_of, review_state, verdicts_by_row
-from hard_bench.labels.whole_dataset import dataset_suspects, whole_dataset
 from hard_bench.records.judgements import Suspects
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import TaskRecord
@@ -30,14 +29,10 @@ from hard_bench.selection import Ranking, Selection, parse_config, require_confi
 from hard_bench.sources import Source, open_source
 from hard_bench.sources.row_origins import RowOrigins, row_origins
 from hard_bench.splits.build import build_task
+from hard_bench.splits.editions import require_recorded_source
 from hard_bench.splits.load import ensure_built
 from hard_bench.splits.plan import gather_evidence
-from hard_bench.splits.store import (
-    held_record,
-    refresh_reviewed,
-    reload_reviewed,
-    require_active_source,
-)
+from hard_bench.splits.store import held_record, refresh_reviewed, reload_reviewed
 from hard_bench.splits.tasks import find_task
 
 T = TypeVar("T")
@@ -236,7 +231,7 @@ class ReviewStore:
         if self._ranking is None or self._ranking[0] != basis:
             if self._ranking and record.origin.source_fingerprint != self.source.fingerprint:
                 raise HardBenchError(f"{name} has other rows now. Start the review again.")
-            require_active_source(self.workspace, record, self.source)
+            require_recorded_source(self.workspace, record, self.source)
             self._ranking = basis, self._rank(record)
         ranking = self._ranking[1]
         if self.selection and self.selection not in record.splits:

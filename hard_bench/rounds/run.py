@@ -31,9 +31,10 @@ from hard_bench.rounds.one_round import add_round, rounds_left
 from hard_bench.rounds.pick import require_picked
 from hard_bench.sources import open_source
 from hard_bench.sources.own.options import OwnOptions
+from hard_bench.splits.editions import require_recorded_source
 from hard_bench.splits.load import ensure_built
 from hard_bench.splits.rounds import basis_of
-from hard_bench.splits.store import held_record, refresh_rounds, require_active_source
+from hard_bench.splits.store import held_record, refresh_rounds
 from hard_bench.training import processes
 from hard_bench.training.processes import first_process_lock
 
@@ -165,7 +166,7 @@ def _extended(
     with accelerator.local_main_process_first():
         source = open_source(task, keep_pixels=missing > 0)
     before = held_record(workspace, task.name)
-    require_active_source(workspace, before, source)
+    require_recorded_source(workspace, before, source)
     if rounds.rounds and missing > 0:
         require_picked(workspace, source, rounds)
     if first and rounds.rounds:

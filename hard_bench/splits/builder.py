@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from hard_bench.catalog import STANDARD_SPLITS, TASKS
 from hard_bench.errors import HardBenchError
-from hard_bench.hub.card import configs
+from hard_bench.hub.folder import configs, read_intact
 from hard_bench.records.origin import short_hash
 from hard_bench.records.tables import as_table
 from hard_bench.records.workspace import Workspace
-from hard_bench.splits.load import ensure_built, read_intact
+from hard_bench.splits.load import ensure_built
 
 
 def family_configs(family: str) -> list[datasets.BuilderConfig]:

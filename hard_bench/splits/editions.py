@@ -1,7 +1,8 @@
 """Getting a task's scores, of either edition, and refusing a source that they do not describe."""
 
 from hard_bench.catalog import SCORES, Task
-from hard_bench.errors import UnavailableError
+from hard_bench.catalog.task import HARNESS, OWN
+from hard_bench.errors import HardBenchError, UnavailableError
 from hard_bench.records.origin import Edition, Order, ScoresOrigin
 from hard_bench.records.scores import Scores, ScoresHeader
 from hard_bench.records.splits import TaskRecord
@@ -63,6 +64,9 @@ def require_same_source(workspace: Workspace, origin: ScoresOrigin, source: Sour
 
 
 def require_recorded_source(workspace: Workspace, record: TaskRecord, source: Source) -> None:
+    # A fingerprint leaves out what a user can edit besides rows, such as the labels' names.
+    if record.task.family in (OWN, HARNESS) and record.task.revision != source.task.revision:
+        raise HardBenchError(f"{record.task.name} has other data now. Run the command again.")
     require_same_source(workspace, record.origin, source)
     for name, test in record.tests.items():
         if fingerprint(source.test_digests[name]) != test.fingerprint:

@@ -4,24 +4,25 @@ import os
 from numbers import Integral
 from pathlib import Path
 
-from datasets import Dataset, DatasetDict
+from datasets import DatasetDict
 
 from hard_bench.catalog import catalog_name
 from hard_bench.errors import HardBenchError
-from hard_bench.hub.card import configs, describe_config
 from hard_bench.hub.folder import (
     activate,
+    configs,
+    describe_config,
     how_to_load,
+    read_intact,
     reload_cached,
-    require_intact,
     unlisted_configs,
 )
 from hard_bench.hub.publish import download
 from hard_bench.kinds import groups_of, kind_of
 from hard_bench.labels.learnable import should_suggest_learnable
 from hard_bench.progress import say
-from hard_bench.records.splits import StoredFile, TaskRecord
-from hard_bench.records.tables import as_dataset, as_table, read_parquet
+from hard_bench.records.splits import TaskRecord
+from hard_bench.records.tables import as_dataset, as_table
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import Selection, parse_config
 from hard_bench.selection.per_label import rank_within_label
@@ -162,29 +163,29 @@ def _missing(
             "published. Leave out `repo` to get them from the authors' repository."
         )
     held = ", ".join(configs(record, public=repo is not None))
+
+    def make(command: str, *words: object) -> str:
+        return f" Make it with: {workspace.command(command, name, *words)}"
+
     if repo is not None or not kind_of(record.task).has_classes:
         fix = ""
-    elif ending == "verdicts":
-        fix = f" Give verdicts with: {workspace.command('review', name + '_loss')}"
     elif plain in record.round_splits:
         fix = " A round never changes, so it has no filtered form."
-    elif plain not in record.splits and selection.round is not None:
-        rounds = workspace.command("rounds", name, "--rounds", max(selection.round, 1))
-        fix = f" Make it with: {rounds}"
-    elif selection.is_learnable and plain not in record.splits:
-        fix = " The default judges cannot make a learnable split of this task."
-        if should_suggest_learnable(workspace, name):
-            fix = f" Make it with: {workspace.command('build', name, '--learnable')}"
-    elif plain not in record.splits:
-        score = workspace.command("regenerate", name, "--score", "NAME")
-        fix = f" Another score gets one with: {score}"
-    elif selection.is_reviewed:
-        review = workspace.command("review", f"{name}_{plain}")
+    elif ending == "verdicts" or (selection.is_reviewed and plain in record.splits):
+        review = workspace.command("review", f"{name}_{'loss' if selection.is_table else plain}")
         fix = f" It appears with the first verdict: {review}"
-    elif record.splits[plain].learnable:
+    elif plain in record.splits and record.splits[plain].learnable:
         fix = " Its judges have already left out the rows that they doubt."
+    elif plain in record.splits:
+        fix = make("build", "--drop-suspects")
+    elif selection.round is not None:
+        fix = make("rounds", "--rounds", max(selection.round, 1))
+    elif not selection.is_learnable:
+        fix = " Another score gets a config with --score, on `regenerate` or `build`."
+    elif should_suggest_learnable(workspace, name):
+        fix = make("build", "--learnable")
     else:
-        fix = f" Make it with: {workspace.command('build', name, '--drop-suspects')}"
+        fix = " The default judges cannot make a learnable split of this task."
     return HardBenchError(f"'{name}_{ending}' is no config here. {name} has: {held}.{fix}")
 
 
@@ -197,11 +198,6 @@ def _parse(config: str, shots: int | None) -> tuple[str, Selection]:
     ):
         raise HardBenchError(f"`shots` must be a whole number of at least 1, not {shots!r}.")
     return catalog_name(name), selection
-
-
-def read_intact(path: Path, file: StoredFile, fix: str) -> Dataset:
-    require_intact(path, file, fix)
-    return read_parquet([path])
 
 
 def _join_own_copy(workspace: Workspace, data: DatasetDict, record: TaskRecord) -> DatasetDict:

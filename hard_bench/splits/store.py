@@ -8,11 +8,10 @@ from functools import partial
 import numpy as np
 
 from hard_bench.catalog import STANDARD_SPLITS, Task, TaskInfo
-from hard_bench.catalog.task import HARNESS, OWN
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.hub.card import configs
 from hard_bench.hub.folder import (
     activate,
+    configs,
     reload_cached,
     split_table,
     store,
@@ -20,9 +19,8 @@ from hard_bench.hub.folder import (
     verdicts_table,
 )
 from hard_bench.labels.learnable import ensure_judgements, judge_further, warn_of_few_approved
-from hard_bench.labels.suspects import ensure_suspects, judges_to_ask
+from hard_bench.labels.suspects import ensure_suspects, judges_to_ask, whole_dataset
 from hard_bench.labels.verdicts import verdicts_by_row
-from hard_bench.labels.whole_dataset import whole_dataset
 from hard_bench.progress import counted, say
 from hard_bench.records.files import write_bytes
 from hard_bench.records.judgements import Judgements
@@ -149,7 +147,7 @@ def refresh_reviewed(workspace: Workspace, source: Source) -> TaskRecord:
         return record
     with workspace.lock():
         record = held_record(workspace, source.task.name)
-        require_active_source(workspace, record, source)
+        require_recorded_source(workspace, record, source)
         scores = Scores.read(workspace.path_of(record.scores_file))
         record = _with_verdicts(workspace, source, scores, record)
         activate(workspace, record)
@@ -160,7 +158,7 @@ def refresh_rounds(workspace: Workspace, source: Source) -> None:
     """Brings the round configs and the card up to the rounds record."""
     with workspace.lock():
         before = held_record(workspace, source.task.name)
-        require_active_source(workspace, before, source)
+        require_recorded_source(workspace, before, source)
         if (record := with_rounds(workspace, source, before, before)) != before:
             activate(workspace, record)
     warn_of_lost_rounds(workspace, before, record)
@@ -187,13 +185,6 @@ def held_record(workspace: Workspace, name: str) -> TaskRecord:
     if (record := workspace.record(name)) is None:
         raise HardBenchError(f"{workspace.root} no longer holds {name}. Run the command again.")
     return record
-
-
-def require_active_source(workspace: Workspace, record: TaskRecord, source: Source) -> None:
-    """A fingerprint leaves out what a user can edit besides rows, such as the labels' names."""
-    if record.task.family in (OWN, HARNESS) and record.task.revision != source.task.revision:
-        raise HardBenchError(f"{record.task.name} has other data now. Run the command again.")
-    require_recorded_source(workspace, record, source)
 
 
 def _tell_of_lapsed_verdicts(workspace: Workspace, source: Source) -> None:

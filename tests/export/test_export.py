@@ -18,8 +18,8 @@ from own_datasets import delimited, image_bytes, noise, text_rows, write, write_
 from reviewing import own_task, store_of
 
 from hard_bench import spreadsheets
+from hard_bench.labels.suspects import whole_dataset
 from hard_bench.labels.verdicts import content_of
-from hard_bench.labels.whole_dataset import whole_dataset
 from hard_bench.records.judgements import Suspects
 from hard_bench.records.verdicts import Verdict, append_verdicts
 from hard_bench.sources.row_origins import row_origins

@@ -17,7 +17,7 @@ from tiny_models import text_model
 import hard_bench
 from hard_bench import HardBenchError
 from hard_bench.catalog import TASKS
-from hard_bench.hub.card import render_card
+from hard_bench.hub.folder import render_card
 from hard_bench.review.store import ReviewStore
 from hard_bench.sources import open_source
 

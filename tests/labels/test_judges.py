@@ -12,8 +12,13 @@ from tiny_models import image_model, text_model
 from hard_bench import HardBenchError, HardBenchWarning
 from hard_bench.catalog import TASKS
 from hard_bench.labels import pretrained_features
-from hard_bench.labels.judge_file import read_probabilities
-from hard_bench.labels.judges import SampledJudge, duplicate_groups, find_judge, training_sample
+from hard_bench.labels.judges import (
+    SampledJudge,
+    duplicate_groups,
+    find_judge,
+    read_probabilities,
+    training_sample,
+)
 from hard_bench.labels.pretrained_features import CachedFeatures, Extractor
 from hard_bench.labels.suspects import ensure_suspects, judge_rows
 from hard_bench.models.names import locate

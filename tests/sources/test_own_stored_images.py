@@ -12,7 +12,7 @@ from PIL import Image
 from reviewing import give, own_task, store_of
 
 from hard_bench import HardBenchError
-from hard_bench.labels.whole_dataset import whole_dataset
+from hard_bench.labels.suspects import whole_dataset
 from hard_bench.records.tables import as_table
 from hard_bench.sources import open_source
 from hard_bench.sources.fingerprint import row_digests

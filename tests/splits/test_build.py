@@ -279,7 +279,7 @@ def test_load_rebuilds_a_missing_file_and_refuses_a_changed_one(cli, standin, wo
         ("nope_loss", {}, "no task 'nope'"),
         ("rte_loss", {"shots": 0}, "at least 1"),
         ("rte_loss", {"shots": 2.5}, "whole number"),
-        ("rte_loss", {"shots": 17}, "build rte --home .* --k 17"),
+        ("rte_loss", {"shots": 17}, "build rte --k 17 --home"),
         ("rte_scores", {"shots": 2}, "takes no `shots`"),
         ("digits_loss", {}, "regenerate digits"),
         ("rte_loss", {"repo": "hard-bench"}, "OWNER/NAME"),
