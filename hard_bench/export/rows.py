@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,7 @@ from hard_bench.sources.files.table import cell_text
 from hard_bench.sources.own.original_rows import numbers_or_text
 from hard_bench.sources.row_origins import dataset_rows, splits_of, stored_original
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 _KEPT_AS = {"correct": "confirmed", "tied": "tied", None: "unreviewed"}
 
 
