@@ -53,8 +53,10 @@ def compare(
     from hard_bench.harness.summary import Summary
     from hard_bench.records.workspace import Workspace
 
-    collected = collect(results)
-    summary = Summary.of(collected.runs)
+    # The one that the harness used. A new one here would take its place in the next run.
+    workspace = Workspace.for_library(home)
+    collected = collect(results, workspace)
+    summary = Summary(collected.runs)
     if json:
         print_json({"format_version": 1, "models": summary, "skipped": collected.skipped})
     else:
@@ -65,7 +67,5 @@ def compare(
         say(f"Left out: {reason}")
     if collected.repeats:
         say(f"Left out {collected.repeats} runs that another run repeats.")
-    # The one that the harness used. A new one here would take its place in the next run.
-    workspace = Workspace.for_library(home)
     written = store(collected.runs, workspace)
     say(f"Run records in {workspace.runs_dir}: {written} new, of {len(collected.runs)}.")

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -32,6 +33,7 @@ from hard_bench.records.runs import (
 )
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
+from hard_bench.selection import Selection
 
 # What reading a file of another shape raises.
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
@@ -44,7 +46,7 @@ _INCIDENTAL_ARGS = {
     *("num_concurrent", "max_retries", "timeout"),
 }
 _SECRET_ARG = re.compile(r"^(hf_|(use_)?auth_|access_|api_)?token$|key$|secret|password|^headers?$")
-_URL_LOGIN = re.compile(r"(?<=://)[^/@]*@")
+_URL_SECRET = re.compile(r"(?<=://)[^/@]*@|(?<=[?&])[\w-]*(key|token|secret)=[^&]*", re.IGNORECASE)
 _PROMPT_KEYS = (
     *("description", "doc_to_text", "doc_to_choice", "gen_prefix"),
     *("target_delimiter", "fewshot_delimiter", "fewshot_config"),
@@ -63,25 +65,25 @@ class Collected:
     repeats: int
 
 
-def collect(paths: Sequence[Path]) -> Collected:
-    """The newest run of each spec in the files and folders. Refuses a mix of editions or splits."""
+def collect(paths: Sequence[Path], workspace: Workspace | None = None) -> Collected:
+    """The newest run of each spec in the files and folders. Refuses a mix of editions or splits.
+
+    `workspace` is only for the command that is suggested when there are no results.
+    """
     found: list[tuple[Path, Run]] = []
     skipped: list[str] = []
     for path in _results_files(paths):
-        try:
-            results, names = _read_results(path)
-        except HardBenchError as error:
-            skipped.append(str(error))
-            continue
-        for name in names:
-            try:
-                found.append((path, _read_run(path, results, name)))
-            except HardBenchError as error:
-                skipped.append(str(error))
+        with _noting_faults(skipped, f"{path} is not a whole results file of the harness"):
+            results = json.loads(path.read_bytes())
+            for name, config in results["configs"].items():
+                if STAMP_KEY in config.get("metadata", {}):
+                    with _noting_faults(skipped, f"The results of {name} in {path} are damaged"):
+                        found.append((path, _read_run(path, results, name)))
     skipped = list(dict.fromkeys(skipped))
     if not found:
         flags = "--model hf --model_args pretrained=distilgpt2 --log_samples --output_path results"
-        example = lm_eval_command(["hardbench_sst2", "hardbench_sst2_random"], *flags.split())
+        tasks = ["hardbench_sst2", "hardbench_sst2_random"]
+        example = lm_eval_command(tasks, *flags.split(), workspace=workspace)
         raise HardBenchError(
             "\n".join(skipped)
             or f"There are no results of Hard-Bench tasks in {', '.join(map(str, paths))}. Make "
@@ -151,7 +153,8 @@ def _refuse_mixing(found: Sequence[tuple[Path, Run]]) -> None:
             **{f"{test} set": fingerprint for test, fingerprint in spec.tests.items()},
         }
         # The random control does not depend on them.
-        if spec.selection != "random" and (scores := run.record.details["scores_fingerprint"]):
+        scores = run.record.details["scores_fingerprint"]
+        if scores and not Selection.of_run(spec).is_control:
             facts["scores"] = scores
         for fact, value in facts.items():
             expected, other = first.setdefault((spec.task, fact), (value, path))
@@ -163,85 +166,81 @@ def _refuse_mixing(found: Sequence[tuple[Path, Run]]) -> None:
                 )
 
 
-def _read_results(path: Path) -> tuple[Json, list[str]]:
-    """A results file, and the names of the Hard-Bench tasks in it."""
+@contextmanager
+def _noting_faults(skipped: list[str], fault: str) -> Iterator[None]:
+    """Ends the block at a file that cannot be read, and adds the reason to `skipped`."""
     try:
-        results = json.loads(path.read_bytes())
-        configs = results["configs"]
-        return results, [name for name in configs if STAMP_KEY in configs[name].get("metadata", {})]
+        yield
+    except HardBenchError as error:
+        skipped.append(str(error))
     except OSError as error:
-        raise HardBenchError(f"Cannot read {path}: {error.strerror}.") from error
+        skipped.append(f"Cannot read {error.filename}: {error.strerror}.")
     except _MALFORMED as error:
-        raise HardBenchError(
-            f"{path} is not a whole results file of the harness ({first_line(error)}). "
-            "Run lm_eval again."
-        ) from error
+        skipped.append(f"{fault} ({type(error).__name__}: {first_line(error)}). Run lm_eval again.")
 
 
 def _read_run(path: Path, results: Json, name: str) -> Run:
     """The run of the task `name` in the results that were read from `path`."""
-    try:
-        config = results["configs"][name]
-        stamp = Stamp.parse(json.dumps(config["metadata"][STAMP_KEY]), path)
-        samples = read_samples(path, results, name, stamp)
-        test = stamp.test if stamp.selection_role == "train" else "train"
-        predictions = {(test, variant): part for variant, part in samples.predictions.items()}
-        date = datetime.fromtimestamp(results["date"], UTC)
-        spec = RunSpec(
-            method=HARNESS,
-            model=_model_name(results),
-            model_identity=_model_identity(results, stamp, date),
-            task=stamp.task,
-            edition=stamp.edition,
-            selection=stamp.selection,
-            selection_role=stamp.selection_role,
-            k=stamp.k,
-            split_fingerprint=stamp.split_fingerprint,
-            tests={stamp.test: stamp.test_fingerprint},
-            seed=results["config"]["fewshot_seed"],
-            settings={
-                "model": _model_settings(results),
-                "task_version": config["metadata"].get("version"),
-                "prompt": _prompt_digest(config, stamp.wording),
-                "num_fewshot": config["num_fewshot"],
-                "questions": _digest(samples.positions),
-                **_further_settings(config, stamp, samples),
-            },
-        )
-        given = results["config"].get("gen_kwargs")
-        record = RunRecord(
-            spec=spec,
-            labels=stamp.labels,
-            metric=stamp.metric,
-            choice_chance=stamp.chance,
-            date=date,
-            versions={
-                "hard-bench": stamp.version,
-                "lm-eval": str(results.get("lm_eval_version")),
-                "transformers": str(results.get("transformers_version")),
-            },
-            variants={
-                variant: Variant.counted(variant, each.kind, each.version, predictions)
-                for variant, each in stamp.variants.items()
-            },
-            details={
-                "harness_task": name,
-                "scores_fingerprint": stamp.scores_fingerprint,
-                "limit": results["config"]["limit"],
-                "all_rows": results["n-samples"][name]["original"],
-                "default_shots": stamp.default_shots,
-                "cut_prompts": stamp.cut_prompts,
-                "parameters": results["config"].get("model_num_parameters"),
-                "wording": stamp.wording,
-                "prompt_characters": samples.prompt_characters,
-                **({"gen_kwargs": given} if given and GENERATION in spec.settings else {}),
-            },
-        )
-    except _MALFORMED as error:
-        raise HardBenchError(
-            f"The results of {name} in {path}, or its samples, are damaged "
-            f"({type(error).__name__}: {first_line(error)}). Run lm_eval again."
-        ) from error
+    config = results["configs"][name]
+    stamp = Stamp.parse(json.dumps(config["metadata"][STAMP_KEY]), path)
+    samples = read_samples(path, results, name, stamp)
+    test = stamp.test if stamp.selection_role == "train" else "train"
+    predictions = {(test, variant): part for variant, part in samples.predictions.items()}
+    date = datetime.fromtimestamp(results["date"], UTC)
+    prompt = [config.get(key) for key in _PROMPT_KEYS]
+    # With no template, only the number tells the wordings apart.
+    if not config.get("doc_to_text") and stamp.wording > 1:
+        prompt.append(stamp.wording)
+    spec = RunSpec(
+        method=HARNESS,
+        model=_model_name(results),
+        model_identity=_model_identity(results, stamp, date),
+        task=stamp.task,
+        edition=stamp.edition,
+        selection=stamp.selection,
+        selection_role=stamp.selection_role,
+        k=stamp.k,
+        split_fingerprint=stamp.split_fingerprint,
+        tests={stamp.test: stamp.test_fingerprint},
+        seed=results["config"]["fewshot_seed"],
+        settings={
+            "model": _model_settings(results),
+            "task_version": config["metadata"].get("version"),
+            "prompt": _config_digest(prompt),
+            "num_fewshot": config["num_fewshot"],
+            "questions": _digest(samples.positions),
+            **_further_settings(config, stamp, samples),
+        },
+    )
+    given = results["config"].get("gen_kwargs")
+    record = RunRecord(
+        spec=spec,
+        labels=stamp.labels,
+        metric=stamp.metric,
+        choice_chance=stamp.chance,
+        date=date,
+        versions={
+            "hard-bench": stamp.version,
+            "lm-eval": str(results.get("lm_eval_version")),
+            "transformers": str(results.get("transformers_version")),
+        },
+        variants={
+            variant: Variant.counted(variant, each.kind, each.version, predictions)
+            for variant, each in stamp.variants.items()
+        },
+        details={
+            "harness_task": name,
+            "scores_fingerprint": stamp.scores_fingerprint,
+            "limit": results["config"]["limit"],
+            "all_rows": results["n-samples"][name]["original"],
+            "default_shots": stamp.default_shots,
+            "cut_prompts": stamp.cut_prompts,
+            "parameters": results["config"].get("model_num_parameters"),
+            "wording": stamp.wording,
+            "prompt_characters": samples.prompt_characters,
+            **({"gen_kwargs": given} if given and GENERATION in spec.settings else {}),
+        },
+    )
     return Run(record, predictions)
 
 
@@ -277,7 +276,7 @@ def _model_args(results: Json) -> dict[str, Any]:
     if isinstance(args, str):
         args = dict(item.partition("=")[::2] for item in args.split(","))
     return {
-        key: _URL_LOGIN.sub("", value) if isinstance(value, str) else value
+        key: _URL_SECRET.sub("", value) if isinstance(value, str) else value
         for key, value in args.items()
         if key not in _INCIDENTAL_ARGS and not _SECRET_ARG.search(key)
     }
@@ -305,14 +304,6 @@ def _model_settings(results: Json) -> dict[str, Any]:
     if found["dtype"]:
         args.pop("dtype", None)
     return {"args": args, **{key: value for key, value in found.items() if value}}
-
-
-def _prompt_digest(config: Json, wording: int) -> str:
-    parts = [config.get(key) for key in _PROMPT_KEYS]
-    # With no template, only the number tells the wordings apart.
-    if not config.get("doc_to_text") and wording > 1:
-        parts.append(wording)
-    return _config_digest(parts)
 
 
 def _config_digest(parts: list[Any]) -> str:

@@ -4,7 +4,7 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from random import Random
 from typing import Any
 
@@ -67,9 +67,8 @@ class Pool:
                 f"Pass --num_fewshot {available} or fewer."
             )
         turns = rng.sample(list(rows), len(rows))
-        labels = [label for depth in range(count) for label in turns if depth < len(rows[label])][
-            :count
-        ]
+        rounds = (label for depth in range(count) for label in turns if depth < len(rows[label]))
+        labels = list(islice(rounds, count))
         rng.shuffle(labels)
         chosen = {label: rng.sample(rows[label], n) for label, n in Counter(labels).items()}
         return [chosen[label].pop() for label in labels]
@@ -84,6 +83,12 @@ class Demonstrating(ConfigurableTask):
 
     _pool: Pool
     _stamp: Stamp
+
+    def _begin(self) -> None:
+        """Writes the stamp into the config, which the harness saves with its results."""
+        stamped = {STAMP_KEY: self._stamp.model_dump()}
+        self.set_config("metadata", (self.config.metadata or {}) | stamped)
+        self.set_fewshot_seed(0)
 
     def set_fewshot_seed(self, seed: int | None = None) -> None:
         self._seed = Random().getrandbits(64) if seed is None else seed

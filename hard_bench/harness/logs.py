@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,6 +23,8 @@ STAMP_KEY = "hard_bench"
 VARIANTS_KEY = "hard_bench_variants"
 # In a logged question of a task that was made from the harness's own: its row and right choice.
 QUESTION_KEY = "hard_bench"
+# No workspace stores this selection, so a task takes its rows from the source.
+EASIEST = "easiest"
 # The identity of weights that cannot be seen, such as those behind an API.
 UNKNOWN = "unknown"
 # The end of a results file's name. Its samples files carry the same time.
@@ -79,15 +81,6 @@ class Samples:
     scored_by: str | None = None
 
 
-class _Question(NamedTuple):
-    row: int
-    position: int
-    characters: int
-    label: int
-    # Each variant's probabilities.
-    answers: dict[str, list[float]]
-
-
 def read_samples(results_path: Path, results: Json, name: str, stamp: Stamp) -> Samples:
     """Reads the samples of the task `name`, and checks them against the results' row counts."""
     counts, config = results["n-samples"][name], results["configs"][name]
@@ -102,53 +95,50 @@ def read_samples(results_path: Path, results: Json, name: str, stamp: Stamp) -> 
             f"{results_path} has no scored rows. Run lm_eval again without --predict_only."
         )
     path = results_path.with_name(f"samples_{name}_{time[1]}.jsonl")
-    try:
-        with path.open("rb") as lines:
-            samples = [_slim(json.loads(line)) for line in lines]
-    except FileNotFoundError as error:
+    if not path.exists():
         raise HardBenchError(
             f"{results_path} has no per-row results beside it, and the gap needs them. "
             "Run lm_eval again with --log_samples."
-        ) from error
-    except OSError as error:
-        raise HardBenchError(f"Cannot read {path}: {error.strerror}.") from error
+        )
+    with path.open("rb") as lines:
+        samples = [_slim(json.loads(line), stamp) for line in lines]
     # A question has a line for each of its task's filters. The first one counts.
     samples = [each for each in samples if each.get("filter") == samples[0].get("filter")]
-    different = {_row(sample, stamp, "position") for sample in samples}
+    different = {sample["facts"]["position"] for sample in samples}
     if not len(samples) == len(different) == counts["effective"]:
         raise HardBenchError(
             f"{path} should hold {counts['effective']} different rows, and has {len(samples)} "
             "lines. Run lm_eval again."
         )
     metric = _right_or_wrong(samples, results, name) if stamp.answers == "text" else None
-    questions = [
-        _Question(
-            int(row),
-            int(sample["doc_id"]),
-            sample["characters"],
-            *_answers(sample, stamp, config, metric),
-        )
-        for sample in samples
-        # A question that has no right answer is in no test set of ours.
-        if (row := _row(sample, stamp, "row")) is not None
-    ]
+    # A question that has no right answer is in no test set of ours.
+    samples = [sample for sample in samples if sample["facts"]["row"] is not None]
+    found = defaultdict(list)
+    for sample in sorted(samples, key=lambda sample: int(sample["facts"]["row"])):
+        label, answers = _answers(sample, stamp, config, metric)
+        for variant, probabilities in answers.items():
+            found[variant].append((int(sample["facts"]["row"]), label, probabilities))
     return Samples(
-        positions=sorted(question.position for question in questions),
-        predictions=_by_variant(sorted(questions, key=lambda question: question.row)),
-        prompt_characters=fmean(question.characters for question in questions),
+        positions=sorted(int(sample["doc_id"]) for sample in samples),
+        predictions={
+            variant: Predictions(*map(np.array, zip(*rows, strict=True)))
+            for variant, rows in found.items()
+        },
+        prompt_characters=fmean(sample["characters"] for sample in samples),
         scored_by=metric and f"{metric},{samples[0]['filter']}",
     )
 
 
-def _slim(sample: dict[str, Any]) -> Json:
-    """A logged question with its prompt's length in place of the prompts, which are large."""
+def _slim(sample: dict[str, Any], stamp: Stamp) -> Json:
+    """A logged question with its prompt's length in place of the prompts, which are large.
+
+    Its `facts` have its row, its place among the questions, and its label.
+    """
     sample["characters"] = len(sample.pop("arguments")["gen_args_0"]["arg_0"])
+    doc = sample.pop("doc")
+    is_theirs = stamp.answers in ("choices", "text")
+    sample["facts"] = doc[QUESTION_KEY] if is_theirs else {**doc, "position": doc["row"]}
     return sample
-
-
-def _row(sample: Json, stamp: Stamp, key: str) -> Any:
-    doc = sample["doc"]
-    return doc[QUESTION_KEY][key] if stamp.answers in ("choices", "text") else doc["row"]
 
 
 def _right_or_wrong(samples: Sequence[Json], results: Json, name: str) -> str:
@@ -167,36 +157,25 @@ def _answers(
     sample: Json, stamp: Stamp, config: Json, metric: str | None
 ) -> tuple[int, dict[str, list[float]]]:
     """A question's label, and each variant's probabilities. A written answer has 1 and 0."""
-    doc, responses = sample["doc"], sample["filtered_resps"]
+    facts, responses = sample["facts"], sample["filtered_resps"]
     if metric:
         return 0, {ORIGINAL: [float(sample[metric]), 1.0 - sample[metric]]}
-    facts = doc[QUESTION_KEY] if stamp.answers == "choices" else doc
-    if facts["label"] not in range(classes := len(stamp.labels)):
+    label, classes = facts["label"], len(stamp.labels)
+    if label not in range(classes):
         raise ValueError(f"the answers do not fit {classes} labels")
     if stamp.answers == "named":
-        return doc["label"], {ORIGINAL: named_probabilities(responses[0], config["doc_to_choice"])}
+        return label, {ORIGINAL: named_probabilities(responses[0], config["doc_to_choice"])}
     scores = [float(response[0]) for response in responses]
     if stamp.answers == "choices":
         # Mutual information adds requests that have no context.
         own = label_probabilities([scores[choice] for choice in range(facts["choices"])])
-        return facts["label"], {ORIGINAL: own + [0.0] * (classes - len(own))}
-    changed = [form["name"] for form in doc[VARIANTS_KEY]] if stamp.variants else []
+        return label, {ORIGINAL: own + [0.0] * (classes - len(own))}
+    changed = [form["name"] for form in facts[VARIANTS_KEY]] if stamp.variants else []
     if not set(changed) <= set(stamp.variants):
         raise ValueError("a question has a variant that the task did not ask")
     if len(scores) != classes * (1 + len(changed)):
         raise ValueError(f"the answers do not fit {classes} labels")
-    return int(doc["label"]), {
+    return int(label), {
         variant: label_probabilities(scores[place * classes : (place + 1) * classes])
         for place, variant in enumerate([ORIGINAL, *changed])
-    }
-
-
-def _by_variant(questions: Sequence[_Question]) -> dict[str, Predictions]:
-    found = defaultdict(list)
-    for question in questions:
-        for variant, probabilities in question.answers.items():
-            found[variant].append((question.row, question.label, probabilities))
-    return {
-        variant: Predictions(*map(np.array, zip(*answers, strict=True)))
-        for variant, answers in found.items()
     }

@@ -14,11 +14,12 @@ import yaml
 from hard_bench.catalog import STANDARD_SPLITS, TASKS, shipped_dir
 from hard_bench.catalog.task import HARNESS
 from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.harness.logs import EASIEST
 from hard_bench.kinds import kind_of
 from hard_bench.records.files import write_text
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.workspace import Workspace
-from hard_bench.selection import parse_config
+from hard_bench.selection import HARDEST, RANDOM, parse_config
 
 # Only a file that starts with this line is ever replaced or removed.
 _HEADER = "# Written by `hard-bench register`. To change it, include it from a file of your own.\n"
@@ -97,16 +98,9 @@ def register(workspace: Workspace, folder: Path) -> tuple[list[str], list[str]]:
         stubs = {name: stub for name, stub in stubs.items() if not _is_registered(name, stub)}
     own: dict[str, Config] = {}
     for record in workspace.records():
-        if record.task.family == HARNESS:
-            configs = _source_configs(record, workspace)
-        elif record.task.name in TASKS and f"hardbench_{record.task.name}" in shipped:
-            configs = _extra_configs(record, workspace)
-        elif kind_of(record.task).can_be_prompted:
-            configs = _own_configs(record, workspace)
-        else:
-            continue
+        configs = _configs(record, workspace)
         # A task that is itself called so keeps its name.
-        if (easiest := f"{record.task.name}_easiest") in workspace.task_names():
+        if (easiest := f"{record.task.name}_{EASIEST}") in workspace.task_names():
             configs.pop(f"hardbench_{easiest}", None)
         if taken := sorted(configs.keys() & {*shipped, *own}):
             warnings.warn(
@@ -126,74 +120,49 @@ def register(workspace: Workspace, folder: Path) -> tuple[list[str], list[str]]:
         )
     for path, config in files.items():
         write_text(path, _file_text(config))
-    _delete([path for path in ours if path not in files and not _serves_another(path, workspace)])
-    _remove_if_empty(folder)
+    stale = [path for path in ours if path not in files and not _serves_another(path, workspace)]
+    _remove(stale, folder)
     return list(stubs), list(own)
 
 
 def unregister(folder: Path) -> int:
     """Removes what `register` wrote, and returns the number of files."""
     ours = _written_files(folder)
-    _delete(ours)
-    _remove_if_empty(folder)
+    _remove(ours, folder)
     return len(ours)
 
 
-def _own_configs(record: TaskRecord, workspace: Workspace) -> dict[str, Config]:
-    """The task files for a user's own task, by name.
+def _configs(record: TaskRecord, workspace: Workspace) -> dict[str, Config]:
+    """The task files that a workspace's task needs beside the shipped ones, by name.
 
     No label or column name is written here: the task class reads those from the record.
     """
-    name, test, shots = record.task.name, next(iter(record.tests)), _shots(record, workspace)
-    forward, turned = {"test_split": test}, {"test_split": "train", "fewshot_split": test}
-    variants = {
-        "": ("loss", forward),
-        "_gradnorm": ("gradnorm", forward),
-        "_random": ("random", forward),
-        "_easiest": ("easiest", forward),
-        "_hardtest": ("loss", turned),
-        "_randomtest": ("random", turned),
-        **{f"_{by}": (by, forward) for by in record.splits if by not in STANDARD_SPLITS},
-    }
-    return dict(
-        _config(name + suffix, "_common_yaml", f"{name}_{by}", workspace, **keys, num_fewshot=shots)
-        for suffix, (by, keys) in variants.items()
-    )
-
-
-def _source_configs(record: TaskRecord, workspace: Workspace) -> dict[str, Config]:
-    """The task files for a task that was made from the harness's own, one for each split.
-
-    None includes the original's file, whose tags would then take in these tasks too.
-    """
-    name = record.task.name
-    return dict(
-        _config(name if by == "loss" else f"{name}_{by}", "_source_yaml", f"{name}_{by}", workspace)
-        for by in (*record.splits, "easiest")
-    )
-
-
-def _extra_configs(record: TaskRecord, workspace: Workspace) -> dict[str, Config]:
-    """The shipped task's prompt, on each split that only this workspace has."""
-    name = record.task.name
-    return dict(
-        _config(f"{name}_{by}", f"hardbench_{name}.yaml", f"{name}_{by}", workspace)
-        for by in record.splits
-        if by not in STANDARD_SPLITS
-    )
-
-
-def _config(
-    stem: str, shipped: str, dataset: str, workspace: Workspace, **keys: Any
-) -> tuple[str, Config]:
-    """A task's name, and its file, which includes a `shipped` one."""
-    return f"hardbench_{stem}", {
-        "include": str(shipped_dir() / shipped),
-        "task": f"hardbench_{stem}",
-        "dataset_name": dataset,
-        "dataset_kwargs": {"home": str(workspace.root)},
-        **keys,
-    }
+    name, test = record.task.name, next(iter(record.tests))
+    splits, keys, as_questions = [*record.splits, EASIEST], {}, {}
+    if record.task.family == HARNESS:
+        # Not the original's file, whose tags would then take in these tasks too.
+        included = shipped_dir() / "_source_yaml"
+    elif name in TASKS and (included := shipped_dir() / f"hardbench_{name}.yaml").is_file():
+        splits = [by for by in record.splits if by not in STANDARD_SPLITS]
+    elif kind_of(record.task).can_be_prompted:
+        included = shipped_dir() / "_common_yaml"
+        keys = {"test_split": test, "num_fewshot": _shots(record, workspace)}
+        as_questions = {"hardtest": HARDEST, "randomtest": RANDOM}
+    else:
+        return {}
+    configs = {}
+    for form in (*splits, *as_questions):
+        task = f"hardbench_{name}" if form == str(HARDEST) else f"hardbench_{name}_{form}"
+        configs[task] = {
+            "include": str(included),
+            "task": task,
+            "dataset_name": f"{name}_{as_questions.get(form, form)}",
+            "dataset_kwargs": {"home": str(workspace.root)},
+            **keys,
+        }
+        if form in as_questions:
+            configs[task] |= {"test_split": "train", "fewshot_split": test}
+    return configs
 
 
 def _shots(record: TaskRecord, workspace: Workspace) -> int:
@@ -241,7 +210,7 @@ def _serves_another(path: Path, workspace: Workspace) -> bool:
     return other != workspace and other.record_path(task).is_file()
 
 
-def _delete(paths: list[Path]) -> None:
+def _remove(paths: list[Path], folder: Path) -> None:
     for path in paths:
         try:
             path.unlink(missing_ok=True)
@@ -249,9 +218,6 @@ def _delete(paths: list[Path]) -> None:
             raise HardBenchError(
                 f"Cannot remove {path}: {error.strerror}. Run this as the user who owns it."
             ) from error
-
-
-def _remove_if_empty(folder: Path) -> None:
     # A folder named with --to is the user's, even when it is empty.
     if folder == default_dir() and folder.is_dir() and not any(folder.iterdir()):
         folder.rmdir()

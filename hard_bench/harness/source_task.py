@@ -7,10 +7,9 @@ from typing import Any, Self
 from hard_bench.catalog.task import HARNESS, TaskInfo
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.harness.few_shot import Demonstrating, Pool, Row
-from hard_bench.harness.logs import QUESTION_KEY, STAMP_KEY
+from hard_bench.harness.logs import QUESTION_KEY
 from hard_bench.harness.task_data import TaskData, read_data, refuse_variants
 from hard_bench.kinds import groups_of, kind_of
-from hard_bench.records.workspace import Workspace
 from hard_bench.same_text import text_key
 from hard_bench.sources.harness_tasks import (
     MULTIPLE_CHOICE,
@@ -41,7 +40,7 @@ class SourceTask(Demonstrating):
 
     def __new__(cls, config: dict[str, Any]) -> Self:
         data = read_data(config, lambda task: task.family == HARNESS, _WANTED)
-        name, workspace = data.record.task.name, _workspace(config)
+        name, workspace = data.record.task.name, data.workspace
         refuse_variants(config, "perturb", "wording")
         again = ["regenerate", data.record.task.source, "--name", name]
         if (wanted := find_task(workspace, name).harness) is None:
@@ -60,15 +59,16 @@ class SourceTask(Demonstrating):
 
     def __init__(self, config: dict[str, Any]) -> None:
         info, rows = self._data.record.task, self._data.splits["train"]
-        ((test, questions),) = [item for item in self._data.splits.items() if item[0] != "train"]
-        self._questions = _marked(self._questions, questions.to_list(), info, self._import_again)
+        (test,) = self._data.record.tests
+        stored = self._data.splits[test].to_list()
+        self._questions = _marked(self._questions, stored, info, self._import_again)
         has_choices = self.OUTPUT_TYPE == MULTIPLE_CHOICE
         if has_choices != kind_of(info).has_accuracy or not all(map(self._fits, self._questions)):
             words = "regenerate", f"{PREFIX}TASK", "--include-path", "FOLDER"
             raise HardBenchError(
                 f"{config['task']} differs from the {info.name} that was scored, in its output "
                 "type or in the number or order of its choices. Undo that change, or score the "
-                f"changed task: {_workspace(config).command(*words)}"
+                f"changed task: {self._data.workspace.command(*words)}"
             )
         docs = [_as_doc(row, info) for row in rows.to_list()]
         self._pool = Pool(docs, self._question_key, groups_of(info, rows).tolist())
@@ -87,9 +87,7 @@ class SourceTask(Demonstrating):
         self.set_config("task", config["task"])
         self.set_config("task_alias", config.get("task_alias"))
         self.set_config("num_fewshot", shots)
-        stamped = {STAMP_KEY: self._stamp.model_dump()}
-        self.set_config("metadata", (self.config.metadata or {}) | stamped)
-        self.set_fewshot_seed(0)
+        self._begin()
 
     @property
     def eval_docs(self) -> list[Row]:
@@ -118,10 +116,6 @@ class SourceTask(Demonstrating):
         if self.OUTPUT_TYPE == MULTIPLE_CHOICE:
             texts += self.doc_to_choice(doc)
         return text_key(map(str, texts), in_any_order=True)
-
-
-def _workspace(config: Row) -> Workspace:
-    return Workspace.for_library(config.get("dataset_kwargs", {}).get("home"))
 
 
 def _as_doc(row: Row, task: TaskInfo) -> Row:

@@ -2,42 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from math import ceil
+from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import NamedTuple
 
 from hard_bench.catalog import STANDARD_SPLITS, TASKS
-from hard_bench.records.runs import Run, RunRecord
+from hard_bench.progress import counted
+from hard_bench.records.runs import Run
 from hard_bench.results.estimates import SHARE, Estimate
 from hard_bench.results.frame import Comparison, compare, evaluations_of, gap_between
 from hard_bench.results.methods import ScoreSet, title_settings
 from hard_bench.results.splits import noise_verdict, split_results, splits_table
+from hard_bench.results.suites import Suite, suites_of
 from hard_bench.results.tables import Json, Number, Row, Table
 from hard_bench.results.variations import by_prompt, prompt_spread
 from hard_bench.selection import RANDOM, Selection
 
 # The tasks and test sets of the `hardbench` groups.
 _GROUP = {task.name: task.test_splits[0] for task in TASKS.values() if task.family == "glue"}
-
-
-class _Command(NamedTuple):
-    """The flags of one call of lm_eval on a group. None means that the flag was not given."""
-
-    edition: str
-    num_fewshot: int | None
-    limit: float | None
-    wording: int
-    shared_draw: bool
-
-    @property
-    def title(self) -> str:
-        parts = ["GLUE mean", f"{self.edition} edition"]
-        parts.append(f"{'default' if self.num_fewshot is None else self.num_fewshot} shots")
-        parts += [f"limit {self.limit:g}"] if self.limit else []
-        parts += [f"wording {self.wording}"] if self.wording > 1 else []
-        return ", ".join([*parts, "shared draw"] if self.shared_draw else parts)
 
 
 @dataclass(frozen=True)
@@ -51,17 +32,18 @@ class _Average:
     gap: Estimate | None = None
 
 
-@dataclass(frozen=True)
 class Summary:
     """The runs that some results of the harness hold."""
 
-    comparisons: list[Comparison]
-
-    @classmethod
-    def of(cls, runs: Iterable[Run]) -> "Summary":
-        return cls(
-            compare(e for run in runs for e in evaluations_of(run, ScoreSet(run.spec.edition)))
-        )
+    def __init__(self, runs: Iterable[Run]) -> None:
+        found = [each for run in runs for each in evaluations_of(run, ScoreSet(run.spec.edition))]
+        self.comparisons = compare(found)
+        models = defaultdict(list)
+        for each in self.comparisons:
+            instruction = each.records[0].spec.settings["model"].get("system_instruction")
+            models[each.method.model, each.method.identity, instruction].append(each)
+        self._models = [(own, _averages(own)) for own in models.values()]
+        self.tables = [splits_table(split_results(self.comparisons)), self._means_table()]
 
     def to_dict(self) -> list[Json]:
         """A section for each model, with its tasks, GLUE means and spreads over prompts."""
@@ -72,28 +54,11 @@ class Summary:
                 "model_identity": own[0].records[0].spec.model_identity,
                 "settings": own[0].records[0].spec.settings["model"],
                 "tasks": list(map(_task, own)),
-                "averages": [{**c._asdict(), "selections": s} for c, s in _averages(own).items()],
+                "averages": [{**_rules(suite), "selections": s} for suite, s in averages.items()],
                 "spreads": list(map(prompt_spread, by_prompt(own))),
             }
-            for own in self._by_model
+            for own, averages in self._models
         ]
-
-    @cached_property
-    def tables(self) -> list[Table]:
-        means: list[Row] = [
-            {
-                "task": command.title,
-                "method": own[0].name,
-                "split": split.title,
-                "accuracy": "incomplete" if side.accuracy is None else Number(side.accuracy),
-                "gap": side.gap,
-                "exceeds noise": side.gap and noise_verdict(side.gap),
-            }
-            for own in self._by_model
-            for command, sides in _averages(own).items()
-            for split, side in sides.items()
-        ]
-        return [splits_table(split_results(self.comparisons)), Table("means", means, headings=1)]
 
     def notes(self) -> Iterator[str]:
         """The sentences under the tables: how answers count, and what is missing or varies."""
@@ -117,28 +82,30 @@ class Summary:
                         f"{SHARE.text(over.least)} to {SHARE.text(over.most)} over "
                         f"{over.count} wordings."
                     )
-        for sides in (sides for own in self._by_model for sides in _averages(own).values()):
-            for split, mean in sides.items():
-                if mean.missing:
-                    yield f"The {split} mean lacks: {', '.join(mean.missing)}."
-                if mean.repeated:
-                    yield f"The {split} mean has two candidates for: {', '.join(mean.repeated)}."
+        for _, split, mean in self._means():
+            if mean.missing:
+                yield f"The {split} mean lacks: {', '.join(mean.missing)}."
+            if mean.repeated:
+                yield f"The {split} mean has two candidates for: {', '.join(mean.repeated)}."
 
-    @cached_property
-    def _by_model(self) -> list[list[Comparison]]:
-        models = defaultdict(list)
-        for each in self.comparisons:
-            models[
-                each.method.model,
-                each.method.identity,
-                _facts(each)["model"].get("system_instruction"),
-            ].append(each)
-        return list(models.values())
+    def _means(self) -> Iterator[tuple[Suite, Selection, _Average]]:
+        for _, averages in self._models:
+            for suite, sides in averages.items():
+                yield from ((suite, split, mean) for split, mean in sides.items())
 
-
-def _facts(comparison: Comparison, record: RunRecord | None = None) -> Json:
-    record = record or comparison.records[0]
-    return {**record.spec.settings, **record.details}
+    def _means_table(self) -> Table:
+        rows: list[Row] = [
+            {
+                "task": _title(suite),
+                "method": suite.comparisons[0].name,
+                "split": split.title,
+                "accuracy": "incomplete" if mean.accuracy is None else Number(mean.accuracy),
+                "gap": mean.gap,
+                "exceeds noise": mean.gap and noise_verdict(mean.gap),
+            }
+            for suite, split, mean in self._means()
+        ]
+        return Table("means", rows, headings=1)
 
 
 def _task(comparison: Comparison) -> Json:
@@ -153,49 +120,60 @@ def _task(comparison: Comparison) -> Json:
     }
 
 
-def _averages(comparisons: Sequence[Comparison]) -> dict[_Command, dict[Selection, _Average]]:
-    """The means of each command that met several of the group's tasks."""
+def _rules(suite: Suite) -> Json:
+    first = suite.comparisons[0]
+    return {
+        "edition": first.setting.scoring.edition,
+        "num_fewshot": suite.shots,
+        "limit": first.setting.limit,
+        "wording": first.setting.wording,
+        "shared_draw": not first.records[0].spec.draws_per_row,
+    }
+
+
+def _title(suite: Suite) -> str:
+    setting = suite.comparisons[0].setting
+    shots = "each task's own shots" if suite.shots is None else counted(suite.shots, "shot")
+    parts = ["GLUE mean", str(setting.scoring), shots, *setting.prompt_marks]
+    return ", ".join([*parts, "shared draw"] if _rules(suite)["shared_draw"] else parts)
+
+
+def _averages(comparisons: Sequence[Comparison]) -> dict[Suite, dict[Selection, _Average]]:
+    """One model's means, for each suite that has several of the group's tasks."""
     in_group = [each for each in comparisons if _GROUP.get(each.setting.task) == each.setting.test]
-    averages = {}
-    for command in dict.fromkeys(_command(c, record) for c in in_group for record in c.records):
-        members = [comparison for comparison in in_group if _would_give(command, comparison)]
-        if len({member.setting.task for member in members}) > 1:
-            averages[command] = {s: _average(members, s) for s in map(Selection, STANDARD_SPLITS)}
-    return averages
+    by_draw = defaultdict(list)
+    for each in _under_each_limit(in_group):
+        by_draw[each.records[0].spec.draws_per_row].append(each)
+    return {
+        suite: {split: _average(suite, alike, split) for split in map(Selection, STANDARD_SPLITS)}
+        for alike in by_draw.values()
+        for suite in suites_of(alike)
+        if suite.version == 1 and len(suite.settings) > 1
+    }
 
 
-def _command(comparison: Comparison, record: RunRecord) -> _Command:
-    facts, spec = _facts(comparison, record), record.spec
-    shots = None if facts["num_fewshot"] == facts["default_shots"] else facts["num_fewshot"]
-    return _Command(
-        spec.edition, shots, facts["limit"], comparison.setting.wording, not spec.draws_per_row
-    )
+def _under_each_limit(comparisons: Sequence[Comparison]) -> Iterator[Comparison]:
+    """A --limit of 100 asks all of WNLI's 71 questions, so that run counts with and without it."""
+    limits = dict.fromkeys(each.setting.limit for each in comparisons)
+    for each in comparisons:
+        rows, own = each.records[0].details["all_rows"], each.setting.limit
+        whole = [limit for limit in limits if limit is None or limit >= rows]
+        for limit in whole if own in whole else [own]:
+            yield replace(each, setting=replace(each.setting, limit=limit))
 
 
-def _would_give(command: _Command, comparison: Comparison) -> bool:
-    """Whether this call of lm_eval would have made the comparison's runs.
+def _average(suite: Suite, among: Sequence[Comparison], split: Selection) -> _Average:
+    def place(each: Comparison) -> object:
+        return each.setting.task, each.setting.shots, each.setting.prompt_marks
 
-    Two commands can give one run: a --limit of 100 asks all of WNLI's 71 questions.
-    """
-    facts, own = _facts(comparison), _command(comparison, comparison.records[0])
-    rows = facts["all_rows"]
-    if command.limit:
-        # Below 1, the harness reads a limit as a share.
-        rows = min(rows, ceil(rows * command.limit) if command.limit < 1 else int(command.limit))
-    shots = facts["default_shots"] if command.num_fewshot is None else command.num_fewshot
-    asked = comparison.outcomes(next(iter(comparison.runs))).values.shape[1]
-    is_alike = own._replace(num_fewshot=command.num_fewshot, limit=command.limit) == command
-    return is_alike and (facts["num_fewshot"], asked) == (shots, rows)
-
-
-def _average(members: Sequence[Comparison], split: Selection) -> _Average:
-    present = [member for member in members if split in member.runs]
-    tasks = [member.setting.task for member in present]
+    places = list(map(place, suite.comparisons))
+    present = [each for each in among if split in each.runs and place(each) in places]
+    tasks = [each.setting.task for each in present]
     missing = [task for task in _GROUP if task not in tasks]
     repeated = [task for task in _GROUP if tasks.count(task) > 1]
     if missing or repeated:
         return _Average(missing, repeated)
-    own, gap = [member.outcomes(split) for member in present], None
-    if split != RANDOM and all(RANDOM in member.runs for member in present):
+    own, gap = [each.outcomes(split) for each in present], None
+    if split != RANDOM and all(RANDOM in each.runs for each in present):
         gap = gap_between([each.outcomes(RANDOM) for each in present], own, present[0].setting)
     return _Average([], [], fmean(each.mean for each in own), gap)

@@ -9,14 +9,12 @@ from random import Random
 from typing import Any
 
 from lm_eval.api.instance import Instance
-from lm_eval.api.task import ConfigurableTask
 
-from hard_bench.catalog import TaskInfo
 from hard_bench.causal_lm.prompts import answer_words, prefix_free, question
 from hard_bench.errors import HardBenchError
 from hard_bench.harness.answers import OWN_METRICS, is_right, named_probabilities
 from hard_bench.harness.few_shot import Demonstrating, Pool, Row
-from hard_bench.harness.logs import STAMP_KEY, VARIANTS_KEY, Stamp
+from hard_bench.harness.logs import VARIANTS_KEY, Stamp
 from hard_bench.harness.task_data import TaskData, read_data, refuse_variants, switch, worded
 from hard_bench.kinds import kind_of
 from hard_bench.metrics import measure
@@ -31,13 +29,9 @@ _IMAGE_CONFIG = "an image task's config, such as cifar10_loss"
 _PLACEHOLDER = "<image>"
 # In a task's description, it stands for the list of answer words.
 _WORDS = "{{labels}}"
-# From 0.5 on, the harness builds requests in a class for each output type.
-_BY_OUTPUT_TYPE = getattr(ConfigurableTask, "_registry", {})
-_Choosing: Any = _BY_OUTPUT_TYPE.get("multiple_choice", ConfigurableTask)
-_Writing: Any = _BY_OUTPUT_TYPE.get("generate_until", ConfigurableTask)
 
 
-class FewShotTask(Demonstrating, _Choosing):
+class FewShotTask(Demonstrating):
     """A task over the config in `dataset_name`. `dataset_kwargs` go to `hard_bench.load`."""
 
     def __init__(self, config: dict[str, Any]) -> None:
@@ -50,10 +44,9 @@ class FewShotTask(Demonstrating, _Choosing):
             self._splits["train"] = questions.select(question_order(list(questions["label"])))
         shown = self._splits[config["fewshot_split"]].to_list()
         self._pool = Pool(shown, partial(texts_key, inputs=self._task.inputs))
-        config["metadata"] = {**config.get("metadata", {}), STAMP_KEY: stamp.model_dump()}
         config["doc_to_choice"] = prefix_free(answer_words(config.get("doc_to_choice"), self._task))
-        super().__init__(config=_with_worst_cases(_with_own_metric(config, self._task), stamp))
-        self.set_fewshot_seed(0)
+        super().__init__(config=_with_further_metrics(config, stamp))
+        self._begin()
 
     def download(self, *_: Any, **__: Any) -> None:
         self.dataset = self._splits
@@ -95,7 +88,7 @@ class FewShotTask(Demonstrating, _Choosing):
         return super().process_results(doc, own) | worst
 
 
-class ImageTask(Demonstrating, _Writing):
+class ImageTask(Demonstrating):
     """A task over the image config in `dataset_name`. The model writes each label's name.
 
     The harness's multimodal back ends give no log-likelihoods, and on their own show no image
@@ -121,14 +114,9 @@ class ImageTask(Demonstrating, _Writing):
             wording=wording,
         )
         self._pool = Pool(self._splits["train"], self._pixels_key)
-        filled = {
-            "description": config.get("description", "").replace(_WORDS, ", ".join(words)),
-            "doc_to_image": [self._column],
-            "doc_to_choice": words,
-            "metadata": {**config.get("metadata", {}), STAMP_KEY: self._stamp.model_dump()},
-        }
-        super().__init__(config=config | filled)
-        self.set_fewshot_seed(0)
+        config["description"] = config.get("description", "").replace(_WORDS, ", ".join(words))
+        super().__init__(config=config | {"doc_to_image": [self._column], "doc_to_choice": words})
+        self._begin()
 
     def download(self, *_: Any, **__: Any) -> None:
         self.dataset = self._splits
@@ -192,18 +180,12 @@ def _stamp(config: dict[str, Any], data: TaskData, wording: int) -> Stamp:
     )
 
 
-def _with_own_metric(config: dict[str, Any], task: TaskInfo) -> dict[str, Any]:
-    if (metric := OWN_METRICS.get(task.metric)) is None:
-        return config
-    entry = {"metric": metric.__name__, "aggregation": metric, "higher_is_better": True}
-    return {
-        **config,
-        "metric_list": [*config["metric_list"], entry],
-        "process_results": partial(config["process_results"], own_metric=metric.__name__),
-    }
-
-
-def _with_worst_cases(config: dict[str, Any], stamp: Stamp) -> dict[str, Any]:
-    names = dict.fromkeys(_WORST_CASES[variant.kind] for variant in stamp.variants.values())
-    entries = [{"metric": name, "aggregation": "mean", "higher_is_better": True} for name in names]
-    return {**config, "metric_list": [*config["metric_list"], *entries]}
+def _with_further_metrics(config: dict[str, Any], stamp: Stamp) -> dict[str, Any]:
+    """Adds the task's own metric, and the accuracy under each kind of perturbation."""
+    added: dict[str, Any] = {}
+    process = config["process_results"]
+    if own := OWN_METRICS.get(stamp.metric):
+        added[own.__name__], process = own, partial(process, own_metric=own.__name__)
+    added |= {_WORST_CASES[variant.kind]: "mean" for variant in stamp.variants.values()}
+    entries = [{"metric": n, "aggregation": a, "higher_is_better": True} for n, a in added.items()]
+    return {**config, "metric_list": [*config["metric_list"], *entries], "process_results": process}

@@ -10,22 +10,22 @@ from hard_bench import __version__
 from hard_bench.catalog import TaskInfo
 from hard_bench.causal_lm.prompts import LAYOUTS
 from hard_bench.errors import HardBenchError
-from hard_bench.harness.logs import Stamp
+from hard_bench.harness.logs import EASIEST, Stamp
 from hard_bench.hub.folder import split_table
 from hard_bench.labels.learnable import warn_of_related_model
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.tables import as_dataset
 from hard_bench.records.workspace import Workspace
-from hard_bench.selection import Selection, parse_config, select_rows
+from hard_bench.selection import parse_config, select_rows
 from hard_bench.sources import open_source
 from hard_bench.sources.fingerprint import fingerprint
 from hard_bench.splits.editions import require_recorded_source
 from hard_bench.splits.load import load_with_record
 from hard_bench.splits.tasks import find_task
 
-# No workspace stores this split, so its rows are taken from the source.
-EASIEST = "easiest"
+# In a task's metadata: the workspace of a caller that cannot write it into the task's file.
+HOME_KEY = "hard_bench_home"
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class TaskData:
 
     splits: DatasetDict
     record: TaskRecord
+    workspace: Workspace
     selection: str
     k: int
     fingerprint: str
@@ -67,7 +68,10 @@ def read_data(
 
     `wanted` describes the configs whose task `suits` the caller.
     """
-    name, options = config["dataset_name"], config.get("dataset_kwargs", {})
+    name, metadata = config["dataset_name"], config.get("metadata", {})
+    options = config.get("dataset_kwargs", {})
+    if not options.get("repo"):
+        options = {"home": metadata.get(HOME_KEY), **options}
     if "shots" in options:
         raise HardBenchError("Take `shots` out of dataset_kwargs, and set num_fewshot instead.")
     task, selection = parse_config(name)
@@ -79,23 +83,19 @@ def read_data(
     splits, record = load_with_record(f"{task}_loss" if by == EASIEST else name, **options)
     if not suits(record.task) or by not in (*record.splits, EASIEST):
         raise HardBenchError(f"{config['task']} cannot run {name}. Set dataset_name to {wanted}.")
+    workspace = Workspace.for_library(options.get("home"))
     if by == EASIEST:
-        return _easiest(splits, record, Workspace.for_library(options.get("home")))
-    split, model = record.splits[by], config.get("metadata", {}).get("pretrained")
+        source = open_source(find_task(workspace, record.task.name))
+        require_recorded_source(workspace, record, source)
+        scores = Scores.read(workspace.path_of(record.scores_file))
+        rows = select_rows(selection, scores, record.k).rows
+        splits["train"] = as_dataset(split_table(source.task, source.train, rows))
+        digest = fingerprint(source.train_digests[rows], rows)
+        return TaskData(splits, record, workspace, by, record.k, digest)
+    split, model = record.splits[by], metadata.get("pretrained")
     if split.learnable and isinstance(model, str):
         warn_of_related_model(model, record.task.name, split.learnable)
-    return TaskData(splits, record, by, split.k, split.fingerprint)
-
-
-def _easiest(splits: DatasetDict, record: TaskRecord, workspace: Workspace) -> TaskData:
-    source = open_source(find_task(workspace, record.task.name))
-    require_recorded_source(workspace, record, source)
-    scores = Scores.read(workspace.path_of(record.scores_file))
-    rows = select_rows(Selection(EASIEST), scores, record.k).rows
-    splits["train"] = as_dataset(split_table(source.task, source.train, rows))
-    return TaskData(
-        splits, record, EASIEST, record.k, fingerprint(source.train_digests[rows], rows)
-    )
+    return TaskData(splits, record, workspace, by, split.k, split.fingerprint)
 
 
 def switch(metadata: Mapping[str, Any], name: str) -> bool:

@@ -84,6 +84,19 @@ def test_commands_that_share_a_run_each_keep_their_average(copied, evaluate, com
     assert six["selections"]["loss"]["missing"] == ["cola", "qqp", "rte"]
 
 
+def test_a_limit_above_a_tasks_size_takes_no_task_from_the_full_mean(copied, evaluate, compare):
+    evaluate("hardbench_wnli", limit=100, out=OUT)
+    (full,) = (each for each in compare()["models"][0]["averages"] if not each["limit"])
+    assert full["selections"]["loss"]["missing"] == []
+
+
+def test_a_task_that_was_asked_in_two_ways_leaves_the_mean_open(copied, evaluate, compare):
+    evaluate("hardbench_rte", samples={"hardbench_rte": [1, 2, 3]}, out=OUT)
+    (average,) = compare()["models"][0]["averages"]
+    loss = average["selections"]["loss"]
+    assert (loss["accuracy"], loss["repeated"]) == (None, ["rte"])
+
+
 def test_seeds_are_pooled_and_a_rerun_counts_once(evaluate, compare):
     runs = [evaluate(*PAIR, fewshot_random_seed=seed, out=OUT) for seed in (1, 2)]
     evaluate(*PAIR, fewshot_random_seed=2, out=OUT, model_args={"trust_remote_code": False})
@@ -204,6 +217,7 @@ def test_records_are_stored_once_and_hold_no_secret(evaluate, compare):
     evaluate(*PAIR, out=OUT)
     (path,) = OUT.glob("*/results_*")
     secrets = {"token": "s3cret", "api_key": "s3cret", "base_url": "http://me:s3cret@example.org"}
+    secrets["base_url"] += "/v1?version=2&API_key=s3cret"
     edit(path, lambda results: results["config"]["model_args"].update(secrets))
 
     def stored():

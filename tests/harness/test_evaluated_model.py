@@ -49,7 +49,7 @@ def test_another_checkpoint_at_one_path_is_another_model(evaluate, command, tiny
     evaluate(HARD, **flags)
     command("compare", OUT, "--home", "kept")
     assert by_model(stored_runs(Path("kept/runs"))) == {first: {"loss", "random"}, second: {"loss"}}
-    models = Summary.of(collect([OUT]).runs).comparisons
+    models = Summary(collect([OUT]).runs).comparisons
     assert {each.method.facts["weights"]: each.has_gap for each in models} == {
         first: True,
         second: False,

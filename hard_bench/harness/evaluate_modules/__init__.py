@@ -3,10 +3,10 @@
 Its import scanner needs one import per line, and it takes the first metric class that it finds.
 """
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from hard_bench import metrics
 from hard_bench.errors import HardBenchError
 
 
@@ -34,18 +34,26 @@ def metric_path(name: str) -> str:
     return str(paths[name])
 
 
-def metric_info(metric: Callable, of_probabilities: bool = False) -> Any:
-    """What `evaluate` shows of a metric, and the inputs that it checks."""
-    from datasets import Features, List, Value
-    from evaluate import MetricInfo
+class OurMetric:
+    """Makes an `evaluate.Metric` of the `function` of that name in `hard_bench.metrics`."""
 
-    label = Value("int64")
-    given, prediction = "label ids", label
-    if of_probabilities:
-        given, prediction = "a probability per label", List(Value("float64"))
-    return MetricInfo(
-        description=metric.__doc__,
-        citation="",
-        inputs_description=f"references: label ids. predictions: {given}.",
-        features=Features({"predictions": prediction, "references": label}),
-    )
+    function: str
+    takes_probabilities = False
+
+    def _info(self) -> Any:
+        from datasets import Features, List, Value
+        from evaluate import MetricInfo
+
+        label = Value("int64")
+        given, prediction = "label ids", label
+        if self.takes_probabilities:
+            given, prediction = "a probability per label", List(Value("float64"))
+        return MetricInfo(
+            description=getattr(metrics, self.function).__doc__,
+            citation="",
+            inputs_description=f"references: label ids. predictions: {given}.",
+            features=Features({"predictions": prediction, "references": label}),
+        )
+
+    def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
+        return {self.function: getattr(metrics, self.function)(references, predictions)}
