@@ -11,10 +11,11 @@ import time
 import uuid
 from pathlib import Path
 
+from hard_bench.records.logs import Log
 from hard_bench.records.versioned import append_records
 from hard_bench.records.workspace import Workspace
-from hard_bench.records.written import tries_path
-from hard_bench.review.app import create_app
+from hard_bench.records.written import Try
+from hard_bench.review.server import create_app
 from hard_bench.review.session import ReviewSession
 from hard_bench.review.store import ReviewStore
 
@@ -26,7 +27,7 @@ def main(config: str, folder: Path) -> None:
     store = ReviewStore.open(
         Workspace(shutil.copytree(Workspace.for_command().root, folder)), config
     )
-    client = create_app(ReviewSession(store, "model"), None, "random", lambda: None).test_client()
+    client = create_app(ReviewSession(store, "model"), None, "random").test_client()
 
     def seconds(path: str, **body: object) -> float:
         start = time.process_time()
@@ -46,7 +47,7 @@ def main(config: str, folder: Path) -> None:
     inputs = (dict.fromkeys(last.inputs, TEXT.format(f"x{n}")) for n in range(LONG_LOG))
     others = ({"id": uuid.uuid4().hex, "inputs": each, "writer": "other"} for each in inputs)
     append_records(
-        tries_path(store.workspace, store.task.name), [last.model_copy(update=o) for o in others]
+        Log(store.workspace, store.task.name, Try).path, [last.model_copy(update=o) for o in others]
     )
     print(f"After {LONG_LOG:,} tries: {answers(TRIES)}")
 

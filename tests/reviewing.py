@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hard_bench.catalog import TASKS, SourceSplit
+from hard_bench.records.logs import Log
 from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.scores import Scores
-from hard_bench.records.verdicts import read_verdicts, standing
-from hard_bench.records.versioned import append_records
-from hard_bench.records.written import Check, Try, checks_path, tries_path
+from hard_bench.records.verdicts import Verdict, standing
+from hard_bench.records.versioned import append_records, read_records
+from hard_bench.records.written import Check, Try
 from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
-from hard_bench.review import app, server
+from hard_bench.review import server
 from hard_bench.review.session import ReviewSession, VerdictRequest
 from hard_bench.review.store import ReviewStore
 from hard_bench.sources import open_source
@@ -69,7 +70,7 @@ def give(store, reviewer, row, verdict, label=None, kind=None):
 
 
 def log_of(store):
-    return read_verdicts(store.workspace.verdicts_path(store.task.name))
+    return read_records(store.workspace.verdicts_path(store.task.name), Verdict)
 
 
 def held(store):
@@ -101,15 +102,15 @@ def a_check(tried, reviewer, word, kind="person"):
 
 
 def write_logs(workspace, task, tries, checks=()):
-    append_records(tries_path(workspace, task), tries)
-    append_records(checks_path(workspace, task), checks)
+    append_records(Log(workspace, task, Try).path, tries)
+    append_records(Log(workspace, task, Check).path, checks)
 
 
 @contextmanager
 def served(store, reviewer=None, order="suspects", port=0, glance_ms=0):
     """Yields the printed address. Its pages take verdicts faster than a person could give them."""
     with (
-        patch.object(app, "_GLANCE_MS", glance_ms),
+        patch.object(server, "_GLANCE_MS", glance_ms),
         server.serving(ReviewSession(store), server.listen(port), reviewer, order) as url,
     ):
         yield url

@@ -10,7 +10,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted, say
 
 if TYPE_CHECKING:
-    from hard_bench.review.sheet_import import ImportedVerdicts
+    from hard_bench.review.sheets import ImportedVerdicts
 
 _LINES_NAMED = 10
 
@@ -54,8 +54,7 @@ def review(
     from hard_bench.records.workspace import Workspace
     from hard_bench.results.tables import as_json
     from hard_bench.review.reviewers import clean_name
-    from hard_bench.review.sheet_export import export_sheet, require_export_path
-    from hard_bench.review.sheet_import import import_sheet
+    from hard_bench.review.sheets import export_sheet, import_sheet, require_export_path
     from hard_bench.review.store import ReviewStore
     from hard_bench.review.summary import ReviewSummary
     from hard_bench.review.writing import WritingSummary

@@ -16,10 +16,11 @@ from hard_bench.experiments.trials import make_trial
 from hard_bench.kinds import require_classes
 from hard_bench.labels.verdicts import review_state
 from hard_bench.progress import counted, say
+from hard_bench.records.logs import Log
 from hard_bench.records.runs import DEV, EvaluatedOn, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import RoundSplit
-from hard_bench.records.verdicts import read_verdicts
+from hard_bench.records.verdicts import Verdict
 from hard_bench.records.workspace import Workspace
 from hard_bench.results.frame import Evaluation, evaluations_of
 from hard_bench.results.methods import ScoreSet
@@ -125,7 +126,7 @@ def resolve_grid(workspace: Workspace, source: Source, scores: Scores, grid: Gri
     if filtered := [each for each in selections if each.filter or each.is_round]:
         require_classes(source.task, f"The split {filtered[0]}")
     reviewed = [each for each in selections if each.is_reviewed and not each.is_round]
-    if reviewed and not read_verdicts(workspace.verdicts_path(name)):
+    if reviewed and not Log(workspace, name, Verdict).read():
         review = workspace.command("review", f"{name}_loss")
         raise HardBenchError(f"{name} has no verdicts. Run: {review}")
     if grid.drop_suspects:

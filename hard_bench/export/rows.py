@@ -15,9 +15,10 @@ from hard_bench.errors import HardBenchWarning
 from hard_bench.kinds import kind_of
 from hard_bench.labels.suspects import whole_dataset
 from hard_bench.labels.verdicts import DROPPING, Ruling, ruling, verdicts_by_row
+from hard_bench.records.logs import Log
 from hard_bench.records.own_source import PLACES, TEST_COPY, OriginalHeader, OriginalRows
 from hard_bench.records.tables import as_table
-from hard_bench.records.verdicts_copy import read_verdicts_or_copy
+from hard_bench.records.verdicts import Verdict
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source
 from hard_bench.sources.files.table import cell_text
@@ -76,7 +77,7 @@ class ExportRows:
                 stacklevel=1,
             )
         original = original or _stored_rows(source)
-        given = verdicts_by_row(whole, read_verdicts_or_copy(workspace, task.name))
+        given = verdicts_by_row(whole, Log(workspace, task.name, Verdict).read())
         labels = whole.labels
         outcomes = {row: ruling(each, labels[row], task.labels) for row, each in given.items()}
         return cls(source, whole, original, dataset_rows(source, original.places), outcomes)

@@ -10,9 +10,9 @@ from typing import Literal
 import numpy as np
 
 from hard_bench.labels.error_rate import DISPUTED, Marks, error_rate
+from hard_bench.records.logs import Log
 from hard_bench.records.splits import Review, ReviewerCount
 from hard_bench.records.verdicts import ReviewerKind, Verdict, standing, verdicts_fingerprint
-from hard_bench.records.verdicts_copy import read_verdicts_or_copy
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.same_text import name_key
@@ -83,7 +83,7 @@ def verdicts_behind_splits(workspace: Workspace, source: Source, anew: bool = Fa
     made `anew`, so until then their verdicts go without the labels that the reviewers chose.
     """
     name, record = source.task.name, None
-    by_row = verdicts_by_row(source, read_verdicts_or_copy(workspace, name))
+    by_row = verdicts_by_row(source, Log(workspace, name, Verdict).read())
     with suppress(DamagedError):
         record = workspace.record(name) if by_row and not anew else None
     if record is None or record.compares_labels:

@@ -4,7 +4,6 @@ Suspects are the labels that a linear model, out of fold, doubts. Judgements lie
 split. Each is a header and arrays of one length, kept in one Parquet file with checksums.
 """
 
-import io
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self, get_type_hints
@@ -14,15 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from hard_bench.errors import first_line
-from hard_bench.records.files import write_bytes
+from hard_bench.records.files import replacing
 from hard_bench.records.splits import LearnableRecipe
-from hard_bench.records.versioned import DamagedError, Record
+from hard_bench.records.versioned import DamagedError, Record, opened_parquet
 
 # In a record, the name of a user's file of probabilities starts with this.
 FILE_JUDGE = "file:"
 JUDGE_SEPARATOR = " + "
-_HEADER_KEY = b"hard_bench"
 # Of the way from chance to perfect. Short of this, most suspects are the model's own mistakes.
 _LEAST_SKILL = 1 / 3
 
@@ -60,21 +57,15 @@ class _Columns:
 
     def write(self, path: Path) -> None:
         columns = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        table = pa.table(columns, metadata={_HEADER_KEY: self.header.model_dump_json()})
-        buffer = io.BytesIO()
-        pq.write_table(table, buffer, write_page_checksum=True)
-        write_bytes(path, buffer.getvalue())
+        table = pa.table(columns, metadata=self.header.as_header())
+        with replacing(path) as draft:
+            pq.write_table(table, draft, write_page_checksum=True)
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                table = file.read()
-            metadata = table.schema.metadata or {}
-            header = get_type_hints(cls)["header"].parse(metadata[_HEADER_KEY], path)
+        with opened_parquet(path) as file:
+            header, table = get_type_hints(cls)["header"].header_of(file, path), file.read()
             return cls(header, *(table[field.name].to_numpy() for field in fields(cls)[1:]))
-        except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-            raise DamagedError(path, f"it cannot be read ({first_line(error)})") from error
 
     @classmethod
     def read_of(cls, path: Path, fingerprint: str, rows: int) -> Self | None:

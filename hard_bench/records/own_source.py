@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hard_bench.catalog.task import Frozen, Task
-from hard_bench.errors import first_line
 from hard_bench.records.files import replacing
-from hard_bench.records.versioned import DamagedError, Record
+from hard_bench.records.versioned import Record, opened_parquet
 from hard_bench.records.workspace import Workspace
 
 SOURCE_RECORD = "source.json"
@@ -68,7 +67,6 @@ PLACES = pa.schema(
 )
 # The reason in `left_out` for a row that has nothing wrong with it.
 TEST_COPY = "copy of a test row"
-_HEADER_KEY = b"hard_bench"
 
 
 class Dialect(Frozen):
@@ -104,18 +102,14 @@ class OriginalRows:
         table = self.places
         for position, column in enumerate(self.cells):
             table = table.append_column(str(position), column)
-        table = table.replace_schema_metadata({_HEADER_KEY: self.header.model_dump_json()})
+        table = table.replace_schema_metadata(self.header.as_header())
         with replacing(path) as draft:
             pq.write_table(table, draft, compression="zstd", write_page_checksum=True)
 
     @classmethod
     def read(cls, path: Path, with_cells: bool = True) -> Self:
-        try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                header = OriginalHeader.parse((file.schema_arrow.metadata or {})[_HEADER_KEY], path)
-                own = [str(position) for position in range(len(header.columns) * with_cells)]
-                table = file.read([*PLACES.names, *own])
+        with opened_parquet(path, "Import the data again with: hard-bench regenerate PATH") as file:
+            header = OriginalHeader.header_of(file, path)
+            own = [str(position) for position in range(len(header.columns))] if with_cells else []
+            table = file.read([*PLACES.names, *own])
             return cls(header, table.select(PLACES.names), [table[name] for name in own])
-        except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-            cause = f"it cannot be read ({first_line(error)})"
-            raise DamagedError(path, cause, import_again(path.parents[1].name, path)) from error

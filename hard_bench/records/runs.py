@@ -18,10 +18,9 @@ from numpy.typing import NDArray
 from pydantic import AwareDatetime, Field, JsonValue
 
 from hard_bench.catalog.task import Frozen, Name
-from hard_bench.errors import first_line
 from hard_bench.records.files import replacing
 from hard_bench.records.origin import Edition
-from hard_bench.records.versioned import DamagedError, Record
+from hard_bench.records.versioned import Record, opened_parquet
 
 ORIGINAL = "original"
 # The metric of runs on completions, which have no accuracy.
@@ -191,14 +190,10 @@ class Run:
     @classmethod
     def read(cls, folder: Path) -> Self:
         record = RunRecord.read(folder / _HEADER)
-        try:
-            with pq.ParquetFile(folder / _TABLE, page_checksum_verification=True) as file:
-                table = file.read()
+        with opened_parquet(folder / _TABLE) as file:
+            table = file.read()
             keys = zip(table["test"].to_pylist(), table["variant"].to_pylist(), strict=True)
             parts = {key: _part(table, *key, len(record.labels)) for key in dict.fromkeys(keys)}
-        except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-            cause = f"it cannot be read ({first_line(error)})"
-            raise DamagedError(folder / _TABLE, cause) from error
         return cls(record, parts)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -13,11 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from hard_bench.errors import first_line
 from hard_bench.records.origin import ScoresOrigin
-from hard_bench.records.versioned import DamagedError, Record
+from hard_bench.records.versioned import DamagedError, Record, opened_parquet
 
-_HEADER_KEY = b"hard_bench"
 # The lengths of a language model's rows. No score's name has an underscore.
 PROMPT_TOKENS, ANSWER_TOKENS = "prompt_tokens", "answer_tokens"
 _NO_SCORES = ("row", "label", PROMPT_TOKENS, ANSWER_TOKENS)
@@ -32,10 +31,9 @@ class ScoresHeader(Record):
     @classmethod
     def peek(cls, path: Path) -> Self | None:
         """Reads a file's header without its scores. None if it has no readable one."""
-        try:
-            return cls.parse((pq.read_schema(path).metadata or {}).get(_HEADER_KEY, b"{}"), path)
-        except (OSError, ValueError, pa.ArrowException, DamagedError):
-            return None
+        with suppress(DamagedError), opened_parquet(path) as file:
+            return cls.header_of(file, path)
+        return None
 
 
 class PredictorFolder(Record):
@@ -98,27 +96,21 @@ class Scores:
         return digest.hexdigest()[:32]
 
     def to_parquet(self, label_names: Sequence[str]) -> bytes:
-        header = ScoresHeader(origin=self.origin, fingerprint=self.fingerprint).model_dump_json()
-        # This is how `datasets` learns that `label` is a ClassLabel.
-        features = {"label": {"names": list(label_names), "_type": "ClassLabel"}}
-        metadata = {
-            _HEADER_KEY: header,
-            b"huggingface": json.dumps({"info": {"features": features}}),
-        }
+        metadata = ScoresHeader(origin=self.origin, fingerprint=self.fingerprint).as_header()
         table, buffer = self.table, io.BytesIO()
-        if not label_names:
-            table, metadata = table.drop_columns("label"), {_HEADER_KEY: header}
+        if label_names:
+            # This is how `datasets` learns that `label` is a ClassLabel.
+            features = {"label": {"names": list(label_names), "_type": "ClassLabel"}}
+            metadata[b"huggingface"] = json.dumps({"info": {"features": features}})
+        else:
+            table = table.drop_columns("label")
         pq.write_table(table.replace_schema_metadata(metadata), buffer)
         return buffer.getvalue()
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            with pq.ParquetFile(path) as file:
-                table = file.read()
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise DamagedError(path, f"it cannot be read ({first_line(error)})") from error
-        header = ScoresHeader.parse((table.schema.metadata or {}).get(_HEADER_KEY, b"{}"), path)
+        with opened_parquet(path) as file:
+            header, table = ScoresHeader.header_of(file, path), file.read()
         if "label" not in table.column_names:
             table = table.add_column(1, "label", pa.array(np.zeros(len(table), dtype=np.int64)))
         scores = cls(header.origin, table.replace_schema_metadata(None))

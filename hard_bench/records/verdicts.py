@@ -1,13 +1,13 @@
 """The verdicts record: a task's judgements of its labels, as a log of JSON lines."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
 
-from hard_bench.records.versioned import Record, append_records, read_records
+from hard_bench.records.versioned import Record
 
 Judgement = Literal["correct", "wrong", "ambiguous"]
 ReviewerKind = Literal["person", "model"]
@@ -31,14 +31,10 @@ class Verdict(Record):
     time: AwareDatetime
     restored: Restored = False
 
-
-def read_verdicts(path: Path) -> list[Verdict]:
-    return read_records(path, Verdict)
-
-
-def append_verdicts(path: Path, verdicts: Sequence[Verdict]) -> None:
-    """Adds verdicts to the log, on disk. Hold the workspace's lock named `verdicts-<task>`."""
-    append_records(path, verdicts)
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What tells it in a copy. The config gives its row and label as the data has them now."""
+        return self.content, self.reviewer, self.kind, self.verdict, self.time
 
 
 def verdicts_fingerprint(path: Path) -> str | None:

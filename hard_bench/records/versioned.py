@@ -1,30 +1,32 @@
-"""The base of every stored format: a versioned JSON object, alone in a file or a line of a log.
+"""The base of every stored format: a versioned JSON object.
 
-A log is only ever added to, and a writer that is killed or out of space leaves it readable.
+It is a file of its own, the header of a Parquet file, or a line of a log. A log is only ever added
+to, and a writer that is killed or out of space leaves it readable.
 """
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, TypeVar
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from hard_bench.catalog.task import Frozen
 from hard_bench.errors import HardBenchError, first_line
-from hard_bench.records.files import write_text
+from hard_bench.records.files import write_bytes
+
+_HEADER_KEY = b"hard_bench"
+_REMAKE = "Restore it, or delete it and run the command that made it."
 
 
 class DamagedError(HardBenchError):
     """A stored file that is not as it was written."""
 
-    def __init__(
-        self,
-        path: Path,
-        cause: str,
-        fix: str = "Restore it, or delete it and run the command that made it.",
-    ) -> None:
+    def __init__(self, path: Path, cause: str, fix: str = _REMAKE) -> None:
         super().__init__(f"{path} is damaged: {cause}. {fix}")
         self.cause = cause
 
@@ -72,7 +74,26 @@ class Record(Frozen):
             raise HardBenchError(f"Cannot read {path}: {error.strerror}.") from error
 
     def write(self, path: Path) -> None:
-        write_text(path, self.model_dump_json() + "\n")
+        write_bytes(path, as_lines([self]))
+
+    @classmethod
+    def header_of(cls, file: pq.ParquetFile, path: Path) -> Self:
+        """Reads the record that `as_header` put in a Parquet file."""
+        return cls.parse((file.schema_arrow.metadata or {}).get(_HEADER_KEY, b"{}"), path)
+
+    def as_header(self) -> dict[bytes, str]:
+        """The record as the metadata of a Parquet file."""
+        return {_HEADER_KEY: self.model_dump_json()}
+
+
+@contextmanager
+def opened_parquet(path: Path, fix: str = _REMAKE) -> Iterator[pq.ParquetFile]:
+    """Opens a stored table. Whatever the block cannot read from it counts as damage."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            yield file
+    except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+        raise DamagedError(path, f"it cannot be read ({first_line(error)})", fix) from error
 
 
 R = TypeVar("R", bound=Record)
@@ -89,20 +110,22 @@ def read_records(path: Path, kind: type[R], parsed: dict[bytes, R] | None = None
         return []
     except OSError as error:
         raise HardBenchError(f"Cannot read {path}: {error.strerror}.") from error
-    records = []
+    records, parsed = [], {} if parsed is None else parsed
     for number, line in enumerate(content[: _whole_length(content)].splitlines(), start=1):
-        if parsed and line in parsed:
+        if line.strip():
+            if line not in parsed:
+                parsed[line] = _parse(kind, line, Path(f"{path}, line {number},"))
             records.append(parsed[line])
-        elif line.strip():
-            records.append(_parse(kind, line, Path(f"{path}, line {number},")))
-            if parsed is not None:
-                parsed[line] = records[-1]
     return records
+
+
+def as_lines(records: Sequence[Record]) -> bytes:
+    return b"".join(record.model_dump_json().encode() + b"\n" for record in records)
 
 
 def append_records(path: Path, records: Sequence[Record]) -> None:
     """Adds records to a log, and flushes them to disk. The caller keeps other writers out."""
-    added = b"".join(record.model_dump_json().encode() + b"\n" for record in records)
+    added = as_lines(records)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as file:
@@ -112,7 +135,8 @@ def append_records(path: Path, records: Sequence[Record]) -> None:
                 content = file.read()
                 whole = _whole_length(content)
                 file.truncate(whole)
-                added = b"\n" * (whole == len(content)) + added
+                if whole == len(content):
+                    added = b"\n" + added
             file.write(added)
             file.flush()
             os.fsync(file.fileno())

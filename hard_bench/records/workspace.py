@@ -114,6 +114,9 @@ class Workspace:
     def verdicts_path(self, task: str) -> Path:
         return self.root / "verdicts" / f"{task}.jsonl"
 
+    def written_dir(self, task: str) -> Path:
+        return self.root / "written" / task
+
     def suspects_path(self, task: str) -> Path:
         return self.root / "suspects" / f"{task}.parquet"
 

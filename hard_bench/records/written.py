@@ -1,13 +1,11 @@
 """The writing record: tries at fooling a task's model, and what was said of them, as two logs."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
 from hard_bench.records.verdicts import Restored, ReviewerKind
 from hard_bench.records.versioned import Record
-from hard_bench.records.workspace import Workspace
 
 TryId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 # A validator's `labelled` or `ambiguous`, or the writer's `withdrawn`. `undone` takes one back.
@@ -37,6 +35,10 @@ class Try(Record):
         return self
 
     @property
+    def identity(self) -> str:
+        return self.id
+
+    @property
     def guess(self) -> str:
         """The model's label. A tie goes to the writer's, and so fools nobody."""
         return max(self.label, *self.probabilities, key=self.probabilities.__getitem__)
@@ -63,10 +65,6 @@ class Check(Record):
             raise ValueError("a label goes with the verdict `labelled`, and only with that")
         return self
 
-
-def tries_path(workspace: Workspace, task: str) -> Path:
-    return workspace.root / "written" / task / "tries.jsonl"
-
-
-def checks_path(workspace: Workspace, task: str) -> Path:
-    return tries_path(workspace, task).with_name("checks.jsonl")
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.example, self.reviewer, self.kind, self.verdict, self.time

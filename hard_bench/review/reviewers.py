@@ -1,33 +1,18 @@
-"""Who gives a verdict or writes an example, and which row is on whose screen."""
+"""Who gives a verdict or writes an example."""
 
 import re
-import time
 import unicodedata
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Self, TypeVar
+from typing import Self
 
-from hard_bench.catalog.task import Frozen
 from hard_bench.errors import HardBenchError
-from hard_bench.records.origin import short_hash
 from hard_bench.records.verdicts import ReviewerKind, Verdict
-from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check
 
 _LONGEST_NAME = 80
-_CLAIM_SECONDS = 120
 _NUMBER = re.compile(r"[+-]?[0-9]{1,15}(\.[0-9]{1,9})?")
-
-# A row's number, or a written example's id.
-Key = TypeVar("Key", int, str)
-
-
-class PageRequest(Frozen):
-    """What every request from a page has."""
-
-    reviewer: str
 
 
 @dataclass(frozen=True)
@@ -75,25 +60,3 @@ def clean_name(name: str) -> str:
             f"A reviewer's name needs 1 to {_LONGEST_NAME} printable characters. Give another."
         )
     return name
-
-
-def claim(workspace: Workspace, name: str, reviewer: Reviewer, queue: Sequence[Key]) -> Key | None:
-    """Reserve the queue's first free row, or else its first, and free the reviewer's last one.
-
-    Reviewers who use the same `name` get different rows, whichever server they use.
-    """
-    own, folder = short_hash([reviewer.name, reviewer.kind]), workspace.root / ".locks" / name
-    row, taken = next(iter(queue), None), set()
-    # Without claims, a row merely gets a second opinion.
-    with workspace.lock(name), suppress(OSError):
-        folder.mkdir(exist_ok=True)
-        for path in folder.iterdir():
-            holder, _, held = path.name.partition("-")
-            if holder == own or path.stat().st_mtime < time.time() - _CLAIM_SECONDS:
-                path.unlink()
-            else:
-                taken.add(held)
-        row = next((each for each in queue if str(each) not in taken), row)
-        if row is not None:
-            (folder / f"{own}-{row}").touch()
-    return row

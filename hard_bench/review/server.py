@@ -1,6 +1,10 @@
-"""Serves the pages to those who have their address, and keeps the reviewed configs up to date."""
+"""Serves the pages to those who have their address, and keeps the reviewed configs up to date.
+
+The routes are internal: only the pages call them.
+"""
 
 import os
+import platform
 import secrets
 import signal
 import socket
@@ -10,21 +14,50 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from flask import Flask, Response, abort, after_this_request, request
+from flask import (
+    Flask,
+    Response,
+    abort,
+    after_this_request,
+    render_template,
+    request,
+    send_from_directory,
+)
+from pydantic import ValidationError
+from werkzeug.exceptions import HTTPException
 from werkzeug.serving import WSGIRequestHandler, make_server
 
+from hard_bench.catalog.task import Frozen
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import say
-from hard_bench.review.app import create_app
-from hard_bench.review.session import ReviewSession
-from hard_bench.review.store import QueueOrder
+from hard_bench.records.origin import short_hash
+from hard_bench.review.pages import HistoryRequest, PageRequest
+from hard_bench.review.session import ReviewSession, RowRequest, VerdictRequest
+from hard_bench.review.store import QueueOrder, ReviewStore, label_titles, stamp_of
+from hard_bench.review.validating import ExampleRequest, Validating, Validation
+from hard_bench.review.writing import Attempt, Withdrawal, Writing
 
 HOST = "127.0.0.1"
 # The same port each time lets a tunnel stay open, and a tab keep its drafts.
 DEFAULT_PORT = 8437
-_QUIET_SECONDS = 3.0
+_QUIET_SECONDS = 2.0
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _NO_TOKEN = "Open the address that `hard-bench review` printed. Each start gives it a new token."
+# Windows takes these from its registry, where they are often wrong.
+_ASSETS = {"css": "text/css", "js": "text/javascript"}
+_LONGEST_SIDES = {"enlarged": 4096, "image": 1024, "thumbnail": 128}
+# A new row takes no verdict for this long, since nobody can have read it yet.
+_GLANCE_MS = 250
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
 
 
 class _QuietHandler(WSGIRequestHandler):
@@ -57,23 +90,24 @@ def serving(
     """Serve the pages, and yield their address. Afterwards the configs hold every verdict."""
     port, token, ticket = listener.getsockname()[1], secrets.token_hex(24), secrets.token_hex(24)
     address = f"http://{HOST}:{port}/?token="
-    with _debounced(lambda: session.store.refresh(final=False)) as refresh_soon:
-        app = create_app(session, reviewer, order, refresh_soon)
-        _require_token(app, token, ticket)
-        server = make_server(
-            HOST, port, app, threaded=True, request_handler=_QuietHandler, fd=listener.fileno()
-        )
-        thread = threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True)
-        thread.start()
-        if open_browser and _has_desktop():
-            threading.Thread(target=webbrowser.open, args=(address + ticket,), daemon=True).start()
-        try:
-            yield address + token
-        finally:
-            server.shutdown()
-            thread.join()
-            listener.close()
-    session.store.refresh()
+    store, app, stopping = session.store, create_app(session, reviewer, order), threading.Event()
+    _require_token(app, token, ticket)
+    server = make_server(
+        HOST, port, app, threaded=True, request_handler=_QuietHandler, fd=listener.fileno()
+    )
+    answering = _in_background(server.serve_forever, 0.1)
+    refreshing = _in_background(_keep_up, store, stamp_of(store.verdicts_log.path), stopping)
+    if open_browser and _has_desktop():
+        _in_background(webbrowser.open, address + ticket)
+    try:
+        yield address + token
+    finally:
+        server.shutdown()
+        stopping.set()
+        answering.join()
+        refreshing.join()
+        listener.close()
+    store.refresh()
 
 
 def wait_for_stop(url: str) -> None:
@@ -93,6 +127,132 @@ def wait_for_stop(url: str) -> None:
             signal.signal(number, handler)
 
 
+class Greeting(Frozen):
+    # The id of a browser that would take the name which --reviewer gave.
+    browser: str | None = None
+
+
+def create_app(session: ReviewSession, reviewer: str | None, order: QueueOrder) -> Flask:
+    """The Review, Write and Validate pages."""
+    store, app = session.store, _guarded_app()
+    under_review = [store.config, store.rows.fingerprint, store.task.labels]
+    settings = {
+        "config": store.config,
+        "labels": label_titles(store.task.labels),
+        "columns": store.task.inputs,
+        "images": store.has_images,
+        "id_column": store.origins.id_column,
+        "suspects": store.suspects is not None,
+        "caveat": store.suspects and store.suspects.caveat,
+        "reviewer": reviewer,
+        "order": order,
+        "glance_ms": _GLANCE_MS,
+        "mark": short_hash([str(store.workspace.root), *under_review, session.kind]),
+    }
+
+    @app.before_request
+    def refuse_an_earlier_page() -> None:
+        # It would show rows with another task's label names, or save into another workspace.
+        if request.args.get("mark", settings["mark"]) != settings["mark"]:
+            raise HardBenchError("Another review runs at this address now. Reload the page.")
+
+    def require_row(row: int) -> int:
+        return row if row < len(store.labels) else abort(404)
+
+    @app.get("/")
+    @app.get("/<any(write, validate):name>")
+    def page(name: str = "page") -> str:
+        return render_template(f"{name}.html.jinja", settings=settings)
+
+    @app.get("/<name>.<any(css, js):suffix>")
+    def asset(name: str, suffix: str) -> Response:
+        return send_from_directory("templates", f"{name}.{suffix}", mimetype=_ASSETS[suffix])
+
+    @app.get("/guess/<int:row>")
+    def guess(row: int) -> dict[str, Any]:
+        suspects = store.suspects or abort(404)
+        label, probability = suspects.guess[require_row(row)], suspects.guess_probability[row]
+        return {"label": int(label), "probability": float(probability)}
+
+    @app.get("/<any(enlarged, image, thumbnail):size>/<int:row>")
+    def image(size: str, row: int) -> Response:
+        if not store.has_images:
+            abort(404)
+        return Response(store.png(require_row(row), _LONGEST_SIDES[size]), mimetype="image/png")
+
+    @app.get("/row/<int:row>")
+    def row_to_edit(row: int) -> dict[str, Any]:
+        if store.is_held_out(row):
+            abort(404, "Only a training row can be edited. A copy of a held-out row would leak it.")
+        return {"texts": list(store.texts([row])[0].values()), "label": int(store.labels[row])}
+
+    first_browser: dict[str, str] = {}
+
+    def names(asked: Greeting) -> dict[str, Any]:
+        """The names to offer. Only the first browser is taken for the one that --reviewer named."""
+        is_first = asked.browser and first_browser.setdefault("id", asked.browser) == asked.browser
+        known = store.known_reviewers()
+        if reviewer:
+            known.resolve(reviewer, session.kind)
+        return {
+            "own": reviewer if is_first else None,
+            "known": known.names(session.kind or "person"),
+        }
+
+    def post(path: str, body: type[Frozen], *steps: Callable[[Any], Any]) -> None:
+        """Add a route that gives its request to each step, and answers what the last returns."""
+
+        def answer() -> Any:
+            asked = body.model_validate(request.json)
+            for step in steps:
+                result = step(asked)
+            return result or {}
+
+        app.add_url_rule(path, path, answer, methods=["POST"])
+
+    writing, validating = Writing(store, session.kind), Validating(store, session.kind)
+    post("/names", Greeting, names)
+    post("/next", RowRequest, session.view)
+    post("/verdict", VerdictRequest, session.record, session.view)
+    post("/history", HistoryRequest, session.history)
+    post("/write/view", PageRequest, writing.view)
+    post("/write/prepare", PageRequest, lambda _: writing.target_model.prepare())
+    post("/write/try", Attempt, writing.attempt)
+    post("/write/withdraw", Withdrawal, writing.withdraw, writing.view)
+    post("/validate/view", ExampleRequest, validating.view)
+    post("/validate/check", Validation, validating.record, validating.view)
+    post("/validate/history", HistoryRequest, validating.history)
+    return app
+
+
+def _guarded_app() -> Flask:
+    """An app that answers only its own pages, on this computer."""
+    app = Flask(__name__, static_folder=None)
+    # Any port will do, so that an SSH tunnel works. Another name could be a site that points here.
+    app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=1 << 16)
+    app.jinja_env.autoescape = True
+
+    @app.before_request
+    def refuse_other_sites() -> None:
+        own = f"http://{request.host}"
+        # A link may open a page. Nothing else may come from elsewhere, not even an image tag.
+        is_page = request.endpoint == "page"
+        site = "none" if is_page else request.headers.get("Sec-Fetch-Site", "none")
+        if request.headers.get("Origin", own) != own or site not in ("same-origin", "none"):
+            abort(403, "Only the review page itself may ask for this.")
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    app.register_error_handler(HTTPException, lambda e: ({"error": e.description}, e.code))
+    app.register_error_handler(413, lambda _: ({"error": "That is too long. Shorten it."}, 413))
+    app.register_error_handler(HardBenchError, lambda error: ({"error": str(error)}, 409))
+    app.register_error_handler(ValidationError, lambda _: ({"error": "Reload the page."}, 400))
+    return app
+
+
 def _require_token(app: Flask, token: str, ticket: str) -> None:
     """Refuse any request without the token, which a browser then keeps in a cookie.
 
@@ -103,10 +263,8 @@ def _require_token(app: Flask, token: str, ticket: str) -> None:
     @app.before_request
     def check() -> Response | None:
         # A browser sends a cookie to every port, so each port has its own.
-        cookie, given = (
-            f"hard-bench-{request.host.partition(':')[2]}",
-            request.args.get("token", ""),
-        )
+        cookie = f"hard-bench-{request.host.partition(':')[2]}"
+        given = request.args.get("token", "")
         if given in tickets or secrets.compare_digest(given.encode(), token.encode()):
             tickets.discard(given)
 
@@ -124,31 +282,27 @@ def _require_token(app: Flask, token: str, ticket: str) -> None:
 
 def _has_desktop() -> bool:
     """Whether there is a desktop. Without one, `webbrowser` would start a text browser."""
-    is_linux = hasattr(os, "uname") and os.uname().sysname == "Linux"
-    return not is_linux or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+    names = "DISPLAY", "WAYLAND_DISPLAY", "BROWSER"
+    return platform.system() != "Linux" or any(map(os.environ.get, names))
 
 
-@contextmanager
-def _debounced(work: Callable[[], None]) -> Iterator[Callable[[], None]]:
-    """Yield a function that asks for `work`, which runs in the background once calls pause."""
-    asked, closing = threading.Event(), threading.Event()
-
-    def run() -> None:
-        while asked.wait():
-            asked.clear()
-            if closing.wait(_QUIET_SECONDS):
-                return
-            if not asked.is_set():
-                try:
-                    work()
-                except HardBenchError as error:
-                    say(f"The verdicts are saved, but the reviewed configs lag behind. {error}")
-
-    thread = threading.Thread(target=run, daemon=True)
+def _in_background(work: Callable[..., object], *args: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=args, daemon=True)
     thread.start()
-    try:
-        yield asked.set
-    finally:
-        closing.set()
-        asked.set()
-        thread.join()
+    return thread
+
+
+def _keep_up(store: ReviewStore, refreshed: object, stopping: threading.Event) -> None:
+    """Refresh the reviewed configs whenever the log of verdicts has changed, and then rested.
+
+    `refreshed` is the stamp of the log that they follow now.
+    """
+    latest = refreshed
+    while not stopping.wait(_QUIET_SECONDS):
+        before, latest = latest, stamp_of(store.verdicts_log.path)
+        if latest == before and latest != refreshed:
+            refreshed = latest
+            try:
+                store.refresh(final=False)
+            except HardBenchError as error:
+                say(f"The verdicts are saved, but the reviewed configs lag behind. {error}")

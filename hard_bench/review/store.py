@@ -1,12 +1,13 @@
 """The rows under review, which are a split or a whole dataset's suspects, and their verdicts."""
 
+import io
+import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Generic, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -16,13 +17,12 @@ from hard_bench.kinds import kind_of, require_classes
 from hard_bench.labels.suspects import dataset_suspects, ensure_suspects, whole_dataset
 from hard_bench.labels.verdicts import ReviewState, content_of, review_state, verdicts_by_row
 from hard_bench.records.judgements import Suspects
+from hard_bench.records.logs import Log
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.verdicts import Verdict
-from hard_bench.records.verdicts_copy import add_verdicts, read_verdicts_or_copy, save_lost_verdicts
-from hard_bench.records.versioned import append_records, read_records
 from hard_bench.records.workspace import Workspace
-from hard_bench.records.written import Check, Try, checks_path, tries_path
+from hard_bench.records.written import Check, Try
 from hard_bench.review.reviewers import KnownReviewers, Reviewer
 from hard_bench.rounds.written import AttemptOutcome, KnownRows, outcomes
 from hard_bench.selection import Ranking, Selection, parse_config, require_config, select_rows
@@ -40,23 +40,19 @@ T = TypeVar("T")
 QueueOrder = Literal["suspects", "random", "second"]
 
 
-class Watched(Generic[T]):
-    """Keeps what `read` gives until one of the files changes, so processes can share a review."""
+def watching(paths: Sequence[Path], read: Callable[[], T]) -> Callable[[], T]:
+    """Keep what `read` gives until one of the files changes, so processes can share a review."""
+    lock, read_at = threading.Lock(), lru_cache(maxsize=1)(lambda _: read())
 
-    def __init__(self, paths: Sequence[Path], read: Callable[[], T]) -> None:
-        self._paths, self._read = paths, read
-        self._lock = threading.Lock()
-        self._held: tuple[object, T] | None = None
+    def current() -> T:
+        with lock:
+            return read_at(tuple(map(stamp_of, paths)))
 
-    def __call__(self) -> T:
-        with self._lock:
-            stamps = [_stamp(path) for path in self._paths]
-            if self._held is None or self._held[0] != stamps:
-                self._held = stamps, self._read()
-            return self._held[1]
+    return current
 
 
-def _stamp(path: Path) -> tuple[int, int, int] | None:
+def stamp_of(path: Path) -> tuple[int, int, int] | None:
+    """What changes whenever a file does."""
     try:
         status = path.stat()
     except OSError:
@@ -100,14 +96,16 @@ class ReviewStore:
         self.suspects: Suspects | None = None
         self.known_rows = cache(lambda: KnownRows(source))
         self._ranking: tuple[object, Ranking] | None = None
-        self.has_images = bool(kind_of(self.task).image_columns(self.task))
+        self._kind = kind_of(self.task)
+        self.has_images = bool(self._kind.image_columns(self.task))
         name = self.task.name
-        log, record = workspace.verdicts_path(name), workspace.record_path(name)
-        tries, checks = tries_path(workspace, name), checks_path(workspace, name)
-        self.snapshot = Watched([log, record], self._take)
-        self.tries = Watched([tries], partial(read_records, tries, Try, {}))
-        self.checks = Watched([checks], partial(read_records, checks, Check, {}))
-        self.outcomes = Watched([tries, checks], lambda: outcomes(self.tries(), self.checks()))
+        self.verdicts_log = Log(workspace, name, Verdict)
+        self.tries_log, self.checks_log = Log(workspace, name, Try), Log(workspace, name, Check)
+        self.snapshot = watching([self.verdicts_log.path, workspace.record_path(name)], self._take)
+        self.tries = watching([self.tries_log.path], self.tries_log.read)
+        self.checks = watching([self.checks_log.path], self.checks_log.read)
+        both = self.tries_log.path, self.checks_log.path
+        self.outcomes = watching(both, lambda: outcomes(self.tries(), self.checks()))
 
     @classmethod
     def open(cls, workspace: Workspace, config: str, most_suspects: int | None = None) -> Self:
@@ -123,7 +121,8 @@ class ReviewStore:
         ensure_built(workspace, task.name)
         store = cls(workspace, open_source(task), selection, most_suspects)
         if workspace.is_writable():
-            save_lost_verdicts(workspace, task.name)
+            for log in (store.verdicts_log, store.tries_log, store.checks_log):
+                log.restore()
         if selection:
             # Refuses a split that is not built, before the suspects take their time.
             store.snapshot()
@@ -142,6 +141,20 @@ class ReviewStore:
 
     def content(self, row: int) -> str:
         return content_of(self.rows, row)
+
+    def texts(self, rows: Sequence[int]) -> list[dict[str, str]]:
+        """Each row's texts, by column. An image task has none."""
+        if self.has_images or not rows:
+            return [{} for _ in rows]
+        return [self._kind.texts(self.task, cells) for cells in self._cells(rows)]
+
+    def png(self, row: int, longest_side: int) -> bytes:
+        """A row's image. It is decoded and saved anew, so that it shows what a model sees."""
+        image, *_ = self._kind.images(self.task, self._cells([row])[0], row)
+        image.thumbnail((longest_side, longest_side))
+        buffer = io.BytesIO()
+        image.save(buffer, format="PNG", compress_level=1, icc_profile=None)
+        return buffer.getvalue()
 
     def known_reviewers(self) -> KnownReviewers:
         """Everybody who has judged a label, written or validated, each under one spelling."""
@@ -188,23 +201,6 @@ class ReviewStore:
             firsts.setdefault(digest, row)
         return list(firsts.values())
 
-    @contextmanager
-    def adding(self) -> Iterator[list[Verdict]]:
-        """Yield a list for new verdicts, and save them when the block ends. Other writers wait."""
-        with self.workspace.lock(f"verdicts-{self.task.name}"):
-            added: list[Verdict] = []
-            yield added
-            if added:
-                add_verdicts(self.workspace, self.task.name, added)
-
-    def writing(self) -> AbstractContextManager[None]:
-        """Keep others from the logs of tries and checks. Call `log` only inside it."""
-        return self.workspace.lock(f"written-{self.task.name}")
-
-    def log(self, entry: Try | Check) -> None:
-        path_of = tries_path if isinstance(entry, Try) else checks_path
-        append_records(path_of(self.workspace, self.task.name), [entry])
-
     def find_suspects(self, judges: Sequence[str] = ()) -> Suspects:
         """Find or load the likely mislabels, and rebuild the splits that dropped other ones."""
         with self.workspace.for_suspects(self.task.name) as workspace:
@@ -224,8 +220,12 @@ class ReviewStore:
         if final:
             reload_reviewed(self.workspace, record)
 
+    def _cells(self, rows: Sequence[int]) -> list[dict[str, Any]]:
+        table = self.rows.train.with_format("arrow")[list(rows)]
+        return list(table.select(self.task.inputs).to_pylist())
+
     def _take(self) -> Snapshot:
-        name, log = self.task.name, read_verdicts_or_copy(self.workspace, self.task.name)
+        name, log = self.task.name, self.verdicts_log.read()
         record = held_record(self.workspace, name)
         basis = record.task, record.origin, record.scores_fingerprint
         if self._ranking is None or self._ranking[0] != basis:
@@ -235,10 +235,8 @@ class ReviewStore:
             self._ranking = basis, self._rank(record)
         ranking = self._ranking[1]
         if self.selection and self.selection not in record.splits:
-            raise HardBenchError(
-                f"{self.config} is not built. Run: "
-                f"{self.workspace.command('build', name, '--score', self.selection)}"
-            )
+            build = self.workspace.command("build", name, "--score", self.selection)
+            raise HardBenchError(f"{self.config} is not built. Run: {build}")
         by_row, others = verdicts_by_row(self.rows, log), set()
         if self.selection is None:
             # An earlier --suspects may have reached further, and `export --clean` applies them all.
@@ -261,6 +259,16 @@ class ReviewStore:
         selection = Selection(self.selection)
         evidence = gather_evidence(self.workspace, self.source, [selection])
         return select_rows(selection, scores, len(scores.labels), evidence).ranking
+
+
+def label_titles(labels: Sequence[str]) -> list[str]:
+    """The labels, with English names beside ImageNet's WordNet ids, which nobody can judge."""
+    if not all(re.fullmatch(r"n\d{8}", label) for label in labels):
+        return list(labels)
+    from timm.data import ImageNetInfo
+
+    names = ImageNetInfo().label_descriptions(as_dict=True)
+    return [f"{names[label]} ({label})" if label in names else label for label in labels]
 
 
 def _task_and_selection(workspace: Workspace, config: str) -> tuple[str, str | None]:

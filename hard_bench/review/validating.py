@@ -1,22 +1,22 @@
 """What the page shows to a validator: a text, without its writer's label or the model's."""
 
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 from hard_bench.errors import HardBenchError
-from hard_bench.records.verdicts import ReviewerKind
 from hard_bench.records.written import Check
-from hard_bench.review.history import (
+from hard_bench.review.pages import (
     Answers,
     Description,
     Entry,
     HistoryRequest,
-    answers,
+    Page,
+    PageRequest,
     history_page,
+    replay,
+    standing_answer,
 )
-from hard_bench.review.reviewers import PageRequest, Reviewer, claim
-from hard_bench.review.store import ReviewStore
-from hard_bench.review.target_model import model_to_fool
+from hard_bench.review.reviewers import Reviewer
+from hard_bench.review.writing import model_to_fool
 from hard_bench.rounds.written import AttemptOutcome, fits
 from hard_bench.same_text import name_key
 
@@ -33,26 +33,21 @@ class Validation(ExampleRequest):
     restored: bool = False
 
 
-class Validating:
+class Validating(Page):
     """Answers the Validate page."""
-
-    def __init__(self, store: ReviewStore, kind: ReviewerKind | None = None) -> None:
-        self.store, self.kind = store, kind
 
     def view(self, asked: ExampleRequest) -> dict[str, Any]:
         """The validator's next example and progress.
 
         It has no figures of the writing: a change in them would tell whether the writer agreed.
         """
-        store = self.store
-        reviewer = store.known_reviewers().resolve(asked.reviewer, self.kind)
+        reviewer = self.reviewer(asked)
         others, own = self._examples(reviewer)
         given = self._answers(reviewer)
-        waiting = [key for key, each in others.items() if _is_open(reviewer, each)]
-        queue = [key for key in waiting if key not in given]
+        queue = _waiting(reviewer, others, given)
         queue.sort(key=lambda key: not _is_undecided(reviewer, others[key]))
         wanted = [asked.show] if asked.show and asked.show in others else queue
-        shown = claim(store.workspace, f"checking-{store.task.name}", reviewer, wanted)
+        shown = self.claim("checking", reviewer, wanted)
         last = next(iter(given), "")
 
         def item(key: str) -> dict[str, Any]:
@@ -64,17 +59,16 @@ class Validating:
             "judged": len(given.keys() & others),
             "left": len(queue),
             "own": sum(each.status == "waiting" for each in own),
-            "item": shown and item(shown) | {"given": next(iter(given.get(shown, ())), None)},
+            "item": shown and item(shown) | {"given": standing_answer(given, shown)},
             "last": item(last) | {"answers": given[last]} if last in others else None,
         }
 
     def history(self, asked: HistoryRequest) -> dict[str, Any]:
         """The examples that the validator has checked, the latest first, then those that wait."""
-        reviewer = self.store.known_reviewers().resolve(asked.reviewer, self.kind)
+        reviewer = self.reviewer(asked)
         others, given = self._examples(reviewer)[0], self._answers(reviewer)
         entries = [Entry(key, given[key][0].label, given[key][0]) for key in given if key in others]
-        waiting = [key for key, each in others.items() if _is_open(reviewer, each)]
-        entries += [Entry(key, None, None) for key in waiting if key not in given]
+        entries += [Entry(key, None, None) for key in _waiting(reviewer, others, given)]
 
         def describe(keys: list[str]) -> list[Description]:
             return [Description([text for _, text in self._texts(others[key])]) for key in keys]
@@ -83,32 +77,22 @@ class Validating:
 
     def record(self, validation: Validation) -> None:
         """Check a validator's answer, and add it to the log. It is on disk when this returns."""
-        store, label = self.store, validation.label
+        store = self.store
         allowed = range(len(store.task.labels)) if validation.verdict == "labelled" else [None]
-        if label not in allowed:
+        if validation.label not in allowed:
             raise HardBenchError("A label goes with `labelled`, and is one of the task's.")
-        with store.writing():
-            reviewer = store.known_reviewers().resolve(validation.reviewer, self.kind)
-            outcome = store.outcome(validation.example)
-            if name_key(reviewer.name) in outcome.writers:
+        with store.checks_log.adding() as added:
+            check, outcome = Check(**self.signed(validation)), store.outcome(validation.example)
+            if name_key(check.reviewer) in outcome.writers:
                 raise HardBenchError("You wrote this, so another reviewer must validate it.")
             # One that was withdrawn while it was on show takes the check, in case it is restored.
             if not outcome.tried.fooled:
                 raise HardBenchError("Only an example that fooled the model is validated.")
-            check = Check(
-                example=validation.example,
-                reviewer=reviewer.name,
-                kind=reviewer.kind,
-                verdict=validation.verdict,
-                label=None if label is None else store.task.labels[label],
-                time=datetime.now(UTC),
-                restored=validation.restored,
-            )
-            store.log(check)
+            added.append(check)
 
     def _obstacle(self) -> str | None:
         try:
-            model_to_fool(self.store.workspace, self.store.task)
+            model_to_fool(self.store)
         except HardBenchError as error:
             return str(error)
         return None
@@ -120,7 +104,7 @@ class Validating:
         """The reviewer's checks, without their withdrawals of what they wrote."""
         who, logged = (name_key(reviewer.name), reviewer.kind), self.store.checks()
         own = (c for c in logged if (name_key(c.reviewer), c.kind) == who)
-        return answers((c for c in own if c.verdict != "withdrawn"), self.store.task.labels)
+        return replay((c for c in own if c.verdict != "withdrawn"), self.store.task.labels)
 
     def _examples(
         self, reviewer: Reviewer
@@ -146,7 +130,11 @@ def _is_undecided(reviewer: Reviewer, outcome: AttemptOutcome) -> bool:
     return reviewer.kind == "person" or not outcome.checks
 
 
-def _is_open(reviewer: Reviewer, outcome: AttemptOutcome) -> bool:
-    """One check decides, but it is open to a second opinion, and a tie to a third."""
-    has_one = len(outcome.deciding) == 1 and outcome.judge == reviewer.kind
-    return has_one or _is_undecided(reviewer, outcome)
+def _waiting(reviewer: Reviewer, others: dict[str, AttemptOutcome], given: Answers) -> list[str]:
+    """The examples for this reviewer: one check decides, but it is open to a second opinion."""
+
+    def is_open(each: AttemptOutcome) -> bool:
+        has_one = len(each.deciding) == 1 and each.judge == reviewer.kind
+        return has_one or _is_undecided(reviewer, each)
+
+    return [key for key, each in others.items() if key not in given and is_open(each)]

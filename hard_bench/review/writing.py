@@ -1,21 +1,30 @@
-"""What the page shows to a writer, what becomes of their tries, and where the writing stands."""
+"""The Write page: the model to fool, what becomes of a try, and where the writing stands.
 
+Nothing imports torch until somebody writes.
+"""
+
+import threading
 import unicodedata
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
+
+import numpy as np
+import pyarrow as pa
 
 from hard_bench.errors import HardBenchError
+from hard_bench.kinds import kind_of
 from hard_bench.progress import counted
 from hard_bench.records.rounds import stored_rounds
+from hard_bench.records.tables import as_dataset
 from hard_bench.records.verdicts import ReviewerKind
 from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check, Try
-from hard_bench.review.reviewers import PageRequest, Reviewer
+from hard_bench.review.pages import Page, PageRequest
+from hard_bench.review.reviewers import Reviewer
 from hard_bench.review.store import ReviewStore
-from hard_bench.review.target_model import TargetModel, model_to_fool
 from hard_bench.rounds.written import (
     AttemptOutcome,
     WritingFigures,
@@ -25,6 +34,11 @@ from hard_bench.rounds.written import (
     writing_lines,
 )
 from hard_bench.same_text import bare_text, name_key
+from hard_bench.splits.rounds import CurrentModel, current_model, standing_rounds
+
+if TYPE_CHECKING:
+    from hard_bench.kinds.text_classes import TextExamples
+    from hard_bench.models.classifier import Classifier
 
 _LONGEST_TEXT = 4000
 _FAILURES_SHOWN = 20
@@ -46,6 +60,68 @@ class Withdrawal(PageRequest):
     verdict: Literal["withdrawn", "undone"]
 
 
+def model_to_fool(store: ReviewStore) -> CurrentModel:
+    """The latest round's model, or an error that says how to get one."""
+    workspace, task = store.workspace, store.task
+    can_be_written = kind_of(task).can_be_written
+    if can_be_written and (model := current_model(workspace, task)):
+        return model
+    record = workspace.record(task.name)
+    are_outdated = (
+        record and stored_rounds(workspace, task.name) and not standing_rounds(workspace, record)
+    )
+    command = workspace.command("rounds", task.name, *(["--restart"] if are_outdated else []))
+    if not can_be_written:
+        raise HardBenchError(
+            f"Only texts can be written, and {task.name} has {kind_of(task).plural}. "
+            f"For new hard sets from its own rows, run: {command}"
+        )
+    rounds = "rounds only of data that has since changed" if are_outdated else "no rounds"
+    raise HardBenchError(
+        f"{task.name} has {rounds}, and so no model to write against. Make them with: {command}"
+    )
+
+
+class TargetModel:
+    """Predicts with the latest round's model, which stays loaded between tries."""
+
+    def __init__(self, store: ReviewStore) -> None:
+        self._store, self._task = store, store.task
+        # A tokenizer serves one thread at a time.
+        self._lock = threading.RLock()
+        self._loaded: tuple[CurrentModel, Classifier] | None = None
+
+    def prepare(self) -> None:
+        """Does the slow part of a first try, while the writer types it."""
+        with self._lock:
+            self._classifier(model_to_fool(self._store))
+            self._store.known_rows()
+
+    def probabilities(self, model: CurrentModel, texts: Sequence[str]) -> dict[str, float]:
+        cells = zip(self._task.inputs, texts, strict=True)
+        rows = as_dataset(pa.table({name: [text] for name, text in cells}))
+        with self._lock:
+            classifier = self._classifier(model)
+            encoded = cast("TextExamples", classifier.encode(rows))
+            if encoded.cut_off[0]:
+                raise HardBenchError(f"The model reads only {encoded.limit:,} tokens. Write less.")
+            values = classifier(**encoded.batch(np.array([0])))[0].double().softmax(0).numpy()
+        if not np.isfinite(values).all():
+            again = self._store.workspace.command("rounds", self._task.name, "--restart")
+            raise HardBenchError(
+                f"{model.name} gives no probabilities, so its training has diverged. Start again "
+                f"with a lower --learning-rate: {again}"
+            )
+        return dict(zip(self._task.labels, values.tolist(), strict=True))
+
+    def _classifier(self, model: CurrentModel) -> "Classifier":
+        if self._loaded is None or self._loaded[0] != model:
+            # Frees the last round's weights before the next are read.
+            self._loaded = None
+            self._loaded = model, model.load().requires_grad_(False)
+        return self._loaded[1]
+
+
 @dataclass(frozen=True)
 class WritingSummary:
     task: str
@@ -61,7 +137,7 @@ class WritingSummary:
     def of(cls, store: ReviewStore) -> Self:
         rounds = figures_of(store.outcomes())
         try:
-            model = model_to_fool(store.workspace, store.task)
+            model = model_to_fool(store)
         except HardBenchError as error:
             return cls(store.task.name, rounds, obstacle=str(error))
         return cls(store.task.name, rounds, model.name, model.round, None, _for_next_round(store))
@@ -82,16 +158,16 @@ class WritingSummary:
         )
 
 
-class Writing:
+class Writing(Page):
     """Answers the Write page."""
 
     def __init__(self, store: ReviewStore, kind: ReviewerKind | None = None) -> None:
-        self.store, self.kind = store, kind
+        super().__init__(store, kind)
         self.target_model = TargetModel(store)
 
     def view(self, asked: PageRequest) -> dict[str, Any]:
         """The model to fool and the writer's tries. Others' are left out, to be validated blind."""
-        reviewer = self.store.known_reviewers().resolve(asked.reviewer, self.kind)
+        reviewer = self.reviewer(asked)
         own = [each for each in self.store.outcomes() if _wrote(reviewer, each)][::-1]
         shown = [each for n, each in enumerate(own) if n < _FAILURES_SHOWN or each.tried.fooled]
         summary, held = WritingSummary.of(self.store), _holding_rounds(self.store)
@@ -105,16 +181,15 @@ class Writing:
 
     def attempt(self, attempt: Attempt) -> dict[str, Any]:
         """Run the model on a written example, and log the try. A refused one is not logged."""
-        store, task, model = self.store, self.store.task, self.target_model.current()
-        row, name = attempt.edited_row, attempt.reviewer
+        store, task, model = self.store, self.store.task, model_to_fool(self.store)
         if len(attempt.texts) != len(task.inputs) or not 0 <= attempt.label < len(task.labels):
             raise HardBenchError("The task has other columns or labels now. Reload the page.")
         texts = [_cleaned(*each) for each in zip(task.inputs, attempt.texts, strict=True)]
         if split := store.known_rows().split_with(texts):
             raise HardBenchError(_COPIES[split])
         probabilities = self.target_model.probabilities(model, texts)
-        with store.writing():
-            reviewer = store.known_reviewers().resolve(name, self.kind)
+        with store.tries_log.adding() as added:
+            reviewer, row = self.reviewer(attempt), attempt.edited_row
             tried = Try(
                 id=uuid.uuid4().hex,
                 round=model.round,
@@ -133,23 +208,21 @@ class Writing:
                     raise HardBenchError(f"Round {number} already holds this text. {_CHANGE_MORE}.")
                 if earlier.is_repeated_by((tried.round, tried.model), tried.label):
                     raise HardBenchError(_repeat_text(earlier, reviewer, tried.label))
-            store.log(tried)
+            added.append(tried)
         # As pairs, because a browser would put labels that look like numbers in its own order.
         ranked = sorted(probabilities.items(), key=lambda pair: -pair[1])
         answer = {"id": tried.id, "label": tried.label, "fooled": tried.fooled, "ranked": ranked}
         return self.view(attempt) | {"answer": answer}
 
     def withdraw(self, withdrawal: Withdrawal) -> None:
-        with self.store.writing():
-            reviewer = self.store.known_reviewers().resolve(withdrawal.reviewer, self.kind)
+        with self.store.checks_log.adding() as added:
             outcome, logged = self.store.outcome(withdrawal.example), self.store.outcomes()
-            if not _wrote(reviewer, outcome):
+            if not _wrote(self.reviewer(withdrawal), outcome):
                 raise HardBenchError("Only its writer can withdraw an example, or restore it.")
             later = logged[logged.index(outcome) + 1 :]
             if withdrawal.verdict == "undone" and _of_text(later, outcome.text):
                 raise HardBenchError("This text has been tried again since, so that try stands.")
-            who = {"reviewer": reviewer.name, "kind": reviewer.kind, "time": datetime.now(UTC)}
-            self.store.log(Check.model_validate(withdrawal.model_dump() | who))
+            added.append(Check(**self.signed(withdrawal)))
 
 
 def _holding_rounds(store: ReviewStore) -> dict[str, int]:

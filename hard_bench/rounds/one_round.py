@@ -22,6 +22,7 @@ from hard_bench.models.names import model_label
 from hard_bench.progress import counted, say
 from hard_bench.records.files import discard, move, replacing
 from hard_bench.records.judgements import Suspects
+from hard_bench.records.logs import Log
 from hard_bench.records.origin import ScoresOrigin, library_versions, short_hash
 from hard_bench.records.rounds import (
     Choice,
@@ -34,7 +35,7 @@ from hard_bench.records.rounds import (
 )
 from hard_bench.records.runs import ORIGINAL, RunSpec
 from hard_bench.records.tables import as_dataset, as_table, labels_of
-from hard_bench.records.verdicts_copy import read_verdicts_or_copy
+from hard_bench.records.verdicts import Verdict
 from hard_bench.records.workspace import Workspace
 from hard_bench.rounds.pick import (
     RoundPredictions,
@@ -156,7 +157,7 @@ def rounds_left(workspace: Workspace, source: Source, rounds: RoundsRecord) -> i
 
 def _choose(workspace: Workspace, source: Source, rounds: RoundsRecord) -> Choice | None:
     task, number, k = source.task, len(rounds.rounds), rounds.settings.k
-    dropped = np.flatnonzero(rejected(source, read_verdicts_or_copy(workspace, task.name)))
+    dropped = np.flatnonzero(rejected(source, Log(workspace, task.name, Verdict).read()))
     probabilities = label_probabilities(workspace, rounds)
     choice = pick(source, rounds.settings, rounds.rounds, probabilities, dropped.tolist())
     if not number and len(choice.rows) == sum(choice.available):

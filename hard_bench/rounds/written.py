@@ -12,12 +12,12 @@ from typing import Literal
 from datasets import Dataset
 
 from hard_bench.catalog.task import TaskInfo
+from hard_bench.records.logs import Log
 from hard_bench.records.rounds import WrittenRow
 from hard_bench.records.tables import column_values
 from hard_bench.records.verdicts import ReviewerKind
-from hard_bench.records.versioned import read_records
 from hard_bench.records.workspace import Workspace
-from hard_bench.records.written import Check, Try, checks_path, tries_path
+from hard_bench.records.written import Check, Try
 from hard_bench.results.estimates import Estimate, Outcomes, mean_of
 from hard_bench.same_text import name_key, text_key
 from hard_bench.sources import Source
@@ -129,8 +129,7 @@ class KnownRows:
 
 
 def read_logs(workspace: Workspace, task: str) -> tuple[list[Try], list[Check]]:
-    tries = read_records(tries_path(workspace, task), Try)
-    return tries, read_records(checks_path(workspace, task), Check)
+    return Log(workspace, task, Try).read(), Log(workspace, task, Check).read()
 
 
 def fits(outcome: AttemptOutcome, task: TaskInfo) -> bool:

@@ -24,10 +24,10 @@ from hard_bench.labels.verdicts import verdicts_by_row
 from hard_bench.progress import counted, say
 from hard_bench.records.files import write_bytes
 from hard_bench.records.judgements import Judgements
+from hard_bench.records.logs import Log
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import HeldOutSplit, StoredFile, TaskRecord
-from hard_bench.records.verdicts import read_verdicts, standing, verdicts_fingerprint
-from hard_bench.records.verdicts_copy import save_lost_verdicts
+from hard_bench.records.verdicts import Verdict, standing, verdicts_fingerprint
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import (
@@ -189,7 +189,7 @@ def held_record(workspace: Workspace, name: str) -> TaskRecord:
 
 def _tell_of_lapsed_verdicts(workspace: Workspace, source: Source) -> None:
     name = source.task.name
-    verdicts = standing(read_verdicts(workspace.verdicts_path(name)))
+    verdicts = standing(Log(workspace, name, Verdict).read())
     by_row = verdicts_by_row(whole_dataset(source), verdicts) if verdicts else {}
     present = {given[0].content for given in by_row.values()}
     if lapsed := sum(each.content not in present for each in verdicts):
@@ -236,7 +236,7 @@ def _with_verdicts(
     workspace: Workspace, source: Source, scores: Scores, record: TaskRecord
 ) -> TaskRecord:
     name, selections = record.task.name, with_filters(record.plain_selections, REVIEWED)
-    save_lost_verdicts(workspace, name)
+    Log(workspace, name, Verdict).restore()
     mark = verdicts_fingerprint(workspace.verdicts_path(name))
     evidence = gather_evidence(workspace, source, selections, anew=True)
     store_split = partial(_store_split, workspace, source)

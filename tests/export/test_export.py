@@ -21,7 +21,8 @@ from hard_bench import spreadsheets
 from hard_bench.labels.suspects import whole_dataset
 from hard_bench.labels.verdicts import content_of
 from hard_bench.records.judgements import Suspects
-from hard_bench.records.verdicts import Verdict, append_verdicts
+from hard_bench.records.verdicts import Verdict
+from hard_bench.records.versioned import append_records
 from hard_bench.sources.row_origins import row_origins
 
 LABELS = ("billing", "delivery", "repairs")
@@ -51,7 +52,7 @@ def judge(workspace, source, column, said):
         for value, given in said.items()
         for name, verdict, label in given
     ]
-    append_verdicts(workspace.verdicts_path(source.task.name), verdicts)
+    append_records(workspace.verdicts_path(source.task.name), verdicts)
 
 
 def read(path):

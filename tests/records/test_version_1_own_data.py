@@ -13,7 +13,8 @@ from datasets import load_dataset
 import hard_bench
 from hard_bench.labels.suspects import stored_suspects
 from hard_bench.records.own_source import SOURCE_RECORD, SourceRecord
-from hard_bench.records.verdicts import read_verdicts
+from hard_bench.records.verdicts import Verdict
+from hard_bench.records.versioned import read_records
 from hard_bench.sources import open_source
 from hard_bench.splits.tasks import find_task
 
@@ -39,7 +40,7 @@ def test_its_source_opens_with_its_private_column_and_its_findings(source):
 
 
 def test_its_verdicts_and_suspects_still_belong_to_its_rows(source, workspace):
-    verdicts = read_verdicts(workspace.verdicts_path("notes"))
+    verdicts = read_records(workspace.verdicts_path("notes"), Verdict)
     assert [(each.kind, each.row, each.verdict, each.label) for each in verdicts] == [
         ("person", 8, "wrong", "unhappy"),
         ("person", 3, "correct", None),

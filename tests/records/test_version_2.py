@@ -17,7 +17,8 @@ import hard_bench
 from hard_bench.records.judgements import Judgements, Suspects
 from hard_bench.records.scores import Scores
 from hard_bench.records.toxicity import ToxicRows
-from hard_bench.records.verdicts import read_verdicts
+from hard_bench.records.verdicts import Verdict
+from hard_bench.records.versioned import read_records
 
 HERE = Path(__file__).parent
 BESIDE = HERE / "version_2_beside"
@@ -65,7 +66,7 @@ def test_its_scores_judgements_suspects_and_toxic_rows_open(workspace):
 
 
 def test_labels_that_both_reviewers_chose_are_corrected(cli, workspace):
-    assert len(read_verdicts(workspace.verdicts_path("notes"))) == 14
+    assert len(read_records(workspace.verdicts_path("notes"), Verdict)) == 14
     cli("export", "notes", "clean.jsonl", "--clean", "--split", "test")
     rows = map(json.loads, Path("clean.jsonl").read_text().splitlines())
     labels = {row["text"]: row["label"] for row in rows}

@@ -21,11 +21,10 @@ from hard_bench import HardBenchError
 from hard_bench.labels import verdicts
 from hard_bench.labels.suspects import ensure_suspects
 from hard_bench.records.workspace import Workspace
-from hard_bench.review import reviewers, server
-from hard_bench.review.app import create_app
-from hard_bench.review.examples import label_titles
+from hard_bench.review import pages, server
+from hard_bench.review.server import create_app
 from hard_bench.review.session import ReviewSession, RowRequest
-from hard_bench.review.store import ReviewStore
+from hard_bench.review.store import ReviewStore, label_titles
 
 
 @pytest.fixture
@@ -36,7 +35,7 @@ def store(workspace, standin, monkeypatch):
 
 @pytest.fixture
 def client(store):
-    return create_app(ReviewSession(store), None, "random", lambda: None).test_client()
+    return create_app(ReviewSession(store), None, "random").test_client()
 
 
 def answer(store, **changes):
@@ -156,7 +155,7 @@ def test_a_page_of_another_review_is_told_to_reload(store, client):
         (ReviewSession(store, "model"), 409),
         (ReviewSession(store), 200),
     ]:
-        page = create_app(other, None, "random", lambda: None).test_client().get("/").text
+        page = create_app(other, None, "random").test_client().get("/").text
         mark = {"mark": re.search(r'"mark": "(.*?)"', page)[1]}
         assert log_of(store) == []
         assert client.post("/verdict", query_string=mark, json=answer(store)).status_code == status
@@ -212,7 +211,7 @@ def test_reviewers_get_different_rows_from_any_servers(store, monkeypatch):
 
     rows = [shown(name) for name in ("first", "second", "first")]
     assert rows[0] == rows[2] != rows[1]
-    monkeypatch.setattr(reviewers, "_CLAIM_SECONDS", -1)
+    monkeypatch.setattr(pages, "_CLAIM_SECONDS", -1)
     assert shown("third") == rows[0]
 
 

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 from reviewing import a_try, at, give, log_of, own_task, press, served, store_of, write_logs
 
 from hard_bench.records.workspace import Workspace
-from hard_bench.review import server, target_model
+from hard_bench.review import server, writing
 from hard_bench.rounds.written import read_logs
 
 LABELS = ("negative", "neutral", "positive")
@@ -34,9 +34,9 @@ def site(tmp_path_factory):
     model, answer = SimpleNamespace(round=1, name="m"), {"negative": 0.75, "positive": 0.25}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(server, "_QUIET_SECONDS", 600)
-        patch.setattr(target_model, "current_model", lambda *_: model)
-        patch.setattr(target_model.TargetModel, "prepare", lambda _: None)
-        patch.setattr(target_model.TargetModel, "probabilities", lambda *_: answer)
+        patch.setattr(writing, "current_model", lambda *_: model)
+        patch.setattr(writing.TargetModel, "prepare", lambda _: None)
+        patch.setattr(writing.TargetModel, "probabilities", lambda *_: answer)
         with served(store, None, "random") as url:
             yield SimpleNamespace(store=store, url=url, path=path)
 

@@ -31,7 +31,7 @@ from reviewing import (
 import hard_bench
 from hard_bench.catalog import TASKS
 from hard_bench.labels.suspects import ensure_suspects
-from hard_bench.review import app
+from hard_bench.review import server
 from hard_bench.rounds.written import read_logs
 from hard_bench.sources import open_source
 
@@ -151,7 +151,7 @@ def test_a_second_press_click_or_tap_judges_no_unseen_row(browser, workspace, sh
 
     with (
         browser.new_context(has_touch=True) as context,
-        served(short, "first", "random", glance_ms=app._GLANCE_MS) as url,
+        served(short, "first", "random", glance_ms=server._GLANCE_MS) as url,
     ):
         page = context.new_page()
         page.clock.install(time=0)

@@ -18,8 +18,7 @@ from hard_bench import HardBenchError
 from hard_bench.catalog import TASKS
 from hard_bench.records.verdicts import Verdict
 from hard_bench.records.workspace import Workspace
-from hard_bench.review.sheet_export import export_sheet
-from hard_bench.review.sheet_import import import_sheet
+from hard_bench.review.sheets import export_sheet, import_sheet
 from hard_bench.sources import open_source
 
 FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@A1", "\t=A1", " =A1"]
@@ -205,7 +204,7 @@ def test_sheets_that_libreoffice_saved_give_their_latest_word_once(store):
     """Two saves by LibreOffice Calc 7.4 of one export, whose times were made date cells."""
     saved = Path(__file__).with_name("libreoffice")
     facts = {"reviewer": "café", "kind": "person", "verdict": "correct", "time": GIVEN_AT}
-    with store.adding() as added:
+    with store.verdicts_log.adding() as added:
         added += [Verdict(row=row, content=store.content(row), **facts) for row in (0, 1)]
     others = {("café", 0): ("correct", None), ("café", 1): ("correct", None)}
     others["café", 3] = ("wrong", "=0")

@@ -11,7 +11,7 @@ from own_datasets import write_csv
 from reviewing import give, log_of, own_task, store_of
 
 import hard_bench
-from hard_bench.review.app import create_app
+from hard_bench.review.server import create_app
 from hard_bench.review.session import ReviewSession, RowRequest
 from hard_bench.review.store import ReviewStore
 
@@ -70,7 +70,7 @@ def test_without_a_number_the_flagged_rows_are_reviewed(split, cli):
 def test_the_page_takes_a_verdict_on_a_held_out_row_but_gives_no_copy_of_it(split, workspace):
     store = ReviewStore.open(workspace, "notes")
     store.find_suspects()
-    client = create_app(ReviewSession(store), None, "suspects", lambda: None).test_client()
+    client = create_app(ReviewSession(store), None, "suspects").test_client()
     asked, items = {"reviewer": "ann", "order": "suspects"}, []
     view = client.post("/next", json=asked).json
     while item := view["item"]:
@@ -89,7 +89,7 @@ def test_a_verdict_on_a_refill_stays_in_the_history_when_the_refill_leaves(split
     (refill,) = set(split.snapshot().state.rows) - set(split.snapshot().state.plain)
     give(split, "ann", int(refill), "correct")
     give(split, "ann", 0, "correct")
-    client = create_app(ReviewSession(split), None, "random", lambda: None).test_client()
+    client = create_app(ReviewSession(split), None, "random").test_client()
     asked = {"reviewer": "ann", "order": "random", "verdict": "judged"}
     lines = client.post("/history", json=asked).json["lines"]
     assert [line["key"] for line in lines] == [0, refill]

@@ -1,6 +1,8 @@
 """Writing and validating through the server's routes."""
 
 import json
+import shlex
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -11,9 +13,10 @@ from own_datasets import write_images
 from reviewing import a_check, a_try, give, log_of, own_task, store_of, text_task, write_logs
 from tiny_models import text_model
 
+from hard_bench import HardBenchWarning
 from hard_bench.models.loading import load_classifier
-from hard_bench.review import target_model as target_model
-from hard_bench.review.app import create_app
+from hard_bench.review import writing
+from hard_bench.review.server import create_app
 from hard_bench.review.session import ReviewSession
 from hard_bench.review.store import ReviewStore
 from hard_bench.rounds.written import read_logs, validated_examples
@@ -58,7 +61,7 @@ def rounds(folder, monkeypatch):
     def current(_, task):
         return Model(numbers[-1], f"m{numbers[-1]}", task)
 
-    monkeypatch.setattr(target_model, "current_model", current)
+    monkeypatch.setattr(writing, "current_model", current)
     return numbers
 
 
@@ -73,7 +76,7 @@ class Server:
 
     def __init__(self, store, kind=None):
         session = ReviewSession(ReviewStore(store.workspace, store.source, "loss"), kind)
-        self.client = create_app(session, None, "random", lambda: None).test_client()
+        self.client = create_app(session, None, "random").test_client()
 
     def __call__(self, path, reviewer, **body):
         return self.client.post(path, json={"reviewer": reviewer, **body}).json
@@ -192,6 +195,26 @@ def test_a_try_that_cannot_be_logged_gets_no_answer(store, rounds):
     assert "Cannot write" in Server(store).write("a", 0, "lamp")["error"]
 
 
+@pytest.mark.parametrize("while_serving", [False, True])
+def test_lost_logs_of_tries_and_checks_come_back_whole(store, rounds, cli, while_serving):
+    # As an earlier release left them, with no copy.
+    theirs = a_try("a hit", "a")
+    write_logs(store.workspace, "sst2", [theirs])
+    server = Server(store)
+    server.write("b", 0, "lamp")
+    server.check("b", theirs, "labelled", 1)
+    tries, checks = read_logs(store.workspace, "sst2")
+    shutil.rmtree(store.workspace.root / "written")
+    with pytest.warns(HardBenchWarning, match="2 tries|1 check") as told:
+        assert len(validated_examples(store.workspace, store.source)) == 1
+        if while_serving:
+            server.write("b", 0, "river")
+    cli(*shlex.split(str(told[0].message).partition("run: hard-bench ")[2]))
+    shutil.rmtree(store.workspace.root / "data")
+    later, checked = read_logs(store.workspace, "sst2")
+    assert (later[:2], len(later), checked) == (tries, 2 + while_serving, checks)
+
+
 def test_a_validator_is_shown_the_text_alone(store, rounds):
     hit, miss = a_try("a hit", "the writer"), a_try("a miss", "the writer", fooled=False)
     write_logs(store.workspace, "sst2", [miss, hit])
@@ -266,9 +289,9 @@ def test_the_status_has_each_rounds_figures(store, rounds, cli):
     text = cli("review", "sst2_loss", "--status").out
     assert "error rate: 25.0%" in text and "Waiting: 1" in text and "per success: 4.0" in text
     assert Server(store)("/write/view", "b")["summary"][0] in text
-    writing = json.loads(cli("review", "sst2_loss", "--status", "--json").out)["writing"]
-    assert writing["obstacle"] is None
-    assert [(each["rate"], each["waiting"]) for each in writing["rounds"]] == [(0.25, 1)]
+    figures = json.loads(cli("review", "sst2_loss", "--status", "--json").out)["writing"]
+    assert figures["obstacle"] is None
+    assert [(each["rate"], each["waiting"]) for each in figures["rounds"]] == [(0.25, 1)]
 
 
 def test_a_text_that_the_data_has_come_to_hold_is_not_promised_to_the_next_round(
@@ -276,8 +299,8 @@ def test_a_text_that_the_data_has_come_to_hold_is_not_promised_to_the_next_round
 ):
     tries = [a_try(text, "a") for text in ("a new text", "Ten boats!", "Test two")]
     write_logs(store.workspace, "sst2", tries, [a_check(each, "b", "positive") for each in tries])
-    writing = json.loads(cli("review", "sst2_loss", "--status", "--json").out)["writing"]
-    assert writing["for_next_round"] == len(validated_examples(store.workspace, store.source)) == 1
+    figures = json.loads(cli("review", "sst2_loss", "--status", "--json").out)["writing"]
+    assert figures["for_next_round"] == len(validated_examples(store.workspace, store.source)) == 1
     assert Server(store)("/write/view", "b")["summary"][-1].startswith("1 validated example will")
 
 

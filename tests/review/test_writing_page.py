@@ -8,7 +8,7 @@ from reviewing import a_check, a_try, at, log_of, press, served, store_of, text_
 from standins import WORDS
 from tiny_models import text_model
 
-from hard_bench.review import target_model
+from hard_bench.review import writing
 from hard_bench.rounds.written import read_logs
 
 MARKUP = '<img src=x onerror="document.title=1"><b>cwau</b> {{ 77 * 77 }}'
@@ -147,9 +147,9 @@ def pairs(workspace, standin, monkeypatch):
     """A task of pairs, whose model always says negative."""
     model = SimpleNamespace(round=1, name="a model with a name that takes two lines on a phone")
     answer = {"negative": 0.75, "positive": 0.25}
-    monkeypatch.setattr(target_model, "current_model", lambda *_: model)
-    monkeypatch.setattr(target_model.TargetModel, "prepare", lambda _: None)
-    monkeypatch.setattr(target_model.TargetModel, "probabilities", lambda *_: answer)
+    monkeypatch.setattr(writing, "current_model", lambda *_: model)
+    monkeypatch.setattr(writing.TargetModel, "prepare", lambda _: None)
+    monkeypatch.setattr(writing.TargetModel, "probabilities", lambda *_: answer)
     source = text_task(standin, monkeypatch, ["ab", "cd", "ef"], [0, 1, 0], LABELS, "rte")
     return store_of(workspace, source, k=1)
 

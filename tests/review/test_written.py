@@ -10,7 +10,8 @@ from reviewing import a_check, a_try, text_task, write_logs
 from scipy.stats import binomtest
 
 from hard_bench import HardBenchError
-from hard_bench.records.written import tries_path
+from hard_bench.records.logs import Log
+from hard_bench.records.written import Try
 from hard_bench.rounds.written import (
     figures_of,
     outcomes,
@@ -170,7 +171,7 @@ def test_validated_examples_follow_the_data_as_it_is_now(workspace, standin, mon
 def test_the_log_outlasts_a_kill_and_an_editor_and_names_what_it_cannot_read(workspace):
     tries = [a_try("one\u2028line é", "a"), a_try("two", "a"), a_try("three", "a")]
     write_logs(workspace, "sst2", tries[:2])
-    path = tries_path(workspace, "sst2")
+    path = Log(workspace, "sst2", Try).path
     whole = path.read_bytes()
     for saved in (
         b"\xef\xbb\xbf" + whole.replace(b"\n", b"\r\n")[:-2],
@@ -192,7 +193,7 @@ def test_the_log_outlasts_a_kill_and_an_editor_and_names_what_it_cannot_read(wor
 
 def test_lines_of_format_version_1_still_open(workspace):
     common = '{"format_version":1,"kind":"person","time":"2026-01-02T03:04:05Z","label":"yes",'
-    path, id_ = tries_path(workspace, "mine"), "0" * 32
+    path, id_ = Log(workspace, "mine", Try).path, "0" * 32
     path.parent.mkdir(parents=True)
     path.write_text(
         f'{common}"id":"{id_}","round":1,"model":"m@1","writer":"a","inputs":{{"text":"t"}},'

@@ -21,7 +21,8 @@ from hard_bench import HardBenchError
 from hard_bench.experiments import learners
 from hard_bench.labels.verdicts import content_of
 from hard_bench.records.rounds import from_marks, stored_rounds
-from hard_bench.records.verdicts import Verdict, append_verdicts
+from hard_bench.records.verdicts import Verdict
+from hard_bench.records.versioned import append_records
 from hard_bench.records.workspace import Workspace
 from hard_bench.review.store import ReviewStore
 from hard_bench.rounds import one_round
@@ -209,7 +210,7 @@ def test_rejected_rows_are_passed_over_and_an_empty_pool_ends_the_rounds(rounds,
     doubted = np.flatnonzero(source.labels == 0)[3:].tolist()
     facts = {"reviewer": "a", "kind": "person", "verdict": "wrong", "time": datetime.now(UTC)}
     verdicts = [Verdict(row=row, content=content_of(source, row), **facts) for row in doubted]
-    append_verdicts(workspace.verdicts_path("mine"), verdicts)
+    append_records(workspace.verdicts_path("mine"), verdicts)
     assert "leave none for a round" in rounds("--restart", "--k", 99, status=2).err
     assert stored_rounds(workspace, "mine").version == 1
 

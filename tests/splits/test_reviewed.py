@@ -13,7 +13,8 @@ from hard_bench import HardBenchError
 from hard_bench.experiments.grid import active_scores
 from hard_bench.labels.verdicts import Ruling, content_of, review_state, ruling, verdicts_by_row
 from hard_bench.records.scores import Scores
-from hard_bench.records.verdicts import Verdict, append_verdicts, read_verdicts
+from hard_bench.records.verdicts import Verdict
+from hard_bench.records.versioned import append_records, read_records
 from hard_bench.selection import Evidence, Selection, select_rows
 from hard_bench.splits import load
 from hard_bench.splits.store import refresh_reviewed, write_splits
@@ -36,10 +37,10 @@ class Reviewing:
         return Verdict(**about, reviewer=reviewer, kind=kind, verdict=verdict, label=label)
 
     def say(self, *given, **more):
-        append_verdicts(self.log, [self.verdict(*given, **more)])
+        append_records(self.log, [self.verdict(*given, **more)])
 
     def state(self, verdicts=None):
-        by_row = verdicts_by_row(self.source, verdicts or read_verdicts(self.log))
+        by_row = verdicts_by_row(self.source, verdicts or read_records(self.log, Verdict))
         whole = select_rows(Selection("loss"), self.scores, len(self.scores.labels))
         return review_state(whole.ranking, K, by_row)
 
@@ -197,7 +198,7 @@ def test_a_verdict_follows_the_content_and_not_the_position(task):
     first, second = task.ranked(0)[:2]
     moved = task.verdict(first, "wrong").model_copy(update={"row": second})
     edited = task.verdict(second, "wrong").model_copy(update={"content": "0" * 32})
-    append_verdicts(task.log, [moved, edited])
+    append_records(task.log, [moved, edited])
     assert task.state().dropped.tolist() == [first]
     assert list(hard_bench.load("sst2_verdicts")["train"]["row"]) == [first]
 

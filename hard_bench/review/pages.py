@@ -1,24 +1,85 @@
-"""A reviewer's own answers: what Undo takes back, and the list from which one is reopened.
+"""What the pages share: who asks, which example is on whose screen, and a reviewer's history.
 
-It holds nobody else's verdicts, so that a second opinion stays blind.
+A history holds nobody else's verdicts, so that a second opinion stays blind.
 """
 
 import re
+import time
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Generic, Literal
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import Field
 
-from hard_bench.records.verdicts import Judgement, Verdict
+from hard_bench.catalog.task import Frozen
+from hard_bench.records.origin import short_hash
+from hard_bench.records.verdicts import Judgement, ReviewerKind, Verdict
 from hard_bench.records.written import Check
-from hard_bench.review.reviewers import Key, PageRequest
+from hard_bench.review.reviewers import Reviewer
+from hard_bench.review.store import QueueOrder, ReviewStore
 
+_CLAIM_SECONDS = 120
 _PAGE_SIZE = 50
 _LONGEST_TEXT = 300
 _PLACE = re.compile(r"\b(row|line) *#?([0-9]{1,12})\b")
+
+# A row's number, or a written example's id.
+Key = TypeVar("Key", int, str)
+
+
+class PageRequest(Frozen):
+    """What every request from a page has."""
+
+    reviewer: str
+    order: QueueOrder = "random"
+
+
+@dataclass
+class Page:
+    """Answers one page's requests. `kind` is set if all the work on it is a model's."""
+
+    store: ReviewStore
+    kind: ReviewerKind | None = None
+
+    def reviewer(self, asked: PageRequest) -> Reviewer:
+        return self.store.known_reviewers().resolve(asked.reviewer, self.kind)
+
+    def signed(self, answer: PageRequest) -> dict[str, Any]:
+        """An answer as a log has it: with its reviewer, its time and its label's name."""
+        reviewer, fields = self.reviewer(answer), answer.model_dump()
+        if fields.get("label") is not None:
+            fields["label"] = self.store.task.labels[fields["label"]]
+        return fields | {
+            "reviewer": reviewer.name,
+            "kind": reviewer.kind,
+            "time": datetime.now(UTC),
+        }
+
+    def claim(self, purpose: str, reviewer: Reviewer, queue: Sequence[Key]) -> Key | None:
+        """Reserve the queue's first free row, or else its first, and free the reviewer's last one.
+
+        Reviewers with the same `purpose` get different rows, whichever server they use.
+        """
+        workspace, name = self.store.workspace, f"{purpose}-{self.store.task.name}"
+        own, folder = short_hash([reviewer.name, reviewer.kind]), workspace.root / ".locks" / name
+        row, taken = next(iter(queue), None), set()
+        # Without claims, a row merely gets a second opinion.
+        with workspace.lock(name), suppress(OSError):
+            folder.mkdir(exist_ok=True)
+            for path in folder.iterdir():
+                holder, _, held = path.name.partition("-")
+                if holder == own or path.stat().st_mtime < time.time() - _CLAIM_SECONDS:
+                    path.unlink()
+                else:
+                    taken.add(held)
+            row = next((each for each in queue if str(each) not in taken), row)
+            if row is not None:
+                (folder / f"{own}-{row}").touch()
+        return row
 
 
 class HistoryRequest(PageRequest):
@@ -40,6 +101,10 @@ class Given:
 Answers = dict[str, list[Given]]
 
 
+def standing_answer(answers: Answers, key: str) -> Given | None:
+    return answers[key][0] if key in answers else None
+
+
 @dataclass(frozen=True)
 class Entry(Generic[Key]):
     """What the filters look at."""
@@ -58,7 +123,7 @@ class Description:
     facts: Sequence[str] = ()
 
 
-def answers(records: Iterable[Verdict | Check], labels: Sequence[str]) -> Answers:
+def replay(records: Iterable[Verdict | Check], labels: Sequence[str]) -> Answers:
     """Replay one reviewer's lines of a log. What they judged last comes first."""
     found: dict[str, list[tuple[int, Given]]] = defaultdict(list)
     for position, record in enumerate(records):

@@ -1,40 +1,172 @@
-"""Verdicts from a spreadsheet: all of its lines or none.
+"""A review as a spreadsheet to fill in, and the verdicts from one: all of its lines or none.
 
 A verdict that was typed into a sheet is dated by the sheet's export, the earliest that it can have
 been given. So the log tells whether a reviewer's last verdict on a row came from this sheet, which
 may then change it, or was given since, and stands.
 """
 
+import re
+import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast, get_args
 
 from hard_bench.errors import HardBenchError
 from hard_bench.labels.suspects import whole_dataset
-from hard_bench.progress import counted
-from hard_bench.records.verdicts import ReviewerKind, Verdict
-from hard_bench.review.examples import label_titles
+from hard_bench.progress import counted, progress
+from hard_bench.records.files import replacing
+from hard_bench.records.verdicts import Judgement, ReviewerKind, Verdict
 from hard_bench.review.reviewers import Reviewer, loosely
-from hard_bench.review.sheet_export import KEY_PREFIX, export_time, seal
-from hard_bench.review.store import ReviewStore
+from hard_bench.review.store import QueueOrder, ReviewStore, Snapshot, label_titles
 from hard_bench.sources.files import FileTable, read_table
 from hard_bench.sources.files.table import printable
-from hard_bench.spreadsheets import unescaped
+from hard_bench.spreadsheets import unescaped, write_csv, write_workbook
 
+# Without it, a spreadsheet would take a key such as 1234e567 for a number.
+_KEY_PREFIX = "k"
+_MOST_PICTURES = 20_000
+_WIDTHS = {"label": 18, "verdict": 12, "right_label": 18, "reviewer": 16, "kind": 8}
+_WIDTHS |= {"own_id": 14, "in_file": 26, "time": 34, "exported": 34, "key": 44, "sheet_id": 18}
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+_THUMBNAIL, _FULL_SIZE = 192, 1024
 _FAULTS_SHOWN = 10
 # A workbook keeps a date to the millisecond.
 _ROUNDING = timedelta(milliseconds=1)
-REQUIRED = ("key", "verdict")
+_REQUIRED = ("key", "verdict")
 _TIMES = ("time", "exported", "sheet_id")
-COLUMNS = (*REQUIRED, "row", "label", "right_label", "reviewer", "kind", *_TIMES)
+_COLUMNS = (*_REQUIRED, "row", "label", "right_label", "reviewer", "kind", *_TIMES)
 # `undone` has no letter, because a `u` may mean "unsure".
 _WORDS: dict[str, Any] = {"undone": "undone"} | {
     spelling: word for word in ("correct", "wrong", "ambiguous") for spelling in (word, word[0])
 }
+
+
+def _seal(verdict: Verdict) -> str:
+    """A checksum for the key of a line that is exported with a verdict, so that an edit shows."""
+    words = (verdict.reviewer.casefold(), verdict.verdict, verdict.label or "")
+    checksum = zlib.crc32("\n".join(words).encode())
+    return f"{checksum:08x}"
+
+
+def _sheet_id(exported: datetime) -> str:
+    """The time of an export, in a form that no spreadsheet takes for a date and then rounds."""
+    return f"s{(exported - _EPOCH) // _MICROSECOND:x}"
+
+
+def _export_time(cells: Mapping[str, str]) -> datetime | None:
+    """When a line was exported. The sheets of earlier releases have no `sheet_id`."""
+    if re.fullmatch("s[0-9a-f]{13}", cells["sheet_id"].lower()):
+        return _EPOCH + int(cells["sheet_id"][1:], 16) * _MICROSECOND
+    return _time(cells["exported"])
+
+
+def require_export_path(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".xlsx"):
+        raise HardBenchError(f"Cannot export to {path}. Give a name that ends in .csv or .xlsx.")
+    if path.exists():
+        raise HardBenchError(
+            f"{path} exists, and may hold verdicts that were never imported. "
+            "Choose another name, or delete it."
+        )
+
+
+def export_sheet(
+    store: ReviewStore,
+    path: Path,
+    order: QueueOrder,
+    name: str | None = None,
+    kind: ReviewerKind | None = None,
+) -> int:
+    """Write the queue and the verdicts so far as a sheet, and return its number of lines.
+
+    A sheet for the reviewer `name` shows nobody else's verdicts.
+    """
+    require_export_path(path)
+    # Taken before the log is read, so that every verdict that the sheet lacks is newer than it.
+    now = datetime.now(UTC)
+    snapshot = store.snapshot()
+    nameless = Reviewer("", kind) if kind else None
+    reviewer = store.known_reviewers().resolve(name, kind) if name else nameless
+    entries = _entries(store, snapshot, reviewer, order)
+    rows = [row for row, _ in entries]
+    is_csv, has_images = path.suffix.lower() == ".csv", store.has_images
+    if has_images and not is_csv and len(rows) > _MOST_PICTURES:
+        raise HardBenchError(
+            f"A workbook takes at most {_MOST_PICTURES:,} images, not {len(rows):,}. Use .csv."
+        )
+    folder = _write_images(store, rows, path) if has_images and is_csv else None
+    titles = label_titles(store.task.labels)
+    records: list[dict[str, Any]] = []
+    for (row, given), texts in zip(entries, store.texts(rows), strict=True):
+        if has_images:
+            texts = dict.fromkeys(store.task.inputs, f"{folder}/{row}.png" if folder else "")
+        who = Reviewer.of(given) if given else reviewer
+        records.append(
+            {_heading(column): text for column, text in texts.items()}
+            | {
+                "row": row,
+                "label": titles[store.labels[row]],
+                "verdict": given and given.verdict,
+                "right_label": given and given.label,
+                "reviewer": who and who.name,
+                "kind": given.kind if given else kind,
+                "own_id": store.origins.own_id(row),
+                "in_file": store.origins.place(row),
+                "time": given and given.time.isoformat(),
+                "exported": now.isoformat(),
+                "key": f"{_KEY_PREFIX}{store.content(row)}{f'-{_seal(given)}' if given else ''}",
+                "sheet_id": _sheet_id(now),
+            }
+        )
+
+    width = 15 if has_images else 90 // len(store.task.inputs)
+    widths = {"row": 8, **{_heading(each): width for each in store.task.inputs}, **_WIDTHS}
+    for column in ("own_id", "in_file"):
+        if not any(each[column] for each in records):
+            del widths[column]
+    lines = [["" if each[c] is None else each[c] for c in widths] for each in records]
+    with replacing(path, overwrite=False) as draft:
+        if is_csv:
+            write_csv(draft, list(widths), lines)
+        else:
+            picture = (lambda n: store.png(rows[n], _THUMBNAIL)) if has_images else None
+            write_workbook(draft, widths, lines, {"verdict": get_args(Judgement)}, picture)
+    return len(lines)
+
+
+def _entries(
+    store: ReviewStore, snapshot: Snapshot, reviewer: Reviewer | None, order: QueueOrder
+) -> list[tuple[int, Verdict | None]]:
+    """An empty line for each row that waits, then the verdicts so far."""
+    judged = [row for row, given in snapshot.verdicts.items() if given]
+    filled = [
+        (row, given)
+        for row in store.in_order(snapshot, judged, order)
+        for given in snapshot.verdicts[row]
+        if reviewer == Reviewer.of(given) or (reviewer is None and order != "second")
+    ]
+    return [*((row, None) for row in store.queue(snapshot, reviewer, order)), *filled]
+
+
+def _heading(column: str) -> str:
+    """The heading for a user's column, which must not pass for one of ours on import."""
+    taken = {name.replace("_", "") for name in ("row", *_WIDTHS)}
+    return f"{column}_text" if re.sub(r"[\s_-]", "", column).lower() in taken else column
+
+
+def _write_images(store: ReviewStore, rows: list[int], sheet: Path) -> str:
+    folder = sheet.with_name(f"{sheet.stem}_images")
+    if folder.exists():
+        raise HardBenchError(f"{folder} is in the way. Choose another name, or delete it.")
+    with replacing(folder, overwrite=False) as draft:
+        draft.mkdir()
+        for row in progress("Writing images", set(rows), unit="image"):
+            (draft / f"{row}.png").write_bytes(store.png(row, _FULL_SIZE))
+    return folder.name
 
 
 @dataclass(frozen=True)
@@ -47,11 +179,11 @@ class Line:
     exported: datetime | None = None
 
 
-def said(verdict: Verdict) -> tuple[str, str | None]:
+def _said(verdict: Verdict) -> tuple[str, str | None]:
     return verdict.verdict, verdict.label
 
 
-class LineReader:
+class _LineReader:
     """Reads the lines of one sheet, and refuses those that contradict the data or each other."""
 
     def __init__(
@@ -63,7 +195,7 @@ class LineReader:
     ) -> None:
         self._store, self._known_reviewers, self._kind = store, store.known_reviewers(), kind
         self.name = reviewer and self._known_reviewers.resolve(reviewer, kind).name
-        self._rows = {digest: row for row, digest in enumerate(store.keys.tolist())}
+        self._rows = {key.hex(): row for row, key in enumerate(store.keys.tolist())}
         self._labels = defaultdict(list)
         for name, title in zip(store.task.labels, label_titles(store.task.labels), strict=True):
             for spelling in {loosely(name), loosely(title)}:
@@ -75,8 +207,8 @@ class LineReader:
 
     def read(self, cells: Mapping[str, str], line: int) -> Line | None:
         """The verdict in a line's cells, or None if nobody has filled them in."""
-        content, _, sealed = cells["key"].lower().removeprefix(KEY_PREFIX).partition("-")
-        row, right = self._row(content), self._label(cells["right_label"])
+        content, _, sealed = cells["key"].lower().removeprefix(_KEY_PREFIX).partition("-")
+        row, right = self._rows.get(content), self._label(cells["right_label"])
         own = None if row is None else self._store.task.labels[self._store.labels[row]]
         if own and (shown := self._alike(cells["label"])) and own not in shown:
             raise HardBenchError(f"its label was {own!r}. Put the new one under right_label.")
@@ -117,10 +249,10 @@ class LineReader:
             time=datetime.now(UTC),
         )
         first_line, first = self._seen.setdefault((verdict.content, reviewer), (line, verdict))
-        if said(first) != said(verdict):
+        if _said(first) != _said(verdict):
             raise HardBenchError(f"{reviewer} says otherwise on line {first_line}. Delete one.")
-        is_typed = sealed != seal(verdict)
-        exported = export_time(cells["sheet_id"]) or _time(cells["exported"])
+        is_typed = sealed != _seal(verdict)
+        exported = _export_time(cells)
         if is_typed and cells["exported"] and not exported:
             raise HardBenchError(
                 f"{cells['exported'][:40]!r} is not a time as exported. Empty the cell."
@@ -141,12 +273,6 @@ class LineReader:
             return "it is a person's. Empty its kind cell, or leave out --as-model."
         return None
 
-    def _row(self, content: str) -> int | None:
-        try:
-            return self._rows.get(bytes.fromhex(content))
-        except ValueError:
-            return None
-
     @cached_property
     def _dataset_contents(self) -> set[str]:
         return {key.hex() for key in whole_dataset(self._store.source).verdict_keys.tolist()}
@@ -160,16 +286,11 @@ class LineReader:
         return (exact or alike)[0] if exact or len(alike) == 1 else None
 
     def _reviewer_of(self, name: str, kind: str) -> Reviewer:
-        kinds: dict[str, ReviewerKind | None] = {
-            "": self._kind,
-            "person": "person",
-            "model": "model",
-        }
-        if kind not in kinds:
+        if kind and kind not in get_args(ReviewerKind):
             raise HardBenchError(f"its kind is {kind[:40]!r}. Write person or model.")
         if not name:
             raise HardBenchError("it has no reviewer. Fill one in, or give --reviewer NAME.")
-        return self._known_reviewers.resolve(name, kinds[kind])
+        return self._known_reviewers.resolve(name, cast("ReviewerKind", kind) or self._kind)
 
 
 def _time(cell: str) -> datetime | None:
@@ -196,14 +317,14 @@ def import_sheet(
 
     `reviewer` and `kind` say whose they are, where the sheet does not.
     """
-    table = read_table(path, expect=REQUIRED)
-    for name in REQUIRED:
+    table = read_table(path, expect=_REQUIRED)
+    for name in _REQUIRED:
         table.require(name)
-    columns = {name: at for name in COLUMNS if (at := table.find(name)) is not None}
+    columns = {name: at for name in _COLUMNS if (at := table.find(name)) is not None}
     result, faults = ImportedVerdicts(), {}
-    with store.adding() as added:
+    with store.verdicts_log.adding() as added:
         log = store.snapshot().log
-        reader = LineReader(store, log, reviewer, kind)
+        reader = _LineReader(store, log, reviewer, kind)
         lines = {}
         for index, values in enumerate(table.rows):
             cells = defaultdict(str, {name: values[at].strip() for name, at in columns.items()})
@@ -250,7 +371,7 @@ def _merged(
         return "unchanged" if verdict.verdict == "undone" else verdict
     latest = max(each.time for each in history)
     is_newer = line.is_dated and verdict.time > latest + _ROUNDING
-    if said(verdict) == said(history[-1]):
+    if _said(verdict) == _said(history[-1]):
         # Its later date keeps a sheet from in between from overruling it.
         return verdict if is_newer and line.is_typed else "unchanged"
     if is_newer:
