@@ -226,6 +226,8 @@ def test_a_writer_and_a_validator_see_each_others_work_without_a_reload(page, pa
         page.locator("textarea").first.fill("a draft")
         clock.fast_forward(3000)
         expect(other.locator("#example p")).to_have_text(["=1+1", "two"], timeout=30_000)
+        # A new example takes no key for a moment.
+        press(other)
         press(other, "2")
         clock.fast_forward(3000)
         expect(page.locator("#tries strong")).to_have_text("validated", timeout=30_000)
