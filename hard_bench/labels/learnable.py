@@ -29,8 +29,9 @@ from hard_bench.models.presets import PRESETS
 from hard_bench.progress import progress, say
 from hard_bench.records.files import write_text
 from hard_bench.records.judgements import Judgements, JudgementsHeader, is_near_chance
+from hard_bench.records.logs import Log
 from hard_bench.records.splits import LearnableRecipe, RatedModel
-from hard_bench.records.verdicts_copy import read_verdicts_or_copy
+from hard_bench.records.verdicts import Verdict
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import LEARNABLE, Mask
 from hard_bench.selection.per_label import Ints, hardest_per_label, rank_within_label
@@ -89,7 +90,7 @@ def judge_further(
     `names`, the judges are the ones that the task had before, or else its kind's defaults.
     """
     task, stored = source.task, stored_judgements(workspace, source)
-    usable = ~rejected(source, read_verdicts_or_copy(workspace, task.name))
+    usable = ~rejected(source, Log(workspace, task.name, Verdict).read())
     judges = [find_judge(task, name) for name in names]
     if stored and judges and not made_by(stored.header, judges):
         stored = None
