@@ -1,6 +1,8 @@
 import io
 import json
+import re
 import runpy
+import shutil
 import sys
 from types import SimpleNamespace
 
@@ -271,3 +273,17 @@ def test_the_card_states_limits_and_keeps_names_as_text(cli, standin, workspace)
     assert r"| \<b\>{{ 7 \* 7 }}\</b\> 16, a\|b --- \*c\* 16 |" in card
     for fact in ("unchecked", "order unverified", "no more than chance", "CC BY 4.0", "Levesque"):
         assert fact in card
+
+
+@pytest.mark.filterwarnings("ignore::hard_bench.HardBenchWarning")
+@pytest.mark.parametrize("stored", ["version_1_own_data", "version_2"])
+def test_an_earlier_releases_workspace_is_published_with_no_persons_name(
+    cli, hub, workspace, stored
+):
+    shutil.copytree(ROOT / "tests/records" / stored, workspace.root)
+    logs = [path.read_text() for path in workspace.root.rglob("*.jsonl")]
+    names = set(re.findall(r'"(?:reviewer|writer)":"([^"]+)"', "".join(logs)))
+    cli("publish", REPO, *workspace.task_names())
+    sent = readable(hub.repos[REPO].files)
+    assert names and not [name for name in names if re.search(rf"\b{name}\b", sent)]
+    assert "channel" not in sent
