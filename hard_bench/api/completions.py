@@ -1,54 +1,23 @@
-"""`hard_bench.score` for a causal language model, on rows of `input_ids` and `labels`."""
+"""Rows of `input_ids` and `labels`, in batches for the user's causal language model."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
 
-from hard_bench.api.user_model import UserModel, in_precision, warn_if_mostly_frozen
-from hard_bench.api.user_rows import LABEL_COLUMNS, as_numbers
-from hard_bench.causal_lm.answer_logits import AnswerLogits
-from hard_bench.causal_lm.token_rows import IGNORED, TokenRow, collate
-from hard_bench.errors import HardBenchError, first_line
-from hard_bench.progress import progress
-from hard_bench.scoring import Scorer
+from hard_bench.api.user_model import UserModel
+from hard_bench.api.user_rows import LABEL_COLUMNS, Row, as_numbers, naming_the_row
+from hard_bench.causal_lm.token_rows import IGNORED, TokenRow, TokenRows
+from hard_bench.errors import HardBenchError
 from hard_bench.scoring.batch import evaluating
 from hard_bench.training.batches import Ints, sorted_batches
-from hard_bench.training.memory import Halving, is_out_of_memory, token_budget
+from hard_bench.training.memory import token_budget
 
 # Rows are sorted by length, so many at a time.
 _MOST_WAITING_ROWS = 2**14
 _READ_COLUMNS = ("input_ids", "attention_mask", *LABEL_COLUMNS)
-
-
-class _UserLanguageModel(AnswerLogits):
-    def named_parameters(self, *args: Any, **options: Any) -> Iterator[tuple[str, nn.Parameter]]:
-        """The model's parameters, under the names that the user knows."""
-        return self.model.named_parameters(*args, **options)
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """Consecutive rows of the dataset, from number `first` on."""
-
-    rows: list[TokenRow]
-    first: int
-    decodes: bool = False
-
-    @property
-    def lengths(self) -> Ints:
-        return np.array([row.length for row in self.rows])
-
-    def batch(self, rows: Ints) -> dict[str, Tensor]:
-        return collate([self.rows[row] for row in rows])
 
 
 def are_completions(model: UserModel, first: Any, label: str | None) -> bool:
@@ -67,43 +36,30 @@ def are_completions(model: UserModel, first: Any, label: str | None) -> bool:
     return labels is not None and labels.ndim > 0 and labels.numel() != 1
 
 
-def score_completions(
-    model: UserModel,
-    items: Iterable[Any],
-    total: int | None,
-    label: str | None,
-    exclude: Sequence[str],
-    batch_size: int | None,
-    precision: str,
-) -> dict[str, NDArray[Any]]:
-    """Each row's mean loss on its answer, that loss's gradient norm, and the answer's length."""
-    answers = _UserLanguageModel(model.model)
-    scorer, halving = Scorer(answers, exclude, precision), Halving()
+def completion_batches(
+    items: Iterable[Any], model: UserModel, label: str | None, size: int | None
+) -> Iterator[list[list[Row]]]:
+    """Batches of rows of about one length, each with its longest row first."""
     device = next(model.parameters()).device
-    if not hasattr(model.model, "peft_config"):
-        warn_if_mostly_frozen(model, exclude)
-    rows = (_token_row(item, number, label, model) for number, item in enumerate(items))
-    tables: list[NDArray[np.float64]] = []
-    tokens: list[int] = []
-    with progress("Scoring", total=total, unit="row") as bar, in_precision(answers, precision):
-        while (part := _Rows(list(islice(rows, _MOST_WAITING_ROWS)), len(tokens))).rows:
-            batches = _batches(part, batch_size, answers, device)
-            found: list[Tensor] = []
-            for batch in batches:
-                found += halving(partial(_scores, scorer, part), batch, part.batch(batch))
-                bar.update(len(batch))
-            order = np.argsort(np.concatenate(batches))
-            tables.append(torch.cat(found).cpu().double().numpy()[order])
-            tokens += [len(row.answer_ids) for row in part.rows]
-    loss, gradnorm = np.concatenate(tables).T.copy()
-    return {"loss": loss, "gradnorm": gradnorm, "tokens": np.array(tokens)}
+    rows = (_completion(item, number, label, model) for number, item in enumerate(items))
+    while part := list(islice(rows, _MOST_WAITING_ROWS)):
+        examples = TokenRows([row.inputs for row in part], None)
+        lengths = examples.lengths
+        order = np.argsort(-lengths, kind="stable")
+        if size is None:
+            with naming_the_row(model, [part[order[0]]]), evaluating(model):
+                tokens = token_budget(model, examples, device)
+            batches = sorted_batches(order, lengths, device, tokens)
+        else:
+            batches = np.array_split(order, math.ceil(len(part) / size))
+        yield [[part[place] for place in batch] for batch in batches]
 
 
 def _label_column(row: Mapping[str, Any], chosen: str | None) -> str:
     return chosen or ("label" if "label" in row and "labels" not in row else "labels")
 
 
-def _token_row(item: Any, number: int, label: str | None, model: UserModel) -> TokenRow:
+def _completion(item: Any, number: int, label: str | None, model: UserModel) -> Row:
     """A user's row without its padding, or an error that says what is wrong with it."""
     fields = item if isinstance(item, Mapping) else {}
     label = _label_column(fields, label)
@@ -136,7 +92,13 @@ def _token_row(item: Any, number: int, label: str | None, model: UserModel) -> T
             f"Row {number} has no token to score: its labels after the first are all {IGNORED}. "
             "Its answer may have been cut off. Raise the length limit, or filter such rows out."
         )
-    return TokenRow.completion(ids, labels)
+    if ((labels != IGNORED) & (labels != ids))[1:].any():
+        raise HardBenchError(
+            f"Row {number}'s labels do not repeat its ids. If they are shifted by one token, give "
+            "them unshifted: the model shifts them itself."
+        )
+    tokens = TokenRow.completion(ids, labels)
+    return Row(number, tokens, 0, len(tokens.answer_ids))
 
 
 def _tokens(fields: Mapping[str, Any], column: str, number: int) -> Ints:
@@ -149,32 +111,3 @@ def _tokens(fields: Mapping[str, Any], column: str, number: int) -> Ints:
             f"dict of `input_ids` and `labels`: the same ids, with {IGNORED} in the prompt's place."
         )
     return values.long().cpu().numpy()
-
-
-def _batches(part: _Rows, size: int | None, model: nn.Module, device: torch.device) -> list[Ints]:
-    lengths = part.lengths
-    if size is not None:
-        return np.array_split(np.argsort(-lengths, kind="stable"), math.ceil(len(lengths) / size))
-    with _naming_the_row(part, int(lengths.argmax())), evaluating(model):
-        tokens = token_budget(model, part, device)
-    return sorted_batches(np.arange(len(lengths)), lengths, device, tokens)
-
-
-def _scores(scorer: Scorer, part: _Rows, batch: Ints, inputs: dict[str, Tensor]) -> Tensor:
-    with _naming_the_row(part, int(batch[0])):
-        found = scorer(inputs, torch.from_numpy(np.zeros_like(batch)))
-    return torch.stack([found.loss, found.gradnorm], 1)
-
-
-@contextmanager
-def _naming_the_row(part: _Rows, longest: int) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # The user's model, which can raise anything.
-        if isinstance(error, HardBenchError) or is_out_of_memory(error):
-            raise
-        raise HardBenchError(
-            f"The model failed on the batch whose longest row is {part.first + longest}, with "
-            f"{part.rows[longest].length + 1:,} tokens ({first_line(error)}). "
-            "If that is more than it can read, shorten such rows or filter them out."
-        ) from error

@@ -1,8 +1,6 @@
 """`hard_bench.score`: how hard each row of a user's dataset is for the user's own model."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Sequence, Sized
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -12,23 +10,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from hard_bench.api.completions import are_completions, score_completions
+from hard_bench.api.completions import are_completions, completion_batches
 from hard_bench.api.user_model import UserModel, in_precision, warn_if_mostly_frozen
-from hard_bench.api.user_rows import Row, open_rows, read_rows, tuple_hint
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.api.user_rows import Row, batches_by_shape, class_rows, naming_the_row, open_rows
+from hard_bench.causal_lm.token_rows import collate
+from hard_bench.errors import HardBenchError
 from hard_bench.progress import progress
 from hard_bench.scoring import Scorer
 from hard_bench.scoring.difficulty import FROM_LOGITS, score_columns
-from hard_bench.training.batches import Ints, tokens_per_batch
-from hard_bench.training.memory import Halving, is_out_of_memory
+from hard_bench.training.batches import Ints
+from hard_bench.training.memory import Halving
 
-_COLUMNS = ("loss", "gradnorm", *FROM_LOGITS)
-# Rows wait for others of their shape, but no more of them than this.
-_MOST_WAITING_ROWS = 2**16
-_MOST_WAITING_BYTES = 2**27
 # So many rows show whether the model gives probabilities.
 _CHECKED_ROWS = 16
-_NUMBERS_PER_TOKEN = 3 * 8 * 8
 
 
 def score(
@@ -54,7 +48,7 @@ def score(
         batch_size: Rows in a pass through the model. By default it follows from their size.
         precision: "float32" is exact. "bfloat16" is faster where the hardware has it.
         output: The position or name of the logits, if the model returns several things. By
-            default it is "logits", or else the first.
+            default it is "logits", or else the first, if no other could be logits.
 
     Returns:
         An array with one entry per row for each of `loss`, `gradnorm`, `el2n` and `margin`, in
@@ -74,61 +68,54 @@ def score(
     """
     if batch_size is not None and (not isinstance(batch_size, Integral) or batch_size < 1):
         raise HardBenchError(f"batch_size must be at least 1, or None, not {batch_size!r}.")
-    classifier = UserModel(model, output)
+    wrapped = UserModel(model, output)
     first, items = open_rows(dataset)
-    total = len(dataset) if isinstance(dataset, Sized) else None
-    if are_completions(classifier, first, label):
-        return score_completions(classifier, items, total, label, exclude, batch_size, precision)
-    scorer, halving = Scorer(classifier, exclude, precision), Halving()
-    device = next(classifier.parameters()).device
-    warn_if_mostly_frozen(classifier, exclude)
-    rows = read_rows(dataset, first, items, classifier, label)
-
-    numbers: list[int] = []
-    labels: list[int] = []
-    parts: list[Tensor] = []
+    wrapped.reads_completions = are_completions(wrapped, first, label)
+    scorer, halving = Scorer(wrapped, exclude, precision), Halving()
+    warn_if_mostly_frozen(wrapped, exclude)
+    if wrapped.reads_completions:
+        reported, from_logits = "tokens", {}
+        groups = completion_batches(items, wrapped, label, batch_size)
+    else:
+        reported, from_logits = "label", FROM_LOGITS
+        rows = class_rows(dataset, first, items, wrapped, label)
+        groups = batches_by_shape(rows, batch_size, next(wrapped.parameters()).device)
     first_logits: list[Tensor] = []
-    with progress("Scoring", total=total, unit="row") as bar, in_precision(classifier, precision):
-        for group in _by_shape(rows):
-            found = []
-            for batch in _batches(group, batch_size, device):
-                names = group[0].inputs
-                inputs = {k: torch.stack([group[i].inputs[k] for i in batch]) for k in names}
-                found += halving(partial(_scores, scorer, group, first_logits), batch, inputs)
+
+    def scores_of(batch: list[Row], places: Ints, inputs: dict[str, Tensor]) -> Tensor:
+        part = [batch[place] for place in places]
+        targets = torch.tensor([row.target for row in part])
+        with naming_the_row(wrapped, part):
+            found = scorer(inputs, targets)
+        if len(first_logits) < _CHECKED_ROWS:  # Only at first, because it waits for the device.
+            first_logits.extend(found.logits[:_CHECKED_ROWS])
+            if len(first_logits) >= _CHECKED_ROWS:
+                _require_logits(torch.stack(first_logits))
+        return score_columns(found, targets, from_logits)
+
+    tables, facts = [], {}
+    total = len(dataset) if isinstance(dataset, Sized) else None
+    with progress("Scoring", total=total, unit="row") as bar, in_precision(wrapped, precision):
+        for group in groups:
+            parts = []
+            for batch in group:
+                inputs = _collated(wrapped, [row.inputs for row in batch])
+                parts += halving(partial(scores_of, batch), np.arange(len(batch)), inputs)
+                facts |= {row.number: row.reported for row in batch}
                 bar.update(len(batch))
-            parts.append(torch.cat(found).cpu())
-            numbers += [row.number for row in group]
-            labels += [row.label for row in group]
+            tables.append(torch.cat(parts).cpu())
     if len(first_logits) < _CHECKED_ROWS:
         _require_logits(torch.stack(first_logits))
-    order = np.argsort(numbers)
-    table = torch.cat(parts).double().numpy()[order].T.copy()
-    return {"label": np.array(labels)[order], **dict(zip(_COLUMNS, table, strict=True))}
+    order = np.argsort(list(facts))
+    table = torch.cat(tables).double().numpy()[order].T.copy()
+    columns = dict(zip(("loss", "gradnorm", *from_logits), table, strict=True))
+    return columns | {reported: np.array(list(facts.values()))[order]}
 
 
-def _by_shape(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    """Groups rows that stack as they are. No padding is added: not every model ignores it."""
-    groups: defaultdict[Any, list[Row]] = defaultdict(list)
-    waiting = size = 0
-    for row in rows:
-        groups[tuple((name, x.shape, x.dtype) for name, x in row.inputs.items())].append(row)
-        waiting, size = waiting + 1, size + sum(x.nbytes for x in row.inputs.values())
-        if waiting >= _MOST_WAITING_ROWS or size >= _MOST_WAITING_BYTES:
-            yield from sorted(groups.values(), key=len, reverse=True)
-            groups.clear()
-            waiting = size = 0
-    yield from sorted(groups.values(), key=len, reverse=True)
-
-
-def _batches(group: list[Row], size: int | None, device: torch.device) -> list[Ints]:
-    """Splits a group into batches of nearly equal sizes: a lone row would take the slow path."""
-    if size is None:
-        tokens = max(
-            x.numel() // (1 if x.dtype == torch.long else _NUMBERS_PER_TOKEN)
-            for x in group[0].inputs.values()
-        )
-        size = max(tokens_per_batch(device) // max(tokens, 1), 3)
-    return np.array_split(np.arange(len(group)), math.ceil(len(group) / size))
+def _collated(model: UserModel, rows: list[Any]) -> dict[str, Tensor]:
+    if model.reads_completions:
+        return collate(rows)
+    return {name: torch.stack([row[name] for row in rows]) for name in rows[0]}
 
 
 def _require_logits(logits: Tensor) -> None:
@@ -145,35 +132,3 @@ def _require_logits(logits: Tensor) -> None:
             "The model gives probabilities, but the scores need logits. "
             "Leave out its last softmax, or use log_softmax."
         )
-
-
-def _scores(
-    scorer: Scorer,
-    group: list[Row],
-    first_logits: list[Tensor],
-    batch: Ints,
-    inputs: dict[str, Tensor],
-) -> Tensor:
-    """One batch's scores, of shape (rows, 4), in the order of `_COLUMNS`.
-
-    The logits of the dataset's first rows are added to `first_logits`, and checked once enough.
-    """
-    labels = torch.tensor([group[place].target for place in batch])
-    try:
-        found = scorer(inputs, labels)
-    except HardBenchError as error:
-        raise HardBenchError(f"{error}{tuple_hint(inputs)}") from error
-    except Exception as error:  # The user's model, which can raise anything.
-        if is_out_of_memory(error):
-            raise
-        given = ", ".join(f"{tuple(x.shape)} of {x.dtype}" for x in inputs.values())
-        raise HardBenchError(
-            f"The model failed on the batch that starts with row {group[batch[0]].number} "
-            f"({first_line(error)}). It was given {given}."
-            f"{tuple_hint(inputs) or ' Prepare the rows as for training.'}"
-        ) from error
-    if len(first_logits) < _CHECKED_ROWS:  # Not for each batch, because it waits for the device.
-        first_logits.extend(found.logits[:_CHECKED_ROWS])
-        if len(first_logits) >= _CHECKED_ROWS:
-            _require_logits(torch.stack(first_logits))
-    return score_columns(found, labels, FROM_LOGITS)

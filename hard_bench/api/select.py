@@ -1,8 +1,9 @@
 """`hard_bench.select`: the hardest rows, by scores that the user already has."""
 
+import re
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
-from numbers import Integral, Real
+from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,29 @@ from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.progress import counted
 from hard_bench.selection.per_label import Ints, hardest_per_label, warn_of_short_labels
 
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?")
 
-def select(scores: ArrayLike, labels: ArrayLike | None, k: int) -> list[int]:
+
+def select(
+    scores: ArrayLike, labels: ArrayLike | None, k: int, *, keep_minus_one: bool | None = None
+) -> list[int]:
     """Picks the `k` rows with the highest scores from each label, or from all rows.
 
     Args:
         scores: One number for each row, such as `hard_bench.score(...)["loss"]`. Higher is harder.
-        labels: One id or name for each row. A row whose label is -1, None, NaN or empty is
+        labels: One id or name for each row. A row whose label is None, NaN or empty is
             unlabelled, and is never chosen. With `labels=None` all rows are ranked together.
         k: Rows per label. A label with fewer gives all it has, with a warning.
+        keep_minus_one: Whether the label -1 is a class, or marks unlabelled rows. Among other
+            numbers it must be given. Among names, or in a `ClassLabel` column, -1 is unlabelled.
 
     Returns:
         Rows that go round the sorted labels from the hardest down, so that a smaller `k` gives a
         prefix. Ties go to the lower row.
 
     Raises:
-        HardBenchError: The two lists differ in length, a score is NaN, or no row has a label.
+        HardBenchError: The two lists differ in length, a score is NaN, no row has a label, or
+            -1 is ambiguous.
 
     Example:
         >>> import hard_bench
@@ -38,46 +46,35 @@ def select(scores: ArrayLike, labels: ArrayLike | None, k: int) -> list[int]:
     """
     if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
         raise HardBenchError(f"`k` must be a whole number of at least 1, not {k!r}.")
-    values = _numbers(_column(scores, "scores"))
-    if labels is None:
-        return _hardest_of_all(values, int(k))
-    given = _column(labels, "labels")
+    try:
+        values = _column(scores, "scores").astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise HardBenchError(f"`scores` must be one number per row ({error}).") from error
+    given = [0] * len(values) if labels is None else _column(labels, "labels").tolist()
     if len(values) != len(given):
         raise HardBenchError(
             f"There are {len(values):,} scores and {len(given):,} labels. Give one of each per row."
         )
-    names, ids = _label_ids(given)
+    if keep_minus_one is None and hasattr(getattr(labels, "features", None), "names"):
+        keep_minus_one = False  # A ClassLabel, as `datasets` defines it.
+    names, ids = _label_ids(given, keep_minus_one)
     among = np.flatnonzero(ids >= 0)
     if not len(among):
-        raise HardBenchError("No row has a label. Give an id or a name for each row.")
+        raise HardBenchError("No row has a label and a score. Give one of each per row.")
     if len(faulty := among[np.isnan(values[among])]):
-        raise HardBenchError(
-            f"The score of row {faulty[0]} is NaN, so the rows cannot be ranked. "
-            "Give it a number, or give it the label -1 to leave it out."
-        )
-    if len(among) < len(ids):
-        message = f"Left out {counted(len(ids) - len(among), 'unlabelled row')}."
-        if any(
-            each in (-1, "-1") for each in given[ids < 0].tolist() if isinstance(each, Real | str)
-        ):
-            message += " If -1 is a class, give it another number or a name."
-        warnings.warn(message, HardBenchWarning, stacklevel=2)
-    warn_of_short_labels(np.bincount(ids[among]).tolist(), names, int(k), "select")
-    return hardest_per_label(values, ids, int(k), among).tolist()
-
-
-def _hardest_of_all(values: NDArray[np.float64], k: int) -> list[int]:
-    if not len(values):
-        raise HardBenchError("`scores` is empty. Give one number for each row.")
-    if len(faulty := np.flatnonzero(np.isnan(values))):
         raise HardBenchError(
             f"The score of row {faulty[0]} is NaN, so the rows cannot be ranked. "
             "Give it a number, such as -inf to rank it last."
         )
-    if len(values) < k:
+    if len(among) < len(ids):
+        message = f"Left out {counted(len(ids) - len(among), 'unlabelled row')}."
+        warnings.warn(message, HardBenchWarning, stacklevel=2)
+    if labels is not None:
+        warn_of_short_labels(np.bincount(ids[among]).tolist(), names, int(k), "select")
+    elif len(values) < k:
         message = f"k is {k:,}, but the scores cover only {counted(len(values), 'row')}."
-        warnings.warn(message, HardBenchWarning, stacklevel=3)
-    return np.argsort(-values, kind="stable")[:k].tolist()
+        warnings.warn(message, HardBenchWarning, stacklevel=2)
+    return hardest_per_label(values, ids, int(k), among).tolist()
 
 
 def _column(given: Any, name: str) -> NDArray:
@@ -94,25 +91,22 @@ def _column(given: Any, name: str) -> NDArray:
     return column
 
 
-def _numbers(column: NDArray) -> NDArray[np.float64]:
-    try:
-        return column.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise HardBenchError(f"`scores` must be one number per row ({error}).") from error
-
-
-def _label_ids(labels: NDArray) -> tuple[list[Any], Ints]:
+def _label_ids(labels: list[Any], keep_minus_one: bool | None) -> tuple[list[Any], Ints]:
     """The sorted labels, and each row's place among them. An unlabelled row has -1."""
-    plain = [each.tolist() if hasattr(each, "tolist") else each for each in labels.tolist()]
+    plain = [each.tolist() if hasattr(each, "tolist") else each for each in labels]
     plain = [each[0] if isinstance(each, list) and len(each) == 1 else each for each in plain]
     try:
-        names = sorted(each for each in set(plain) if not _is_unlabelled(each))
+        # NaN and pandas' NA do not equal themselves.
+        found = {each for each in set(plain) if (each == each) is True} - {None, ""}
+        numbers = {each: float(each) for each in found if _NUMBER.fullmatch(str(each))}
+        minus_one = {each for each, number in numbers.items() if number == -1}
+        names = sorted(found if keep_minus_one else found - minus_one)
     except TypeError as error:
         raise HardBenchError("`labels` must be all ids or all names, one per row.") from error
+    if minus_one and len(numbers) > len(minus_one) and keep_minus_one is None:
+        raise HardBenchError(
+            "The labels have -1 among other numbers. If it is a class, add keep_minus_one=True. "
+            "If it marks the rows that have no label, add keep_minus_one=False."
+        )
     places = {name: place for place, name in enumerate(names)}
     return names, np.array([places.get(each, -1) for each in plain], dtype=np.int64)
-
-
-def _is_unlabelled(label: Hashable) -> bool:
-    # NaN and pandas' NA do not equal themselves.
-    return label is None or (label == label) is not True or label in (-1, "-1", "")

@@ -1,4 +1,4 @@
-"""A user's own PyTorch or Transformers classifier, in the shape that the scorer takes."""
+"""A user's own PyTorch or Transformers model, in the shape that the scorer takes."""
 
 import inspect
 import sys
@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.scoring.batch import without_autocast
 
@@ -33,22 +34,25 @@ class UserModel(nn.Module):
         # Or going back to training mode would switch a model that was never in it.
         self.training = False
         self.config = _transformers_config(self.model)
+        inner = next(filter(_is_transformers, self.model.modules()), None)
         # Where the labels' names and the pad token are, even if a wrapper hides them.
-        self.inner_config = _wrapped_config(self.model) or self.config
-        self.arguments = _arguments(self.model)
-        self.takes_any_name = _takes_any_name(self.model)
-        self._output = output
-        self._has_warned_of_output = False
-        if self.takes_any_name:
+        is_bare = inner is not None and not _adds_layers(self.model, inner)
+        self.inner_config = _transformers_config(inner) if is_bare else self.config
+        self.arguments, self.takes_any_name = _arguments(self.model)
+        if self.takes_any_name and inner is not None:
             # A wrapper, such as an adapter library's, hands the rest to the model inside it.
-            inner = next(filter(_is_transformers, self.model.modules()), None)
-            self.arguments |= _arguments(inner) if inner else set()
+            self.arguments |= _arguments(inner)[0]
+        self._output = output
+        # Whether the inputs are a batch of completions, for a causal language model.
+        self.reads_completions = False
 
     def named_parameters(self, *args: Any, **options: Any) -> Iterator[tuple[str, nn.Parameter]]:
         """The model's parameters, under the names that the user knows."""
         return self.model.named_parameters(*args, **options)
 
     def forward(self, **inputs: Tensor) -> Tensor:
+        if self.reads_completions:
+            return AnswerLogits(self.model)(**inputs)
         by_position = [value for name, value in inputs.items() if name.isdigit()]
         by_name: dict[str, Any] = {k: v for k, v in inputs.items() if not k.isdigit()}
         if self.config is not None and "use_cache" in self.arguments:
@@ -63,25 +67,16 @@ class UserModel(nn.Module):
         return logits
 
     def _logits(self, result: Any) -> Any:
-        """The part of the model's result that `output` names, or else the likeliest."""
-        parts = _parts(result)
-        if self._output is not None:
-            if self._output not in parts:
-                raise HardBenchError(
-                    f"The model's result has no part {self._output!r}. {_choices(parts)}"
-                )
-            return parts[self._output]
-        if not parts or "logits" in parts:
-            return parts.get("logits", result)
-        tables = [key for key, part in parts.items() if isinstance(part, Tensor) and part.ndim == 2]
-        if tables and 0 not in tables:
-            raise HardBenchError(
-                f"The model's result does not start with logits. {_choices(parts)}"
-            )
-        if len(tables) > 1 and not self._has_warned_of_output:
-            self._has_warned_of_output = True
-            _warn(f"The first of the model's results is taken for the logits. {_choices(parts)}")
-        return parts.get(0, result)
+        """The part of the model's result that `output` names, or else the only one that fits."""
+        parts, key = _parts(result), "logits" if self._output is None else self._output
+        if key in parts:
+            return parts[key]
+        tables = {k: x for k, x in parts.items() if isinstance(x, Tensor) and x.ndim == 2}
+        if self._output is None and all(table is parts.get(0) for table in tables.values()):
+            return parts.get(0, result)
+        choices = ", or ".join(f"output={k!r} for {x.shape[1]} classes" for k, x in tables.items())
+        fix = f"Name the part that holds the logits: {choices}." if tables else "Leave out output=."
+        raise HardBenchError(f"The model's result has no part {key!r}. {fix}")
 
 
 @contextmanager
@@ -129,14 +124,12 @@ def _warning_of_rounding(model: nn.Module, device: torch.device) -> Iterator[Non
 
 def warn_if_mostly_frozen(model: UserModel, exclude: Sequence[str]) -> None:
     """Says what the gradient norm covers, if that is the smaller part of the model."""
+    if model.reads_completions and hasattr(model.model, "peft_config"):
+        return
     patterns = [exclude] if isinstance(exclude, str) else exclude
-    sizes = {
-        name: (parameter.numel(), parameter.requires_grad)
-        for name, parameter in model.named_parameters()
-        if not any(pattern in name for pattern in patterns)
-    }
-    names = [name for name, (_, is_trainable) in sizes.items() if is_trainable]
-    covered, total = sum(sizes[name][0] for name in names), sum(n for n, _ in sizes.values())
+    kept = {name: x for name, x in model.named_parameters() if not any(p in name for p in patterns)}
+    names = [name for name, parameter in kept.items() if parameter.requires_grad]
+    covered, total = sum(kept[name].numel() for name in names), sum(map(torch.numel, kept.values()))
     if 2 * covered < total:
         _warn(
             f"The model is mostly frozen, so gradnorm covers {covered:,} of its {total:,} weights: "
@@ -159,26 +152,8 @@ def _parts(result: Any) -> dict[int | str, Any]:
     return {"logits": result.logits} if hasattr(result, "logits") else {}
 
 
-def _choices(parts: Mapping[int | str, Any]) -> str:
-    shown = [
-        f"output={key!r} for {part.shape[1]} classes"
-        for key, part in parts.items()
-        if isinstance(part, Tensor) and part.ndim == 2
-    ]
-    return (
-        f"Name the part that holds the logits: {', or '.join(shown)}."
-        if shown
-        else "Leave out output=."
-    )
-
-
-def _wrapped_config(model: nn.Module) -> Any:
-    """The config of the Transformers model inside a wrapper that has no layer of its own."""
-    inner = next(filter(_is_transformers, model.modules()), None)
-    if inner is None:
-        return None
-    own = set(model.parameters()) - set(inner.parameters())
-    return None if any(each.ndim > 1 for each in own) else _transformers_config(inner)
+def _adds_layers(wrapper: nn.Module, inner: nn.Module) -> bool:
+    return any(each.ndim > 1 for each in set(wrapper.parameters()) - set(inner.parameters()))
 
 
 def _unwrapped(model: nn.Module) -> nn.Module:
@@ -194,25 +169,19 @@ def _is_transformers(module: nn.Module) -> bool:
     return library is not None and isinstance(module, library.PreTrainedModel)
 
 
-def _transformers_config(model: nn.Module) -> Any:
+def _transformers_config(model: nn.Module | None) -> Any:
     config = getattr(model, "config", None)
     return config if hasattr(config, "get_text_config") else None
 
 
-def _signature(model: nn.Module) -> list[inspect.Parameter]:
+def _arguments(model: nn.Module) -> tuple[set[str], bool]:
+    """The names that a model's `forward` takes, and whether it takes any others."""
     try:
-        return list(inspect.signature(model.forward).parameters.values())
+        given = inspect.signature(model.forward).parameters.values()
     except ValueError:  # TorchScript
-        return []
-
-
-def _arguments(model: nn.Module) -> set[str]:
-    kinds = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-    return {each.name for each in _signature(model) if each.kind in kinds}
-
-
-def _takes_any_name(model: nn.Module) -> bool:
-    return any(each.kind is each.VAR_KEYWORD for each in _signature(model))
+        return set(), False
+    names = {x.name for x in given if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)}
+    return names, any(x.kind is x.VAR_KEYWORD for x in given)
 
 
 @contextmanager

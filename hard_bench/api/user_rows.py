@@ -1,11 +1,14 @@
-"""The rows and labels of a user's dataset, as tensors and classes for the user's model."""
+"""The rows and labels of a user's dataset, in batches for the user's classifier."""
 
+import math
 import sys
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import PurePath
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,80 +17,28 @@ from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from hard_bench.api.user_model import UserModel
 from hard_bench.catalog.task import label_key
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, first_line
+from hard_bench.training.batches import tokens_per_batch
+from hard_bench.training.memory import is_out_of_memory
 
 LABEL_COLUMNS = ("label", "labels")
-_ROWS = "Each row must be a dict, or a tuple such as (input, label)."
 _NOT_TOKENS = ("decoder_", "pixel_")
-
-
-def label_column(columns: list[str], chosen: str | None) -> str:
-    """The name of the column of labels: the chosen one, or else a usual one."""
-    for name in LABEL_COLUMNS if chosen is None else (chosen,):
-        if name in columns:
-            return name
-    raise HardBenchError(
-        f"The dataset has no column {chosen or LABEL_COLUMNS[0]!r}. Its columns are: "
-        f"{', '.join(map(str, columns))}. Name the one with the labels, as in "
-        f"label={columns[-1] if columns else 'y'!r}."
-    )
-
-
-@dataclass(frozen=True)
-class UserLabels:
-    """Matches a dataset's labels to a model's classes, by name where both have names."""
-
-    by_name: dict[str, int]  # The model's classes, where it names them.
-    order: list[int] | None  # For each of the dataset's classes, the model's of the same name.
-
-    @classmethod
-    def of(cls, dataset: Any, column: str, config: Any) -> Self:
-        theirs = getattr(config, "id2label", None) or {}
-        by_name = {label_key(name): int(number) for number, name in theirs.items()}
-        if len(by_name) < len(theirs):
-            return cls({}, None)
-        while isinstance(dataset, Subset):
-            dataset = dataset.dataset
-        features = getattr(dataset, "features", None)
-        feature = features.get(column) if isinstance(features, dict) else None
-        # torchvision's datasets state their `classes`.
-        stated = getattr(feature, "names", None) or getattr(dataset, "classes", None)
-        ours = [label_key(name) for name in stated] if isinstance(stated, list | tuple) else []
-        matches = bool(ours) and sorted(ours) == sorted(by_name)
-        return cls(by_name, [by_name[name] for name in ours] if matches else None)
-
-    def numbers(self, value: Any, row: int) -> tuple[int, int]:
-        """The class as the dataset numbers it, and as the model does."""
-        value = value.tolist() if hasattr(value, "tolist") else value
-        if isinstance(value, list) and len(value) == 1:
-            (value,) = value
-        if isinstance(value, str) and label_key(value) in self.by_name:
-            return (self.by_name[label_key(value)],) * 2
-        if value is None or value != value or (isinstance(value, int | float) and value < 0):
-            raise HardBenchError(
-                f"Row {row} is unlabelled: its label is {value}. Filter such rows out. "
-                "If it is a class, number the classes from 0, as the model does."
-            )
-        if not isinstance(value, int | float) or value % 1 or value >= 2**31:
-            fix = (
-                "`dataset.class_encode_column`" if isinstance(value, str) else "argmax or rounding"
-            )
-            raise HardBenchError(
-                f"Row {row}'s label is {value!r:.40}, which is not one of the model's classes. "
-                f"Give each row one class number, for example by {fix}."
-            )
-        number = int(value)
-        return number, self.order[number] if self.order and number < len(self.order) else number
+# Rows wait for others of their shape, but no more of them than this.
+_MOST_WAITING_ROWS = 2**16
+_MOST_WAITING_BYTES = 2**27
+_NUMBERS_PER_TOKEN = 3 * 8 * 8
 
 
 @dataclass(frozen=True)
 class Row:
-    """One row of a user's dataset, as the model's inputs and a class number."""
+    """One row of a user's dataset, as the model's inputs and the output that is right."""
 
     number: int
-    inputs: dict[str, Tensor]
-    label: int  # As the dataset numbers it,
-    target: int  # and as the model does.
+    # Tensors by name, or for a causal model a `TokenRow`.
+    inputs: Any
+    target: int
+    # What is returned beside its scores: the dataset's own class number, or an answer's length.
+    reported: int
 
 
 def open_rows(dataset: Any) -> tuple[Any, Iterator[Any]]:
@@ -99,19 +50,21 @@ def open_rows(dataset: Any) -> tuple[Any, Iterator[Any]]:
     return first, chain([first], items)
 
 
-def read_rows(
+def class_rows(
     dataset: Any, first: Any, items: Iterable[Any], model: UserModel, label: str | None
 ) -> Iterator[Row]:
     """The `items` of a dataset, of which one is the `first`, as a classifier's rows."""
-    fields = _fields(first, 0)
-    if isinstance(first, Mapping):
-        label = label_column(list(fields), label)
-    elif label is not None:
+    if label is not None and not isinstance(first, Mapping):
         raise HardBenchError("The rows are tuples, whose last item is the label. Leave out label=.")
-    else:
-        label = LABEL_COLUMNS[0]
+    fields = _fields(first, 0)
+    label = label or ("labels" if "labels" in fields and "label" not in fields else "label")
+    if label not in fields:
+        raise HardBenchError(
+            f"The dataset has no column {label!r}. Its columns are: {', '.join(map(str, fields))}. "
+            f"Name the one with the labels, as in label={next(reversed(list(fields)), 'y')!r}."
+        )
     columns = _input_columns(fields, label, model)
-    labels = UserLabels.of(dataset, label, model.inner_config)
+    by_name, targets = _model_classes(dataset, label, model.inner_config)
     dtype = next(each.dtype for each in model.parameters() if each.is_floating_point())
 
     for number, item in enumerate(items):
@@ -120,13 +73,66 @@ def read_rows(
             raise HardBenchError(f"Row {number} has no {absent[0]!r}. Give every row the same.")
         try:
             inputs = {new: _tensor(fields[old], dtype, old, number) for old, new in columns.items()}
-            numbers = labels.numbers(fields[label], number)
+            target, own = _class_numbers(fields[label], number, by_name, targets)
         except HardBenchError as error:
-            raise HardBenchError(f"{error}{tuple_hint(columns)}") from error
-        yield Row(number, inputs if model.inner_config is None else _unpadded(inputs), *numbers)
+            raise HardBenchError(f"{error}{_tuple_hint(columns)}") from error
+        yield Row(number, inputs if model.inner_config is None else _unpadded(inputs), target, own)
 
 
-def tuple_hint(inputs: Collection[str]) -> str:
+def batches_by_shape(
+    rows: Iterable[Row], size: int | None, device: torch.device
+) -> Iterator[list[list[Row]]]:
+    """Batches of rows that stack as they are. No padding is added: not every model ignores it."""
+    groups: defaultdict[Any, list[Row]] = defaultdict(list)
+    waiting = waiting_bytes = 0
+    for row in rows:
+        groups[tuple((name, x.shape, x.dtype) for name, x in row.inputs.items())].append(row)
+        waiting += 1
+        waiting_bytes += sum(x.nbytes for x in row.inputs.values())
+        if waiting >= _MOST_WAITING_ROWS or waiting_bytes >= _MOST_WAITING_BYTES:
+            yield from _batches(groups.values(), size, device)
+            groups.clear()
+            waiting = waiting_bytes = 0
+    yield from _batches(groups.values(), size, device)
+
+
+def _batches(
+    groups: Iterable[list[Row]], size: int | None, device: torch.device
+) -> Iterator[list[list[Row]]]:
+    """Each group in batches of nearly equal sizes: a lone row would take the slow path."""
+    for group in sorted(groups, key=len, reverse=True):
+        tokens = max(
+            x.numel() // (1 if x.dtype == torch.long else _NUMBERS_PER_TOKEN)
+            for x in group[0].inputs.values()
+        )
+        most = size or max(tokens_per_batch(device) // max(tokens, 1), 3)
+        places = np.array_split(np.arange(len(group)), math.ceil(len(group) / most))
+        yield [[group[place] for place in batch] for batch in places]
+
+
+@contextmanager
+def naming_the_row(model: UserModel, batch: list[Row]) -> Iterator[None]:
+    """Turns the model's failure on a batch into an error that says what it was given."""
+    try:
+        yield
+    except Exception as error:  # The user's model, which can raise anything.
+        row, hint = batch[0], "" if model.reads_completions else _tuple_hint(batch[0].inputs)
+        if is_out_of_memory(error):
+            raise
+        if isinstance(error, HardBenchError):
+            raise HardBenchError(f"{error}{hint}") from error
+        if model.reads_completions:
+            given = f"{row.inputs.length + 1:,} tokens. Shorten rows that are too long for it."
+        else:
+            shapes = (f"{(len(batch), *x.shape)} of {x.dtype}" for x in row.inputs.values())
+            given = f"{', '.join(shapes)}.{hint or ' Prepare the rows as for training.'}"
+        raise HardBenchError(
+            f"The model failed on the batch that starts with row {row.number} "
+            f"({first_line(error)}). It was given {given}"
+        ) from error
+
+
+def _tuple_hint(inputs: Collection[str]) -> str:
     """For an error on tuples of three or more items, whose last may be an index or a path."""
     if "1" not in inputs:
         return ""
@@ -178,12 +184,56 @@ def _mistake(dataset: Any) -> str | None:
     return None
 
 
+def _model_classes(dataset: Any, column: str, config: Any) -> tuple[dict[str, int], dict[int, int]]:
+    """The model's class for each name, and for each number of a dataset with the same names."""
+    theirs = getattr(config, "id2label", None) or {}
+    by_name = {label_key(name): int(number) for number, name in theirs.items()}
+    if len(by_name) < len(theirs):
+        return {}, {}
+    while isinstance(dataset, Subset):
+        dataset = dataset.dataset
+    features = getattr(dataset, "features", None)
+    feature = features.get(column) if isinstance(features, dict) else None
+    # torchvision's datasets state their `classes`.
+    stated = getattr(feature, "names", None) or getattr(dataset, "classes", None)
+    ours = [label_key(name) for name in stated] if isinstance(stated, list | tuple) else []
+    if sorted(ours) != sorted(by_name):
+        return by_name, {}
+    return by_name, {number: by_name[name] for number, name in enumerate(ours)}
+
+
+def _class_numbers(
+    value: Any, row: int, by_name: Mapping[str, int], targets: Mapping[int, int]
+) -> tuple[int, int]:
+    """A label's class as the model numbers it, and as the dataset does."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list) and len(value) == 1:
+        (value,) = value
+    if isinstance(value, str) and label_key(value) in by_name:
+        return by_name[label_key(value)], by_name[label_key(value)]
+    if value is None or value != value or (isinstance(value, int | float) and value < 0):
+        raise HardBenchError(
+            f"Row {row} is unlabelled: its label is {value}. Filter such rows out. "
+            "If it is a class, number the classes from 0, as the model does."
+        )
+    if not isinstance(value, int | float) or value % 1 or value >= 2**31:
+        fix = "`dataset.class_encode_column`" if isinstance(value, str) else "argmax or rounding"
+        raise HardBenchError(
+            f"Row {row}'s label is {value!r:.40}, which is not one of the model's classes. "
+            f"Give each row one class number, for example by {fix}."
+        )
+    return targets.get(int(value), int(value)), int(value)
+
+
 def _fields(item: Any, number: int) -> Mapping[str, Any]:
     """A row's values by name. A tuple's inputs are named by their position."""
     if isinstance(item, Mapping):
         return item
     if not isinstance(item, tuple | list) or len(item) < 2:
-        raise HardBenchError(f"Row {number} is a {type(item).__name__} with no label. {_ROWS}")
+        raise HardBenchError(
+            f"Row {number} is a {type(item).__name__} with no label. "
+            "Each row must be a dict, or a tuple such as (input, label)."
+        )
     *inputs, label = item
     is_named = len(inputs) == 1 and isinstance(inputs[0], Mapping)
     named = inputs[0] if is_named else {str(place): x for place, x in enumerate(inputs)}

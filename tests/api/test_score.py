@@ -11,7 +11,7 @@ from PIL import Image
 from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
 
-from hard_bench.api import score as scoring
+from hard_bench.api import user_rows
 from hard_bench.api.score import score
 from hard_bench.errors import HardBenchError
 
@@ -93,7 +93,7 @@ def test_any_kind_of_dataset_gives_the_scores_of_a_loop(mlp, shape):
 @pytest.mark.parametrize("padding", ["none", "right", "left"])
 @pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
 def test_token_lists_score_as_they_do_alone_however_they_are_padded(family, padding, monkeypatch):
-    monkeypatch.setattr(scoring, "_MOST_WAITING_ROWS", 6)
+    monkeypatch.setattr(user_rows, "_MOST_WAITING_ROWS", 6)
 
     def padded(row):
         fill = [] if padding == "none" else [0] * (6 - len(row))

@@ -69,7 +69,8 @@ def test_a_tied_table_can_be_excluded():
         ({**GOOD, "input_ids": [4, 150, 6]}, "Row 1 has the id 150.*own tokenizer"),
         ({**GOOD, "attention_mask": [1, 0, 1]}, "Row 1 has padding between"),
         ({**GOOD, "position_ids": [0, 1, 0]}, "'position_ids'.*Remove"),
-        ({"input_ids": [4] * 40, "labels": [4] * 40}, "longest row is 1, with 40 tokens"),
+        ({"input_ids": [4] * 40, "labels": [4] * 40}, "with row 1 .* 40 tokens"),
+        ({**GOOD, "labels": [5, 6, 7]}, "Row 1.*shifted"),
     ],
 )
 def test_a_faulty_row_is_named(row, message):

@@ -13,7 +13,7 @@ from datasets import ClassLabel, Dataset
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from hard_bench import HardBenchError, score, select
+from hard_bench import HardBenchError, score
 from hard_bench.errors import HardBenchWarning
 
 pytestmark = [
@@ -67,12 +67,6 @@ def test_a_last_softmax_is_refused_whatever_the_batch_and_precision(rows, batch_
     assert len(score(Net(lambda _, z: z.log_softmax(1)), ROWS[:rows], **options)["loss"]) == rows
 
 
-def test_a_result_of_two_tables_is_a_warning_that_names_both():
-    with pytest.warns(HardBenchWarning, match="output=0 for 32.*output=1 for 3") as caught:
-        score(Net(lambda *both: both), ROWS, batch_size=4)
-    assert len(caught) == 1
-
-
 @pytest.mark.parametrize(
     ("result", "output"),
     [
@@ -81,6 +75,7 @@ def test_a_result_of_two_tables_is_a_warning_that_names_both():
         (lambda features, z: {"pooled": features, "out": z}, "out"),
         (lambda features, z: {"pooled": features, "logits": z}, None),
         (lambda features, z: (z, features.sum()), None),
+        (lambda features, z: namedtuple("Both", "out penalty")(z, features.sum()), None),
     ],
 )
 def test_output_says_which_part_holds_the_logits(result, output):
@@ -92,6 +87,7 @@ def test_output_says_which_part_holds_the_logits(result, output):
     ("result", "output", "fix"),
     [
         (lambda features, z: (features[:, :, None], z), None, "output=1"),
+        (lambda *both: both, None, "output=0 for 32.*output=1 for 3"),
         (lambda _, z: {"out": z}, None, "output='out'"),
         (lambda _, z: (z,), 1, "output=0"),
         (lambda _, z: z, 1, "Leave out output="),
@@ -163,8 +159,3 @@ def test_an_item_after_the_label_is_said_to_be_taken_for_it(last, takes_two):
     with pytest.raises(HardBenchError, match=r"last is taken for the label.*row\[:-1\]"):
         score(net, rows)
     assert_as_autograd(score(net, (row[:-1] for row in rows)), net)
-
-
-def test_select_says_how_to_keep_a_class_of_minus_one():
-    with pytest.warns(HardBenchWarning, match="If -1 is a class"):
-        assert select([1, 2, 3], [-1, 0, 1], 1) == [1, 2]

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from datasets import Dataset
+from datasets import ClassLabel, Dataset
 
 import hard_bench
 from hard_bench import HardBenchError, HardBenchWarning
@@ -36,6 +36,31 @@ def test_named_labels_give_what_pandas_gives():
 def test_an_unlabelled_row_is_counted_and_never_chosen(missing):
     with pytest.warns(HardBenchWarning, match="2 unlabelled rows"):
         assert hard_bench.select([9, np.nan, 1, 2], [missing, missing, "a", "b"], 1) == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [-1, 0, 1],
+        [-1, 1, 1],
+        ["-1", "0", "1"],
+        ["-1.0", "+1.0", "+1.0"],
+        torch.tensor([[-1.0], [0.0], [1.0]]).unbind(),
+        Dataset.from_dict({"a": [-1, 0, 1]})["a"],
+    ],
+)
+def test_minus_one_among_numbers_is_a_class_or_unlabelled_as_the_user_says(labels):
+    with pytest.raises(HardBenchError, match=r"keep_minus_one=True.*keep_minus_one=False"):
+        hard_bench.select([3, 2, 1], labels, 1)
+    assert 0 in hard_bench.select([3, 2, 1], labels, 1, keep_minus_one=True)
+    with pytest.warns(HardBenchWarning, match="1 unlabelled row"):
+        assert 0 not in hard_bench.select([3, 2, 1], labels, 1, keep_minus_one=False)
+
+
+def test_minus_one_in_a_class_label_is_unlabelled():
+    rows = Dataset.from_dict({"a": [-1, 0, 1]}).cast_column("a", ClassLabel(names=["no", "yes"]))
+    with pytest.warns(HardBenchWarning, match="1 unlabelled row"):
+        assert hard_bench.select([3, 2, 1], rows["a"], 1) == [1, 2]
 
 
 @pytest.mark.parametrize(
