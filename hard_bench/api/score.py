@@ -93,7 +93,9 @@ def score(
                 _require_logits(torch.stack(first_logits))
         return score_columns(found, targets, from_logits)
 
-    tables, facts = [], {}
+    tables: list[Tensor] = []
+    # By row number, in the order of scoring.
+    beside: dict[int, int] = {}
     total = len(dataset) if isinstance(dataset, Sized) else None
     with progress("Scoring", total=total, unit="row") as bar, in_precision(wrapped, precision):
         for group in groups:
@@ -101,15 +103,15 @@ def score(
             for batch in group:
                 inputs = _collated(wrapped, [row.inputs for row in batch])
                 parts += halving(partial(scores_of, batch), np.arange(len(batch)), inputs)
-                facts |= {row.number: row.reported for row in batch}
+                beside |= {row.number: row.reported for row in batch}
                 bar.update(len(batch))
             tables.append(torch.cat(parts).cpu())
     if len(first_logits) < _CHECKED_ROWS:
         _require_logits(torch.stack(first_logits))
-    order = np.argsort(list(facts))
+    order = np.argsort(list(beside))
     table = torch.cat(tables).double().numpy()[order].T.copy()
     columns = dict(zip(("loss", "gradnorm", *from_logits), table, strict=True))
-    return columns | {reported: np.array(list(facts.values()))[order]}
+    return columns | {reported: np.array(list(beside.values()))[order]}
 
 
 def _collated(model: UserModel, rows: list[Any]) -> dict[str, Tensor]:

@@ -189,17 +189,22 @@ def _model_classes(dataset: Any, column: str, config: Any) -> tuple[dict[str, in
     theirs = getattr(config, "id2label", None) or {}
     by_name = {label_key(name): int(number) for number, name in theirs.items()}
     if len(by_name) < len(theirs):
-        return {}, {}
+        by_name = {}  # Names such as A and A- must be written exactly.
+    by_name |= {name: int(number) for number, name in theirs.items()}
     while isinstance(dataset, Subset):
         dataset = dataset.dataset
     features = getattr(dataset, "features", None)
     feature = features.get(column) if isinstance(features, dict) else None
     # torchvision's datasets state their `classes`.
     stated = getattr(feature, "names", None) or getattr(dataset, "classes", None)
-    ours = [label_key(name) for name in stated] if isinstance(stated, list | tuple) else []
-    if sorted(ours) != sorted(by_name):
-        return by_name, {}
-    return by_name, {number: by_name[name] for number, name in enumerate(ours)}
+    ours = [_named(name, by_name) for name in stated] if isinstance(stated, list | tuple) else []
+    is_same = len(ours) == len(theirs) and set(ours) == set(map(int, theirs))
+    return by_name, dict(enumerate(ours)) if is_same else {}
+
+
+def _named(name: Any, by_name: Mapping[str, int]) -> int:
+    """The model's class of that name, or else -1."""
+    return by_name.get(str(name), by_name.get(label_key(name), -1))
 
 
 def _class_numbers(
@@ -209,8 +214,8 @@ def _class_numbers(
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list) and len(value) == 1:
         (value,) = value
-    if isinstance(value, str) and label_key(value) in by_name:
-        return by_name[label_key(value)], by_name[label_key(value)]
+    if isinstance(value, str) and (named := _named(value, by_name)) >= 0:
+        return named, named
     if value is None or value != value or (isinstance(value, int | float) and value < 0):
         raise HardBenchError(
             f"Row {row} is unlabelled: its label is {value}. Filter such rows out. "

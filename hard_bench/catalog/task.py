@@ -156,5 +156,5 @@ class Task(TaskInfo):
 
 
 def label_key(name: object) -> str:
-    """A label's name for matching: without case, spaces, `_` and `-`."""
-    return re.sub(r"[\s_-]", "", str(name)).casefold()
+    """A label's name for matching: without case, spaces, `_` and any `-` but a minus sign."""
+    return re.sub(r"[\s_]|(?!^-\d)-", "", str(name)).casefold()

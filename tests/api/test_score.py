@@ -122,9 +122,16 @@ def test_a_model_that_would_not_ignore_padding_gets_none():
     assert_as_in_a_loop(found, model, inputs, Y[:7])
 
 
-def test_labels_are_matched_to_a_checkpoint_by_name():
-    model = transformer("bert", id2label={0: "GOOD", 1: "BAD", 2: "SO_SO"})
-    names = ["bad", "so so", "good"]
+@pytest.mark.parametrize(
+    ("theirs", "names"),
+    [
+        (["GOOD", "BAD", "SO_SO"], ["bad", "so so", "good"]),
+        (["1", "-1", "0"], ["-1", "0", "1"]),
+        (["A", "A-", "B"], ["A-", "B", "A"]),
+    ],
+)
+def test_labels_are_matched_to_a_checkpoint_by_name(theirs, names):
+    model = transformer("bert", id2label=dict(enumerate(theirs)))
     words = datasets.Dataset.from_dict({"input_ids": TOKENS[:3], "label": names})
     numbered = words.cast_column("label", datasets.ClassLabel(names=names))
     folders = type("Folders", (list,), {"classes": names})(numbered)
@@ -132,6 +139,12 @@ def test_labels_are_matched_to_a_checkpoint_by_name():
         found = score(model, dataset)
         assert found["label"].tolist() == ([1, 2, 0] if dataset is words else [0, 1, 2])
         assert_as_in_a_loop(found, model, TOKENS[:3], [1, 2, 0])
+
+
+def test_the_label_minus_one_is_not_taken_for_the_class_one():
+    model = transformer("bert", id2label={0: "0", 1: "1", 2: "2"})
+    with pytest.raises(HardBenchError, match="'-1', which is not one of the model's classes"):
+        score(model, [{"input_ids": TOKENS[0], "label": "-1"}])
 
 
 def test_the_model_is_left_as_it_was_even_after_a_failure(mlp):
