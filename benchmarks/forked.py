@@ -120,7 +120,7 @@ def _work(
 
 def _save_by_count() -> None:
     from hard_bench.regenerate import plan, predictor
-    from hard_bench.training.loop import Timer
+    from hard_bench.training.checkpoint import Timer
 
     def restart(timer: Timer) -> None:
         timer.calls = 0

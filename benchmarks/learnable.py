@@ -29,7 +29,7 @@ from hard_bench.labels.learnable import ensure_judgements
 from hard_bench.records.files import write_bytes
 from hard_bench.records.tables import as_dataset, as_table, column_values, labels_of
 from hard_bench.records.workspace import Workspace, cache_dir
-from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
+from hard_bench.regenerate.own_data import tasks_to_regenerate
 from hard_bench.selection import Selection, select_rows
 from hard_bench.selection.per_label import (
     hardest_per_label,
@@ -39,6 +39,7 @@ from hard_bench.selection.per_label import (
 )
 from hard_bench.sources import open_source
 from hard_bench.sources.locations import mirror
+from hard_bench.sources.own.options import OwnOptions
 from hard_bench.sources.paper_scores import read_paper_scores
 from hard_bench.splits.editions import paper_scores
 

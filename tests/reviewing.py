@@ -16,11 +16,12 @@ from hard_bench.records.scores import Scores
 from hard_bench.records.verdicts import Verdict, standing
 from hard_bench.records.versioned import append_records, read_records
 from hard_bench.records.written import Check, Try
-from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
+from hard_bench.regenerate.own_data import tasks_to_regenerate
 from hard_bench.review import server
 from hard_bench.review.session import ReviewSession, VerdictRequest
 from hard_bench.review.store import ReviewStore
 from hard_bench.sources import open_source
+from hard_bench.sources.own.options import OwnOptions
 from hard_bench.splits.store import write_splits
 
 

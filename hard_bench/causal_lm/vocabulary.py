@@ -74,9 +74,9 @@ class ChunkedSoftmax:
 
     def log_probs(self, hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """The result, which is differentiable in these three."""
-        operands = [hidden, weight, bias]
+        operands = hidden, weight, bias
         keeps = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in operands)
-        return _LogProbs.apply(*operands, self, MOST_KEPT if keeps else 0)
+        return _LogProbs.apply(self, MOST_KEPT if keeps else 0, *operands)
 
     def forward(self, room: int) -> Tensor:
         others = self._rows.new_full((len(self._rows),), -torch.inf, dtype=self._wide)
@@ -168,18 +168,11 @@ class ChunkedSoftmax:
 
 class _LogProbs(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        hidden: Tensor,
-        weight: Tensor,
-        bias: Tensor | None,
-        softmax: ChunkedSoftmax,
-        room: int,
-    ) -> Tensor:
+    def forward(ctx: Any, softmax: ChunkedSoftmax, room: int, *_operands: Tensor | None) -> Tensor:
         ctx.softmax = softmax
         return softmax.forward(room)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return *ctx.softmax.backward(gradients[0], ctx.needs_input_grad), None, None
+        return None, None, *ctx.softmax.backward(gradients[0], ctx.needs_input_grad[2:])

@@ -17,10 +17,10 @@ from hard_bench.records.scores import PredictorFolder, Scores, ScoresHeader
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import PREVIOUS, Workspace
-from hard_bench.regenerate.own_data import drop_old_sources
 from hard_bench.regenerate.predictor import saved_predictor
 from hard_bench.regenerate.settings import PredictorSettings, training_key, work_key
 from hard_bench.sources import Source
+from hard_bench.sources.own.store import drop_other_imports
 from hard_bench.splits.store import active_record, splits_lock, write_splits
 
 _TIED_SHARE_WORTH_A_WARNING = 0.1
@@ -84,9 +84,16 @@ class LocalEdition:
                 note = PredictorFolder(label=scores.origin.predictor, path=folder)
                 note.write(workspace.predictor_folder_path(name))
             record = write_splits(workspace, self.source, scores, options)
-            drop_old_sources(workspace, self.task)
+            if self.task.stored_in:
+                drop_other_imports(workspace, self.task)
             if predictor := self._waiting_predictor(scores):
-                _move_predictor(predictor, self._kept_predictor)
+                try:
+                    move(predictor, self._kept_predictor)
+                except OSError as error:
+                    raise HardBenchError(
+                        f"Cannot write {self._kept_predictor}: {error.strerror}. Mend that, and "
+                        "run the command again: the splits are stored, and the predictor is kept."
+                    ) from error
         _discard_work(self.work_folder, scores)
         for score in filter(record.splits.__contains__, scores.names):
             _warn_of_ties(scores, score, record)
@@ -126,16 +133,6 @@ def _discard_work(folder: Path, scores: Scores) -> None:
         discard(mark.parent)
     with suppress(OSError):  # It stays if it holds other work.
         folder.rmdir()
-
-
-def _move_predictor(predictor: Path, target: Path) -> None:
-    try:
-        move(predictor, target)
-    except OSError as error:
-        raise HardBenchError(
-            f"Cannot write {target}: {error.strerror}. Mend that, and run the command again: "
-            "the splits are stored, and the predictor is kept."
-        ) from error
 
 
 def _warn_of_ties(scores: Scores, name: str, record: TaskRecord) -> None:

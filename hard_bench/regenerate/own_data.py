@@ -2,22 +2,18 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
 from hard_bench.catalog import STANDARD_SPLITS, TABLES, TASKS, Task
-from hard_bench.catalog.task import OWN, HarnessTask
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.catalog.task import HarnessTask
+from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
 from hard_bench.progress import say
 from hard_bench.records.own_source import SOURCE_RECORD
-from hard_bench.records.scores import Scores
 from hard_bench.records.tables import as_table
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
@@ -39,19 +35,7 @@ from hard_bench.sources.own.shards import differ_by_number, group_shards
 from hard_bench.sources.own.store import Imported
 from hard_bench.splits.tasks import find_task, find_tasks, is_built_in, refuse_a_config
 
-if TYPE_CHECKING:
-    from hard_bench.kinds import Examples
-
-__all__ = [
-    "OwnOptions",
-    "drop_old_sources",
-    "require_readable",
-    "tasks_to_regenerate",
-    "warn_if_unlearned",
-]
-
 _LONGEST_NAME = 60
-_MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def tasks_to_regenerate(
@@ -92,52 +76,9 @@ def tasks_to_regenerate(
     tasks: dict[str, Task] = {}
     for name in named or held or ["digits"]:
         latest = _latest(workspace, name, announce=name not in names.values())
-        tasks |= {
-            task.name: task for task in ([latest] if latest else find_tasks(workspace, [name]))
-        }
+        for task in [latest] if latest else find_tasks(workspace, [name]):
+            tasks[task.name] = task
     return list(tasks.values()), named
-
-
-def drop_old_sources(workspace: Workspace, task: Task) -> None:
-    """Deletes the earlier imports of a task whose new splits are active."""
-    if task.stored_in:
-        with workspace.lock():
-            store.drop_other_imports(workspace, task)
-
-
-def require_readable(task: Task, model: str, examples: "Examples") -> None:
-    """Warns of a predictor that knows few of a user's words. The default one is refused."""
-    from hard_bench.kinds.text_classes import TextExamples
-
-    share = examples.unknown_share if isinstance(examples, TextExamples) else 0
-    if task.family != OWN or share <= 0.2:
-        return
-    message = (
-        f"{model} cannot read {task.name}: {share:.0%} of the tokens are unknown to it. "
-        f"For texts that are not in English, use: --predictor {_MULTILINGUAL_MODEL}"
-    )
-    if model == task.predictor.model and share > 0.5:
-        raise HardBenchError(message)
-    warnings.warn(message, HardBenchWarning, stacklevel=1)
-
-
-def warn_if_unlearned(task: Task, scores: Scores) -> None:
-    """Warns if the predictor of a user's task does little better than guessing.
-
-    The paper's settings are known to work on its tasks. On a user's data, none are.
-    """
-    if task.family != OWN or not kind_of(task).has_classes:
-        return
-    shares = np.unique(scores.labels, return_counts=True)[1] / len(scores.labels)
-    loss, guessing = scores.values("loss").mean(), -(shares * np.log(shares)).sum()
-    if loss > 0.9 * guessing:
-        warnings.warn(
-            f"The predictor learned little of {task.name}: its mean loss is {loss:.2f}, and "
-            f"guessing gives {guessing:.2f}. So the splits may be no harder than random ones. "
-            "Raise --epochs or --learning-rate, or choose another --predictor.",
-            HardBenchWarning,
-            stacklevel=1,
-        )
 
 
 def _is_data(source: str, held: Sequence[str], options: OwnOptions) -> bool:
@@ -206,11 +147,8 @@ def _task_name(source: DataSource, options: OwnOptions, held: Sequence[str]) -> 
             f"A task's name is up to {_LONGEST_NAME} lower-case letters and digits, with _ or - "
             f"between them. For example: --name {_slug(name)}"
         )
-    endings = {
-        *STANDARD_SPLITS,
-        *TABLES,
-        *(f"{s}_{kind}" for s in STANDARD_SPLITS for kind in FILTERS),
-    }
+    filtered = [f"{split}_{kind}" for split in STANDARD_SPLITS for kind in FILTERS]
+    endings = (*STANDARD_SPLITS, *TABLES, *filtered)
     configs = {f"{task}_{ending}" for task in (*TASKS, *held) for ending in endings}
     if is_built_in(name) or name in configs:
         raise HardBenchError(

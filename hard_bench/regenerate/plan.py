@@ -3,15 +3,11 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
-import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
-from torch import Tensor
 
-from hard_bench.catalog import Task
 from hard_bench.kinds import Examples, kind_of
 from hard_bench.models.adapters import LORA_RANK, add_lora
 from hard_bench.models.classifier import Classifier
@@ -19,14 +15,14 @@ from hard_bench.progress import counted, say
 from hard_bench.records.recipe import Recipe
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.local_edition import LocalEdition
-from hard_bench.regenerate.predictor import load_predictor, saved_predictor, scorer_of
+from hard_bench.regenerate.predictor import load_predictor, saved_predictor, scoring_of
+from hard_bench.regenerate.score_rows import Scoring
 from hard_bench.regenerate.settings import PredictorSettings
 from hard_bench.sources import Source
 from hard_bench.splits.store import active_record
 from hard_bench.training import processes
 from hard_bench.training.batches import Ints
 from hard_bench.training.loop import Job, fit
-from hard_bench.training.memory import Halving, token_budget
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 # Work is counted as parameters times tokens: 1e11 is one batch of 64 short texts for BERT.
@@ -42,14 +38,14 @@ _SAMPLED_ROWS = 256
 def announce(
     workspace: Workspace,
     jobs: Sequence[PredictorSettings],
-    source_of: Callable[[Task], Source],
+    source_of: Callable[[str], Source],
     accelerator: Accelerator,
 ) -> None:
     """Prints the plan for all tasks, before the first one's work. All processes must call it."""
     say(f"Plan: {processes.describe(accelerator)}, into {workspace.root}")
     for settings in jobs:
         say(f"  {settings.task.name}: {', '.join(_steps(settings))}")
-    editions = (LocalEdition(workspace, source_of(each.task), each) for each in jobs)
+    editions = (LocalEdition(workspace, source_of(each.task.name), each) for each in jobs)
     seconds = [_announce_cost(edition, accelerator) for edition in editions]
     if sum(map(bool, seconds)) > 1:
         say(f"In all, expect about {in_words(sum(seconds))}.")
@@ -134,7 +130,8 @@ def expected_seconds(
     # These rows go through the model four times, which must stay a small part of a short run.
     rows = min(rows, max(int(len(source.train) * _MOST_TIMED_SHARE), recipe.batch_size, 2))
     # Scoring comes first, so that a mistake in its settings is found at once.
-    scoring = _scoring_seconds(classifier.to(device), settings, sample, labels, rows, device)
+    scorer = scoring_of(classifier.to(device), sample, settings)
+    scoring = _scoring_seconds(scorer, sample, labels, rows)
     if settings.options.lora:
         add_lora(classifier, LORA_RANK, seed)
     training = recipe.epochs and _training_seconds(classifier, source, recipe, rows * count)
@@ -147,8 +144,7 @@ def _sample(classifier: Classifier, source: Source, size: int) -> tuple[Examples
     chosen = np.resize(np.random.default_rng(0).permutation(len(source.train)), size)
     rows = source.train.select(chosen, keep_in_memory=True)
     pixels = None if source.train_pixels is None else source.train_pixels[chosen]
-    sample = replace(source, train=rows, train_pixels=pixels)
-    return classifier.encode_train(sample.train, sample.train_pixels), sample.targets
+    return classifier.encode_train(rows, pixels), source.targets[chosen]
 
 
 def _training_seconds(classifier: Classifier, source: Source, recipe: Recipe, rows: int) -> float:
@@ -170,26 +166,14 @@ def _training_seconds(classifier: Classifier, source: Source, recipe: Recipe, ro
     return (second - first) / int(examples.lengths.sum())
 
 
-def _scoring_seconds(
-    classifier: Classifier,
-    settings: PredictorSettings,
-    sample: Examples,
-    labels: Ints,
-    rows: int,
-    device: torch.device,
-) -> float:
+def _scoring_seconds(scoring: Scoring, sample: Examples, labels: Ints, rows: int) -> float:
     """Seconds for each token, in a batch of at most `rows` rows of the mean length."""
-    scorer, halving = scorer_of(classifier, settings), Halving()
     lengths = sample.lengths
     typical = lengths[np.abs(lengths - lengths.mean()).argmin()]
-    size = min(rows, math.ceil(token_budget(classifier, sample, device) / typical))
+    size = min(rows, math.ceil(scoring.tokens_per_batch / typical))
     batch = np.resize(np.flatnonzero(lengths == typical), size)
-
-    def score(part: Ints, inputs: dict[str, Tensor]) -> Tensor:
-        return scorer(inputs, torch.from_numpy(labels[part])).gradnorm
-
     # The first batch is also checked, and warms the device up.
     for _ in range(2):
         began = time.perf_counter()
-        torch.cat(halving(score, batch, sample.batch(batch))).cpu()
+        scoring(labels[batch], sample.batch(batch)).cpu()
     return (time.perf_counter() - began) / int(size * typical)

@@ -3,10 +3,11 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from accelerate import Accelerator
 
-from hard_bench.catalog import SCORES, Task
+from hard_bench.catalog import SCORES
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.kinds import kind_of
 from hard_bench.models.adapters import require_peft
@@ -16,7 +17,6 @@ from hard_bench.records.scores import Scores
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.local_edition import LocalEdition
-from hard_bench.regenerate.own_data import OwnOptions
 from hard_bench.regenerate.plan import announce
 from hard_bench.regenerate.predictor import compute_scores
 from hard_bench.regenerate.settings import PredictorSettings, Request, ScoreOptions, checked_request
@@ -24,6 +24,7 @@ from hard_bench.regenerate.user_scores import load_function
 from hard_bench.selection import Selection, select_rows
 from hard_bench.selection.per_label import overlap, rank_correlation
 from hard_bench.sources import Source, open_source
+from hard_bench.sources.own.options import OwnOptions
 from hard_bench.splits.editions import paper_scores, require_same_source
 from hard_bench.splits.store import active_record, require_usable_judges
 from hard_bench.splits.tasks import within_reach
@@ -74,13 +75,18 @@ def regenerate(
         for function in functions.values():
             function.try_out(len(kind_of(task).outputs(task)), accelerator.device)
         jobs.append(replace(PredictorSettings.of(task, options), functions=functions))
-    source_of = _last_source_kept(accelerator)
+
+    @lru_cache(maxsize=1)  # A lone task is read once, for its plan and its work.
+    def source_of(name: str) -> Source:
+        with accelerator.local_main_process_first():
+            return open_source(next(each for each in tasks if each.name == name), keep_pixels=True)
+
     judged = _judge_first(workspace, jobs, source_of, accelerator)
     announce(workspace, jobs, source_of, accelerator)
     for settings in jobs:
         result, task = None, settings.task
         with processes.first_process_lock(workspace, f"regenerate-{task.name}", accelerator):
-            edition = LocalEdition(workspace, source_of(task), settings)
+            edition = LocalEdition(workspace, source_of(task.name), settings)
             scores = _scores(edition, accelerator)
             if accelerator.is_main_process:
                 record = edition.install(scores, judged.get(task.name))
@@ -89,24 +95,10 @@ def regenerate(
             yield result
 
 
-def _last_source_kept(accelerator: Accelerator) -> Callable[[Task], Source]:
-    """Opens tasks' sources, and keeps the last one: a lone task is read once for plan and work."""
-    kept: dict[str, Source] = {}
-
-    def source_of(task: Task) -> Source:
-        if task.name not in kept:
-            kept.clear()
-            with accelerator.local_main_process_first():
-                kept[task.name] = open_source(task, keep_pixels=True)
-        return kept[task.name]
-
-    return source_of
-
-
 def _judge_first(
     workspace: Workspace,
     jobs: Sequence[PredictorSettings],
-    source_of: Callable[[Task], Source],
+    source_of: Callable[[str], Source],
     accelerator: Accelerator,
 ) -> dict[str, Judgements | None]:
     """Asks every task's judges first, so that a weak one does not end the job hours into it."""
@@ -118,7 +110,7 @@ def _judge_first(
             splits.drops_suspects(active) or splits.makes_learnable(active)
         ):
             continue
-        source = source_of(task)
+        source = source_of(task.name)
         try:
             if accelerator.is_main_process:
                 with workspace.lock(f"judgements-{task.name}"):

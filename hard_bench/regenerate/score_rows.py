@@ -6,7 +6,6 @@ of processes, so any number can finish what another began.
 
 import uuid
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -27,27 +26,26 @@ from hard_bench.scoring.difficulty import LogitScore, score_columns
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
 from hard_bench.training.batches import feed, sorted_batches
-from hard_bench.training.loop import Timer
+from hard_bench.training.checkpoint import Timer
 from hard_bench.training.memory import Halving
 from hard_bench.training.processes import from_first
 
 SHARD_SECONDS = 30.0
 
 
-@dataclass(frozen=True)
 class Scoring:
-    """Gives a batch's scores, with a column for each of `names`."""
+    """Gives a batch's scores, with a column for each of `names`, in as many passes as it takes."""
 
-    scorer: Scorer
-    from_logits: Mapping[str, LogitScore]
-    tokens_per_batch: int
+    def __init__(self, scorer: Scorer, from_logits: Mapping[str, LogitScore], tokens: int) -> None:
+        self.names, self.tokens_per_batch = (*SCORES, *from_logits), tokens
+        self._scorer, self._from_logits, self._halving = scorer, from_logits, Halving()
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (*SCORES, *self.from_logits)
+    def __call__(self, targets: Ints, inputs: dict[str, Tensor]) -> Tensor:
+        return torch.cat(self._halving(self._one_pass, targets, inputs))
 
-    def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> Tensor:
-        return score_columns(self.scorer(inputs, labels), labels, self.from_logits)
+    def _one_pass(self, targets: Ints, inputs: dict[str, Tensor]) -> Tensor:
+        labels = torch.from_numpy(targets)
+        return score_columns(self._scorer(inputs, labels), labels, self._from_logits)
 
 
 def score_rows(
@@ -62,7 +60,9 @@ def score_rows(
 
     Rows that are not `among` those given get NaN.
     """
-    originals = _first_equal_rows(source)
+    # Equal rows are scored once. That also makes their tie exact, for the row index to break.
+    _, first, copies = np.unique(source.train_digests, return_index=True, return_inverse=True)
+    originals, device = first[copies], accelerator.device
     wanted = np.unique(originals if among is None else originals[among])
     # Only the first process reads the shards, so that all agree on what is left.
     earlier = list(folder.glob("*.npz")) if accelerator.is_main_process else []
@@ -72,13 +72,29 @@ def score_rows(
         say(f"Scoring: resuming with {done.sum():,} of {len(wanted):,} rows done.")
 
     tokens = min(gather_object([scoring.tokens_per_batch]))
-    batches = sorted_batches(wanted, examples.lengths, accelerator.device, tokens)
+    batches = sorted_batches(wanted, examples.lengths, device, tokens)
     left = [rows[~done[rows]] for rows in batches if not done[rows].all()]
     mine = left[accelerator.process_index :: accelerator.num_processes]
-    # By name: on a network drive, a folder's listing may lag behind another machine's writes.
-    written = gather_object(_score(scoring, examples, source, mine, folder, accelerator.device))
 
-    later = [folder / name for name in written] if accelerator.is_main_process else []
+    fed = progress(f"Scoring {source.task.name}", feed(examples, mine, device), total=len(mine))
+    written, timer, targets = [], Timer(SHARD_SECONDS), source.targets
+    order, saved, scored = np.concatenate(mine or [wanted[:0]]), 0, 0
+    # Made at once: a small result kept from each batch would pin the heap around it, by megabytes.
+    values = torch.empty(len(order), len(scoring.names), dtype=widest_dtype(device), device=device)
+    for rows, inputs in fed:
+        values[scored : scored + len(rows)] = scoring(targets[rows], inputs)
+        scored += len(rows)
+        if timer.is_due() or scored == len(order):
+            # The one place where the CPU waits for a GPU.
+            shard = {"rows": order[saved:scored], "values": values[saved:scored].cpu().numpy()}
+            written.append(f"{uuid.uuid4().hex}.npz")
+            write_arrays(folder / written[-1], shard)
+            saved = scored
+            timer.restart()
+
+    # By name: on a network drive, a folder's listing may lag behind another machine's writes.
+    names = gather_object(written)
+    later = [folder / name for name in names] if accelerator.is_main_process else []
     table, done = from_first((table, done | _read_shards(later, table)))
     if not done[wanted].all():
         raise HardBenchError(
@@ -88,49 +104,6 @@ def score_rows(
     for column in table:
         column[:] = column[originals]
     return dict(zip(scoring.names, table, strict=True))
-
-
-def _first_equal_rows(source: Source) -> Ints:
-    """For each row, the first one that equals it.
-
-    Equal rows are scored once. That also makes their tie exact, for the row index to break.
-    """
-    _, first, copies = np.unique(source.train_digests, return_index=True, return_inverse=True)
-    return first[copies]
-
-
-def _score(
-    scoring: Scoring,
-    examples: Examples,
-    source: Source,
-    batches: list[Ints],
-    folder: Path,
-    device: torch.device,
-) -> list[str]:
-    """Scores the batches, and gives the names of their shards."""
-    if not batches:
-        return []
-    labels, halving, timer = source.targets, Halving(), Timer(SHARD_SECONDS)
-    order, names = np.concatenate(batches), []
-    # Made at once: a small result kept from each batch would pin the heap around it, by megabytes.
-    values = torch.empty(len(order), len(scoring.names), dtype=widest_dtype(device), device=device)
-    saved = scored = 0
-
-    def work(rows: Ints, inputs: dict[str, Tensor]) -> Tensor:
-        return scoring(inputs, torch.from_numpy(labels[rows]))
-
-    fed = feed(examples, batches, device)
-    for rows, inputs in progress(f"Scoring {source.task.name}", fed, total=len(batches)):
-        values[scored : scored + len(rows)] = torch.cat(halving(work, rows, inputs))
-        scored += len(rows)
-        if timer.is_due() or scored == len(order):
-            # The one place where the CPU waits for a GPU.
-            shard = {"rows": order[saved:scored], "values": values[saved:scored].cpu().numpy()}
-            names.append(f"{uuid.uuid4().hex}.npz")
-            write_arrays(folder / names[-1], shard)
-            saved = scored
-            timer.restart()
-    return names
 
 
 def _read_shards(paths: Iterable[Path], table: NDArray[np.float64]) -> NDArray[np.bool_]:

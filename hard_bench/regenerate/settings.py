@@ -28,9 +28,10 @@ from hard_bench.records.recipe import Precision, Recipe, RecipeOptions
 from hard_bench.records.scores import PredictorFolder, ScoresHeader
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
-from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
+from hard_bench.regenerate.own_data import tasks_to_regenerate
 from hard_bench.selection import require_score_name
 from hard_bench.sources import Source
+from hard_bench.sources.own.options import OwnOptions
 from hard_bench.splits.plan import SplitOptions
 from hard_bench.splits.tasks import find_task
 
@@ -242,7 +243,7 @@ def _with_stored(
 def _stored_options(workspace: Workspace, task: Task, origin: ScoresOrigin) -> ScoreOptions:
     """The options that give scores of this origin, without those that are the task's defaults."""
     had: dict[str, Any] = dict(origin.settings)
-    model = _stored_predictor(workspace, task, origin.predictor)
+    model = _stored_predictor(workspace, task, origin)
     options = ScoreOptions(
         predictor=None if model == task.predictor.model else model,
         scoring_precision=had.get("scoring_precision"),
@@ -260,18 +261,22 @@ def _stored_options(workspace: Workspace, task: Task, origin: ScoresOrigin) -> S
     return replace(options, **chosen)
 
 
-def _stored_predictor(workspace: Workspace, task: Task, label: str) -> str:
+def _stored_predictor(workspace: Workspace, task: Task, origin: ScoresOrigin) -> str:
     """What `--predictor` was. The label of a folder holds its name and a hash, but no path."""
+    label = origin.predictor
     if not re.fullmatch("[^/]+@[0-9a-f]{8}", label):
         return label
     path = workspace.predictor_folder_path(task.name)
     folder = PredictorFolder.read(path) if path.is_file() else None
     if folder and folder.label == label and folder.path.is_dir():
-        return str(folder.path)
+        # Training from the kept predictor replaces it, so the weights that it began with are gone.
+        is_kept = folder.path.resolve() == workspace.predictor_dir(task.name).resolve()
+        if not (is_kept and origin.settings.get("epochs")):
+            return str(folder.path)
     raise _LostPredictorError(
-        f"{task.name} was scored with a folder {label.rpartition('@')[0]}, which cannot be found. "
-        "To score it again, give --predictor and its settings. To select from the stored scores, "
-        f"run: {workspace.command('build', task.name)}"
+        f"{task.name} was scored with a folder {label.rpartition('@')[0]}, which is gone or was "
+        "replaced. To score it again, give --predictor and its settings. To select from the stored "
+        f"scores, run: {workspace.command('build', task.name)}"
     )
 
 

@@ -1,10 +1,11 @@
 """A user's function of logits and labels, which `--score` names."""
 
+import runpy
 import sys
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from types import SimpleNamespace
 
 import torch
 from torch import Tensor
@@ -62,7 +63,8 @@ def load_function(text: str) -> UserScore:
     (place, _, attribute), path = text.rpartition(":"), score_file(text)
     sys.path.insert(0, folder := str(path.parent if path else Path.cwd()))
     try:
-        module = _run_file(path) if path else import_module(place)
+        # A file is run: an import would take a module of the same name, or stale bytecode.
+        module = SimpleNamespace(**runpy.run_path(str(path))) if path else import_module(place)
     except (Exception, SystemExit) as error:  # Whatever the user's code raises.
         raise HardBenchError(
             f"Cannot load {place} ({_described(error)}). "
@@ -74,18 +76,6 @@ def load_function(text: str) -> UserScore:
     if not callable(function):
         raise HardBenchError(f"{place} has no function {attribute!r}. Check the name in --score.")
     return UserScore(score_name(text), function)
-
-
-def _run_file(path: Path) -> ModuleType:
-    """Runs a Python file as a module.
-
-    Not an import, which would take a module of the same name, or stale bytecode.
-    """
-    module = ModuleType(f"hard_bench_score_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
-    return module
 
 
 def _described(error: BaseException) -> str:

@@ -6,130 +6,101 @@ step, so a run that resumes from its checkpoint equals an unbroken one.
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast, gather_object
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from hard_bench.errors import DivergedError, first_line
+from hard_bench.errors import DivergedError, HardBenchError
 from hard_bench.kinds import Examples
 from hard_bench.progress import progress, say
-from hard_bench.records.files import replacing
 from hard_bench.records.recipe import Precision, Recipe
-from hard_bench.records.versioned import DamagedError, Record
-from hard_bench.training.batches import Ints, ahead, all_sent, cost_of_a_pass, feed, sorted_batches
-from hard_bench.training.memory import Halving
+from hard_bench.training.batches import (
+    Ints,
+    ahead,
+    all_sent,
+    cost_of_a_pass,
+    feed,
+    pinned,
+    sent,
+    sorted_batches,
+    split_by_length,
+)
+from hard_bench.training.checkpoint import Position, Timer, load_checkpoint, save_checkpoint
+from hard_bench.training.memory import Halving, is_out_of_memory
 from hard_bench.training.precision import autocast
 from hard_bench.training.processes import from_first, new_accelerator, share_batch_norm
-from hard_bench.training.step import (
-    Job,
-    accumulate_gradient,
-    learning_rate,
-    load_slice,
-    make_optimizer,
-    may_skip_parameters,
-    naming_a_lack_of_memory,
-    seed_step,
-)
 
 CHECKPOINT_SECONDS = 120.0
 # Reading a loss makes the CPU wait for a GPU, so there several are read at once.
 _STEPS_PER_READING = {"cpu": 1}
 _STEPS_PER_GPU_READING = 32
+_HALVING_EPOCHS = (20, 40)
+_SGD_MOMENTUM = 0.9
+# The rows of one pass through the model, and their inputs.
+_Pass = tuple[Ints, dict[str, Tensor]]
 
 
-class Position(Record):
-    """How far training has come."""
+class Watcher(Protocol):
+    """Is shown every row's logits as it is trained on, and has no effect on the training."""
 
-    step: int = 0
-    seconds: float = 0.0
-    epoch_losses: tuple[float, ...] = ()
-    epoch_results: tuple[dict[str, float], ...] = ()
-    # Since the epoch began.
-    loss_sum: float = 0.0
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """What a checkpoint saves, and restores in place."""
 
+    def see(self, rows: Tensor, logits: Tensor, labels: Tensor) -> None:
+        """Notes one pass's logits. It is called with this process's rows alone."""
 
-def save_checkpoint(
-    path: Path,
-    model: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    position: Position,
-    watched: Mapping[str, torch.Tensor],
-) -> None:
-    """Writes the weights, the optimizer's state and the position, atomically."""
-    tensors = {f"model/{name}": value for name, value in _tensors(model).items()}
-    tensors |= {f"watched/{name}": value for name, value in watched.items()}
-    for name, parameter in model.named_parameters():
-        state = optimizer.state.get(parameter, {})
-        tensors |= {f"optimizer/{name}/{key}": value for key, value in state.items()}
-    with replacing(path) as draft:
-        plain = {name: value.detach().contiguous() for name, value in tensors.items()}
-        try:
-            save_file(plain, draft, {"position": position.model_dump_json()})
-        except SafetensorError as error:
-            raise OSError(first_line(error)) from error
+    def settle(self, add_up: Callable[[Tensor], Tensor]) -> None:
+        """Merges what the processes saw, after each epoch and before each checkpoint.
+
+        All processes call it at once, and `add_up` sums a tensor over them. Afterwards all must
+        have the same `state`.
+        """
 
 
-@torch.no_grad()
-def load_checkpoint(
-    path: Path,
-    model: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    watched: Mapping[str, torch.Tensor],
-) -> Position:
-    """Restores what `save_checkpoint` wrote, in place, and returns the position."""
-    own = _tensors(model)
-    try:
-        with safe_open(path, "pt") as file:
-            for key in file.keys():  # noqa: SIM118 (it is no mapping)
-                owner, name, *field = key.split("/")
-                value, target = file.get_tensor(key), (watched if owner == "watched" else own)[name]
-                if owner != "optimizer":
-                    target.copy_(value)
-                elif field == ["step"]:
-                    optimizer.state[target]["step"] = value.to(target.device, copy=True)
-                else:
-                    # A fused optimizer needs its state in the parameter's own memory layout.
-                    optimizer.state[target][field[0]] = torch.empty_like(target).copy_(value)
-            return Position.parse(file.metadata()["position"], path)
-    except (SafetensorError, KeyError) as error:
-        raise DamagedError(path, f"it cannot be read ({first_line(error)})") from error
+@dataclass(frozen=True)
+class Job:
+    """The data, recipe and seed of one training run."""
 
-
-def _tensors(model: nn.Module) -> dict[str, torch.Tensor]:
-    """The parameters and buffers by name. Tied weights appear once here, unlike in `state_dict`."""
-    return {**dict(model.named_parameters()), **dict(model.named_buffers())}
-
-
-class Timer:
-    """Tells when it is time to save again."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self.restart()
-
-    def restart(self) -> None:
-        self._started = time.monotonic()
-
-    def is_due(self) -> bool:
-        return time.monotonic() - self._started > self._seconds
+    inputs: Examples
+    labels: Ints
+    classes: int
+    recipe: Recipe
+    seed: int
+    name: str = "Training"
+    # The caller gives different data or settings a different path.
+    checkpoint: Path | None = None
+    # Called after each epoch. What it returns is kept, also across a resume.
+    after_epoch: Callable[[], dict[str, float]] | None = None
+    watcher: Watcher | None = None
 
 
 def fit(model: nn.Module, job: Job) -> Position:
     """Trains `model` in place."""
-    with naming_a_lack_of_memory(job):
+    try:
         accelerator = new_accelerator()
         if accelerator.use_distributed and may_skip_parameters(model, job, accelerator.device):
             accelerator = new_accelerator(find_unused_parameters=True)
         return _fit(model, job, accelerator)
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        # Smaller passes would change dropout and batch norm, and so the model, with the machine.
+        raise HardBenchError(
+            f"{job.name}: out of memory. Use a --batch-size below {job.recipe.batch_size}, "
+            "a lower --max-length, more processes, or a smaller model."
+        ) from error
 
 
 def _fit(model: nn.Module, job: Job, accelerator: Accelerator) -> Position:
@@ -137,15 +108,22 @@ def _fit(model: nn.Module, job: Job, accelerator: Accelerator) -> Position:
     steps_per_epoch = math.ceil(len(job.labels) / recipe.batch_size)
     steps = recipe.epochs * steps_per_epoch
     share_batch_norm(model, accelerator)
-    plain_optimizer = make_optimizer(model.to(device), recipe)
+    plain_optimizer = _optimizer(model.to(device), recipe)
     position, watched = Position(), job.watcher.state if job.watcher else {}
     if job.checkpoint and from_first(job.checkpoint.is_file()):
         position = load_checkpoint(job.checkpoint, model, plain_optimizer, watched)
         say(f"{job.name}: resuming at step {position.step:,} of {steps:,}.")
     parallel, optimizer = accelerator.prepare(model, plain_optimizer)
     pass_cost = cost_of_a_pass(model, device)
-    load = partial(load_slice, job=job, pass_cost=pass_cost, accelerator=accelerator)
-    slices = ahead(load, _batches(job, position.step, steps_per_epoch), job.inputs, device)
+
+    def load(rows: Ints) -> tuple[int, list[_Pass]]:
+        """A batch's size, and this process's slice of it. One with no rows must still take part."""
+        mine = rows[accelerator.process_index :: accelerator.num_processes]
+        parts = split_by_length(mine if len(mine) else rows[:1], job.inputs.lengths, pass_cost)
+        return len(rows), [(part, pinned(job.inputs.batch(part), device)) for part in parts]
+
+    batches = ahead(load, _batches(job, position.step, steps_per_epoch), job.inputs, device)
+    # Each step's loss on this process, and its number of rows on all of them.
     unread: list[tuple[Tensor, int]] = []
     most_unread = _STEPS_PER_READING.get(device.type, _STEPS_PER_GPU_READING)
     timer, began = Timer(CHECKPOINT_SECONDS), time.monotonic()
@@ -155,26 +133,35 @@ def _fit(model: nn.Module, job: Job, accelerator: Accelerator) -> Position:
         torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type),
         progress(job.name, total=steps, initial=position.step, unit="step") as bar,
     ):
-        for step, batch_slice in enumerate(slices, position.step):
+        for step, (size, passes) in enumerate(batches, position.step):
             seed_step(job.seed, step, accelerator)
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate(recipe, step, steps_per_epoch)
-            loss = accumulate_gradient(parallel, job, batch_slice, accelerator)
+            unread.append((_backward(parallel, job, size, passes, accelerator), size))
             optimizer.step()
             optimizer.zero_grad()
             bar.update()
-            unread.append((loss, batch_slice.batch_size))
             ends_epoch = (step + 1) % steps_per_epoch == 0
             if len(unread) < most_unread and not ends_epoch:
                 continue
 
-            position, unread = _advance(position, job, unread, began, accelerator), []
+            losses = accelerator.reduce(torch.stack([loss for loss, _ in unread]), "mean")
+            for loss, (_, rows) in zip(losses.tolist(), unread, strict=True):
+                position.loss_sum += loss * rows
+            if not math.isfinite(position.loss_sum):
+                raise diverged(job.name, recipe)
+            position.step, unread = step + 1, []
+            position.seconds += time.monotonic() - began
+
             saving = job.checkpoint and from_first(timer.is_due())
             if job.watcher and (saving or ends_epoch):
                 job.watcher.settle(partial(accelerator.reduce, reduction="sum"))
             if ends_epoch:
-                position = _close_epoch(position, job)
-                parallel.train()
+                position.epoch_losses += (position.loss_sum / len(job.labels),)
+                position.loss_sum = 0.0
+                if job.after_epoch:
+                    position.epoch_results += (job.after_epoch(),)
+                    parallel.train()
             if job.checkpoint and saving:
                 if accelerator.is_main_process:
                     save_checkpoint(job.checkpoint, model, plain_optimizer, position, watched)
@@ -183,6 +170,106 @@ def _fit(model: nn.Module, job: Job, accelerator: Accelerator) -> Position:
 
     model.eval()
     return position
+
+
+def _backward(
+    model: nn.Module, job: Job, size: int, passes: list[_Pass], accelerator: Accelerator
+) -> Tensor:
+    """Leaves the gradient of the mean loss over a batch of `size` rows on every process.
+
+    That loss is the mean of what the processes get back.
+    """
+    device = accelerator.device
+    # Gradients are averaged over the processes, and a row that only stands in must not count.
+    weight = accelerator.num_processes / size if accelerator.process_index < size else 0.0
+    total = torch.zeros((), device=device)
+    for number, (rows, inputs) in enumerate(passes, 1):
+        inputs = all_sent(inputs, device)
+        targets = labels = sent(torch.from_numpy(job.labels[rows]), device)
+        if job.recipe.mix:
+            inputs["pixel_values"], targets = _mix(inputs["pixel_values"], labels, job)
+        with nullcontext() if number == len(passes) else accelerator.no_sync(model):
+            with autocast(job.recipe.precision, device):
+                logits = model(**inputs).float()
+            if job.watcher and weight:
+                job.watcher.see(sent(torch.from_numpy(rows), device), logits.detach(), labels)
+            loss = cross_entropy(logits, targets, reduction="sum") * weight
+            accelerator.backward(loss)
+        total += loss.detach()
+    return total
+
+
+def may_skip_parameters(model: nn.Module, job: Job, device: torch.device) -> bool:
+    """Whether a step may leave a trainable parameter without a gradient.
+
+    Several processes must then search each step's graph for it, or they would wait for that
+    gradient. Otherwise the search only costs time, and PyTorch warns of it.
+    """
+    # Which layers or experts a step uses is then left to chance, or to its rows.
+    for name, module in model.named_modules():
+        if getattr(module, "layerdrop", 0) or name.endswith("experts"):
+            return True
+    row = job.inputs.lengths.argmin(axis=0, keepdims=True)
+    logits = model.to(device).eval()(**all_sent(job.inputs.batch(row), device))
+    # The graph is only walked: cuDNN's recurrent layers have no backward pass in eval mode.
+    reached: set[object] = set()
+    frontier = {logits.grad_fn}
+    while frontier := frontier - reached - {None}:
+        reached |= frontier
+        frontier = {parent for node in frontier if node for parent, _ in node.next_functions}
+    used = {getattr(node, "variable", None) for node in reached}
+    return any(each.requires_grad and each not in used for each in model.parameters())
+
+
+def seed_step(seed: int, step: int, accelerator: Accelerator) -> None:
+    """Seeds this process's dropout and mixing for one step."""
+    value = np.random.SeedSequence([seed, step, accelerator.process_index]).generate_state(1).item()
+    # `torch.manual_seed` visits every kind of device, which takes a tenth of a small model's step.
+    torch.default_generator.manual_seed(value)
+    if accelerator.device.type != "cpu":
+        torch.get_device_module(accelerator.device).manual_seed(value)
+
+
+def _mix(pixels: Tensor, labels: Tensor, job: Job) -> tuple[Tensor, Tensor]:
+    from torchvision.transforms import v2
+
+    kind = v2.MixUp if job.recipe.mix == "mixup" else v2.CutMix
+    return kind(num_classes=job.classes)(pixels, labels)
+
+
+def _optimizer(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    rate, decay = recipe.learning_rate, recipe.weight_decay
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(parameters, rate, momentum=_SGD_MOMENTUM, weight_decay=decay)
+    kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+    return kind(parameters, rate, weight_decay=decay, fused=True)
+
+
+def learning_rate(recipe: Recipe, step: int, steps_per_epoch: int) -> float:
+    steps = recipe.epochs * steps_per_epoch
+    match recipe.schedule:
+        case "constant":
+            factor = 1.0
+        case "linear":
+            factor = 1 - step / steps
+        case "halving":
+            factor = 0.5 ** sum(step >= epoch * steps_per_epoch for epoch in _HALVING_EPOCHS)
+        case "one_cycle":
+            factor = _one_cycle(step, steps)
+    return recipe.learning_rate * factor
+
+
+def _one_cycle(step: int, steps: int) -> float:
+    """The rates of PyTorch's OneCycleLR, which itself cannot be asked for a given step."""
+    peak = max(0.3 * steps - 1, 0)
+    if step < peak:
+        return _cosine(1 / 25, 1, step / peak)
+    return _cosine(1, 1 / 25e4, (step - peak) / max(steps - 1 - peak, 1))
+
+
+def _cosine(start: float, end: float, share: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * share)) / 2
 
 
 def diverged(name: str, recipe: Recipe) -> DivergedError:
@@ -204,41 +291,6 @@ def _batches(job: Job, first_step: int, steps_per_epoch: int) -> Iterator[Ints]:
         order = epoch_order(len(job.labels), job.seed, epoch)
         for index in range(max(first_step - epoch * steps_per_epoch, 0), steps_per_epoch):
             yield order[index * size : (index + 1) * size]
-
-
-def _advance(
-    position: Position,
-    job: Job,
-    steps: list[tuple[Tensor, int]],
-    began: float,
-    accelerator: Accelerator,
-) -> Position:
-    """The position after these steps.
-
-    `steps` has each step's loss on this process, and its number of rows on all of them.
-    """
-    losses = accelerator.reduce(torch.stack([loss for loss, _ in steps]), "mean").tolist()
-    loss_sum = position.loss_sum
-    for loss, (_, rows) in zip(losses, steps, strict=True):
-        loss_sum += loss * rows
-    if not math.isfinite(loss_sum):
-        raise diverged(job.name, job.recipe)
-    update = {
-        "step": position.step + len(steps),
-        "seconds": position.seconds + time.monotonic() - began,
-        "loss_sum": loss_sum,
-    }
-    return position.model_copy(update=update)
-
-
-def _close_epoch(position: Position, job: Job) -> Position:
-    results = [job.after_epoch()] if job.after_epoch else []
-    update = {
-        "epoch_losses": (*position.epoch_losses, position.loss_sum / len(job.labels)),
-        "epoch_results": (*position.epoch_results, *results),
-        "loss_sum": 0.0,
-    }
-    return position.model_copy(update=update)
 
 
 @torch.no_grad()

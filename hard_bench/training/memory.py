@@ -91,16 +91,11 @@ class Halving:
             say_from_any_process(f"Out of memory at {size}: going on with half as many.")
             # Later batches are of nearly this size, and would fail too.
             self._most_values = 0.75 * values
-        halves = (slice(middle), slice(middle, None))
-        return [
-            result
-            for half in halves
-            for result in self(work, rows[half], _part(inputs, half, len(rows)))
-        ]
-
-
-def _part(inputs: dict[str, Tensor], part: slice, rows: int) -> dict[str, Tensor]:
-    return {k: v[part] if v.ndim and len(v) == rows else v for k, v in inputs.items()}
+        results = []
+        for half in (slice(middle), slice(middle, None)):
+            part = {k: v[half] if v.ndim and len(v) == len(rows) else v for k, v in inputs.items()}
+            results += self(work, rows[half], part)
+        return results
 
 
 def bytes_kept(model: nn.Module, inputs: dict[str, Tensor], device: torch.device) -> int:

@@ -13,7 +13,7 @@ from torch import nn
 from hard_bench.errors import HardBenchWarning
 from hard_bench.records.workspace import Workspace
 from hard_bench.training import processes
-from hard_bench.training.step import may_skip_parameters
+from hard_bench.training.loop import may_skip_parameters
 
 
 @pytest.fixture(scope="module")

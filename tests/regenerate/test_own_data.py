@@ -17,9 +17,10 @@ import hard_bench
 from hard_bench import HardBenchError
 from hard_bench.catalog.task import PredictorDefaults
 from hard_bench.regenerate.local_edition import LocalEdition
-from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
+from hard_bench.regenerate.own_data import tasks_to_regenerate
 from hard_bench.sources import open_source
 from hard_bench.sources.own import importing
+from hard_bench.sources.own.options import OwnOptions
 from hard_bench.splits.tasks import find_task
 
 ROWS = [[text, label, f"secret-{i}", "xy"[i % 2]] for i, (text, label) in enumerate(text_rows(50))]

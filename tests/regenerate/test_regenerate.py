@@ -183,6 +183,13 @@ def test_replaced_scores_are_kept_and_a_group_leaves_out_what_is_absent(
     cli("build", "glue", "--edition", "local")
 
 
+def test_a_predictor_of_other_labels_is_not_taken_as_it_is(cli, standin, model):
+    standin("rte")
+    transformers.AutoConfig.from_pretrained(model, id2label={0: "A", 1: "B"}).save_pretrained(model)
+    error = cli("regenerate", "rte", "--predictor", model, "--epochs", 0, status=2).err
+    assert "other labels (A, B)" in error
+
+
 def test_a_nan_score_names_its_row_and_changes_no_split(cli, standin, workspace, model):
     standin("sst2")
     cli("build", "sst2")

@@ -79,6 +79,16 @@ def test_scores_whose_predictors_folder_is_gone_are_left_as_they_are(cli, model,
     assert workspace.record("rte") == before
 
 
+def test_a_bare_run_does_not_train_the_kept_predictor_yet_further(cli, model, workspace):
+    cli("regenerate", "rte", "--predictor", model)
+    cli("regenerate", "rte", "--predictor", workspace.predictor_dir("rte"), "--epochs", 0)
+    assert "already scored" in cli("regenerate").err
+    cli("regenerate", "rte", "--epochs", 1)
+    before = workspace.record("rte")
+    assert "Left as it is: rte" in cli("regenerate").err
+    assert workspace.record("rte") == before
+
+
 def test_a_bare_run_loses_nothing_that_an_earlier_release_tuned(cli, workspace):
     shutil.copytree(Path(__file__).parents[1] / "records/version_2", workspace.root)
     before = workspace.records()

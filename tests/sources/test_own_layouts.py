@@ -27,8 +27,9 @@ from own_datasets import (
 )
 
 from hard_bench import HardBenchError
-from hard_bench.regenerate.own_data import OwnOptions, tasks_to_regenerate
+from hard_bench.regenerate.own_data import tasks_to_regenerate
 from hard_bench.sources.files import table as limits
+from hard_bench.sources.own.options import OwnOptions
 from hard_bench.sources.own.store import read_split
 
 ROWS = text_rows(60)

@@ -15,10 +15,9 @@ from hard_bench.models.loading import load_classifier
 from hard_bench.records.recipe import Recipe
 from hard_bench.scoring.difficulty import Dynamics
 from hard_bench.sources import open_source
-from hard_bench.training import loop, processes, step
+from hard_bench.training import loop, processes
 from hard_bench.training.batches import split_by_length
-from hard_bench.training.loop import Job, epoch_order, fit
-from hard_bench.training.step import learning_rate
+from hard_bench.training.loop import Job, epoch_order, fit, learning_rate
 
 
 def prepared(task, model, recipe):
@@ -99,7 +98,7 @@ def test_mixing_blends_images_and_labels_alike(mix):
     images = torch.eye(4)[:, :, None, None].expand(4, 4, 32, 32).clone()
     recipe = Recipe(epochs=1, batch_size=4, learning_rate=1, mix=mix)
     torch.manual_seed(1)
-    mixed, targets = step._mix(images, labels, Job(None, None, 4, recipe, 0))
+    mixed, targets = loop._mix(images, labels, Job(None, None, 4, recipe, 0))
     assert 0 < targets.max() < 1
     torch.testing.assert_close(mixed.mean(dim=(2, 3)), targets)
 
