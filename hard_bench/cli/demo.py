@@ -34,7 +34,7 @@ def demo(home: Path | None = HOME, json: bool = JSON) -> None:
     if results is None:
         return
     picture = workspace.root / "demo.png"
-    source, scores, _ = active_scores(workspace, task)
+    source, scores = active_scores(workspace, task)
     save_extremes(source, scores, picture)
     page = workspace.root / FILE_NAME
     commands = ReportCommands(workspace, (task.name,))

@@ -5,10 +5,9 @@ start from here.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
+from functools import cache, partial
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import PREVIOUS, Workspace
 from hard_bench.results.frame import Comparison, Evaluation, compare, evaluations_of
 from hard_bench.results.methods import ScoreSet, task_order
-from hard_bench.selection import RANDOM, Evidence, Selection
+from hard_bench.selection import RANDOM, Selection
 from hard_bench.selection.per_label import rank_within_label
 from hard_bench.sources import Source
 from hard_bench.sources.fingerprint import fingerprint, row_digests
@@ -31,6 +30,11 @@ from hard_bench.splits.tasks import find_tasks
 
 _REPLACED = "Its split or test set has since been replaced."
 _SUPERSEDED = "It may come from earlier code of its method. Call experiment on it again."
+
+# What decides a run's rows beside the scores: its split, its k and its draw.
+_Cell = tuple[Selection, int, int]
+# From a cell to the fingerprint that one set of scores gives its rows, if it gives any.
+_Fingerprints = Callable[[_Cell], str | None]
 
 
 @dataclass(frozen=True)
@@ -43,22 +47,6 @@ class CurrentRuns:
     left_out: dict[str, str]
 
 
-@dataclass(frozen=True, eq=False)
-class StoredRun:
-    """A run's header. Its predictions can be gigabytes, and are read only when they are needed."""
-
-    folder: Path
-    record: RunRecord
-
-    @property
-    def spec(self) -> RunSpec:
-        return self.record.spec
-
-    @property
-    def is_random(self) -> bool:
-        return Selection.parse(self.spec.selection) == RANDOM
-
-
 def current_runs(
     workspace: Workspace, asked: Sequence[str] = (), every_source: bool = False
 ) -> CurrentRuns:
@@ -67,16 +55,20 @@ def current_runs(
     A task's source is opened only to check its runs, unless `every_source` is set.
     """
     left_out: dict[str, str] = {}
-    runs = _headers(workspace, left_out)
+    runs = defaultdict(list)
+    for record in _records(workspace, left_out):
+        runs[record.spec.task].append(record)
     names = _task_names(workspace, asked, {*workspace.task_names(), *runs})
     tasks, evaluations = [], list[Evaluation]()
     for name in progress("Reading runs", names, unit="task"):
         tasks.append(data := read_task(workspace, name, every_source or name in runs))
-        evaluations += _evaluations(workspace, data, runs.get(name, []), left_out)
+        if name in runs:
+            evaluations += _evaluations(workspace, data, runs[name], left_out)
     return CurrentRuns(tasks, _without_lone_repeats(compare(evaluations)), left_out)
 
 
-def _headers(workspace: Workspace, left_out: dict[str, str]) -> dict[str, list[StoredRun]]:
+def _records(workspace: Workspace, left_out: dict[str, str]) -> list[RunRecord]:
+    """The runs without their predictions, which can be gigabytes."""
     found = []
     for folder in sorted(workspace.runs_dir.glob("[!.]*/")) if workspace.exists() else []:
         try:
@@ -87,13 +79,9 @@ def _headers(workspace: Workspace, left_out: dict[str, str]) -> dict[str, list[S
         if folder.name != record.spec.name:
             left_out[folder.name] = "Its folder was renamed, or is a copy of another run's."
         elif record.spec.on != DEV:
-            found.append(StoredRun(folder, record))
-    left_out |= dict.fromkeys(superseded(run.record for run in found), _SUPERSEDED)
-    runs = defaultdict(list)
-    for run in found:
-        if run.folder.name not in left_out:
-            runs[run.spec.task].append(run)
-    return runs
+            found.append(record)
+    left_out |= dict.fromkeys(superseded(found), _SUPERSEDED)
+    return [record for record in found if record.spec.name not in left_out]
 
 
 def _task_names(workspace: Workspace, asked: Sequence[str], held: Collection[str]) -> list[str]:
@@ -108,16 +96,31 @@ def _task_names(workspace: Workspace, asked: Sequence[str], held: Collection[str
 
 
 def _evaluations(
-    workspace: Workspace, data: TaskData, runs: Sequence[StoredRun], left_out: dict[str, str]
+    workspace: Workspace, data: TaskData, records: Sequence[RunRecord], left_out: dict[str, str]
 ) -> Iterator[Evaluation]:
-    by_scores = _sort_by_scores(workspace, data, runs) if runs else {}
-    left_out |= {run.folder.name: _REPLACED for run in set(runs).difference(*by_scores.values())}
-    for scoring, own in by_scores.items():
-        for run in own:
-            try:
-                yield from evaluations_of(Run.read(run.folder), scoring, data.task)
-            except HardBenchError as error:
-                left_out[run.folder.name] = str(error)
+    """Reads each of a task's runs that counts, under the scores that selected its rows."""
+    tests = data.record.tests if data.record else {}
+    current = []
+    for record in records:
+        if any(tests[n].fingerprint != own for n, own in record.spec.tests.items() if n in tests):
+            left_out[record.spec.name] = _REPLACED
+        else:
+            current.append(record)
+    score_sets = _score_sets(workspace, data, current)
+    for spec in (record.spec for record in current):
+        of_edition = [each for each in score_sets if each.edition == spec.edition]
+        serves = [s for s in of_edition if score_sets[s](_cell(spec)) == spec.split_fingerprint]
+        if not serves:
+            left_out[spec.name] = _REPLACED
+            continue
+        try:
+            run = Run.read(workspace.runs_dir / spec.name)
+        except HardBenchError as error:
+            left_out[spec.name] = str(error)
+            continue
+        # A random run serves every set of scores that would have drawn its rows.
+        for scoring in serves if _is_random(spec) else serves[:1]:
+            yield from evaluations_of(run, scoring, data.task)
 
 
 def _without_lone_repeats(comparisons: Sequence[Comparison]) -> list[Comparison]:
@@ -136,97 +139,79 @@ def _without_lone_repeats(comparisons: Sequence[Comparison]) -> list[Comparison]
     return [each for each in comparisons if each not in repeats]
 
 
-def _sort_by_scores(
-    workspace: Workspace, data: TaskData, runs: Sequence[StoredRun]
-) -> dict[ScoreSet, list[StoredRun]]:
-    """Sorts a task's runs by the scores that selected their rows, leaving out outdated ones.
-
-    A random run serves every set of scores that would have drawn its rows.
-    """
-    tests = (
-        {name: test.fingerprint for name, test in data.record.tests.items()} if data.record else {}
-    )
-    runs = [r for r in runs if all(tests.get(n, got) == got for n, got in r.spec.tests.items())]
-    found: dict[ScoreSet, list[StoredRun]] = {}
-    checked = set()
+def _score_sets(
+    workspace: Workspace, data: TaskData, records: Sequence[RunRecord]
+) -> dict[ScoreSet, _Fingerprints]:
+    """The sets of scores that runs can count under, the active one first."""
+    found: dict[ScoreSet, _Fingerprints] = {}
     if data.source:
         try:
-            found = dict(_by_recomputing(workspace, data, data.source, runs))
-            checked = {scoring.edition for scoring in found}
+            selections = {Selection.of_run(record.spec) for record in records}
+            found = dict(_stored_scores(workspace, data, data.source, selections))
         except HardBenchError as error:
             data.notes.append(f"Runs are checked only against the stored splits. {error}")
-    return found | _by_headers(data, [run for run in runs if run.spec.edition not in checked])
-
-
-def _by_recomputing(
-    workspace: Workspace, data: TaskData, source: Source, runs: Sequence[StoredRun]
-) -> Iterator[tuple[ScoreSet, list[StoredRun]]]:
-    evidence = gather_evidence(workspace, source, {Selection.of_run(run.spec) for run in runs})
-    active = data.record.edition if data.record else None
-    previous = workspace.scores_path(data.name, PREVIOUS)
-    paths = set(previous.parent.glob("[!.]*.parquet")) - {previous}
-    placed: set[StoredRun] = set()
-    for path in sorted(paths, key=lambda path: (path.stem != active, path.stem)):
-        scores = Scores.read(path)
-        origin = scores.origin
-        if origin.source_fingerprint != source.fingerprint:
-            continue
-        unplaced = [run for run in runs if run not in placed]
-        own = _made_from(source, scores, evidence, unplaced)
-        placed |= {run for run in own if not run.is_random}
-        aside = path.stem != origin.edition
-        key = scores.fingerprint[:8]
-        yield ScoreSet(origin.edition, origin.predictor, key, aside, path.stem == active), own
-
-
-def _made_from(
-    source: Source, scores: Scores, evidence: Evidence, runs: Sequence[StoredRun]
-) -> list[StoredRun]:
-    """The runs whose rows these scores would select again."""
-
-    @cache
-    def expected(split: str, k: int, seed: int) -> str | None:
-        try:
-            trial = make_trial(source, scores, Selection.parse(split), k, seed, evidence)
-        except HardBenchError:
-            return None
-        return trial.spec("", "", {}).split_fingerprint
-
-    return [
-        run
-        for run in runs
-        if run.spec.edition == scores.origin.edition
-        and run.spec.split_fingerprint == expected(*_rows_key(run.spec))
-    ]
-
-
-def _rows_key(spec: RunSpec) -> tuple[str, int, int]:
-    """The split, k and draw that decide a run's rows. The harness always reads a config."""
-    if spec.method == HARNESS:
-        return spec.selection, spec.k, 0
-    selection = Selection.of_run(spec)
-    return str(selection), spec.k, (spec.seed or 0) if selection.rule.is_drawn else 0
-
-
-def _by_headers(data: TaskData, runs: Sequence[StoredRun]) -> dict[ScoreSet, list[StoredRun]]:
-    stored_split = cache(lambda split, k: _stored_fingerprint(data, split, k))
-    scorings = {run: _named_scoring(data, run) for run in runs}
-    hard = [scorings[run] for run in runs if not run.is_random]
-    wanted: dict[tuple[ScoreSet, tuple[str, int, int]], str] = {}
-    found = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run.record.date, reverse=True):
-        split, k, draw = key = _rows_key(run.spec)
-        shared = [s for s in hard if s.edition == run.spec.edition and run.is_random]
-        for scoring in dict.fromkeys([scorings[run], *shared]):
-            known = stored_split(split, k) if scoring.active and not draw else None
-            own = run.spec.split_fingerprint
-            if own == wanted.setdefault((scoring, key), known or own):
-                found[scoring].append(run)
+    checked = {scoring.edition for scoring in found}
+    for scoring in dict.fromkeys(_named_scoring(data, record) for record in records):
+        if scoring.edition not in checked:
+            found[scoring] = _remembered(data, scoring, records)
     return dict(sorted(found.items(), key=lambda item: not item[0].active))
 
 
-def _named_scoring(data: TaskData, run: StoredRun) -> ScoreSet:
-    edition, details = run.spec.edition, run.record.details
+def _stored_scores(
+    workspace: Workspace, data: TaskData, source: Source, selections: Collection[Selection]
+) -> Iterator[tuple[ScoreSet, _Fingerprints]]:
+    """Each stored set of this source's scores, by which a run's rows are selected again."""
+    evidence = gather_evidence(workspace, source, selections)
+
+    def selected(scores: Scores, cell: _Cell) -> str | None:
+        try:
+            return make_trial(source, scores, *cell, evidence).spec("", "", {}).split_fingerprint
+        except HardBenchError:
+            return None
+
+    active = data.record.edition if data.record else None
+    previous = workspace.scores_path(data.name, PREVIOUS)
+    for path in sorted(set(previous.parent.glob("[!.]*.parquet")) - {previous}):
+        scores = Scores.read(path)
+        origin, key = scores.origin, scores.fingerprint[:8]
+        if origin.source_fingerprint == source.fingerprint:
+            aside = path.stem != origin.edition
+            scoring = ScoreSet(origin.edition, origin.predictor, key, aside, path.stem == active)
+            yield scoring, cache(partial(selected, scores))
+
+
+def _remembered(data: TaskData, scoring: ScoreSet, records: Sequence[RunRecord]) -> _Fingerprints:
+    """Stands in for scores that are out of reach: by the stored split, or else the newest run."""
+    newest = {
+        _cell(record.spec): record.spec.split_fingerprint
+        for record in sorted(records, key=lambda record: record.date)
+        if record.spec.edition == scoring.edition
+        if _is_random(record.spec) or _named_scoring(data, record) == scoring
+    }
+
+    def remembered(cell: _Cell) -> str | None:
+        split, k, draw = cell
+        stored = _stored_fingerprint(data, str(split), k) if scoring.active and not draw else None
+        return stored or newest.get(cell)
+
+    return cache(remembered)
+
+
+def _cell(spec: RunSpec) -> _Cell:
+    # The harness always reads a config.
+    if spec.method == HARNESS:
+        return Selection.parse(spec.selection), spec.k, 0
+    selection = Selection.of_run(spec)
+    return selection, spec.k, (spec.seed or 0) if selection.rule.is_drawn else 0
+
+
+def _is_random(spec: RunSpec) -> bool:
+    return Selection.parse(spec.selection) == RANDOM
+
+
+def _named_scoring(data: TaskData, record: RunRecord) -> ScoreSet:
+    """The scores that a run says it was selected by."""
+    edition, details = record.spec.edition, record.details
     predictor, key = details.get("predictor"), str(details.get("scores_fingerprint") or "")
     origin = data.record.origin if data.record and data.record.edition == edition else None
     if origin and predictor in (None, origin.predictor):

@@ -50,6 +50,8 @@ class DevSet:
         whole = candidates[[self._texts[row] not in parts for row in candidates]]
         share = min(_SHARE * len(rows) / len(candidates), _MOST_ROWS / max(len(whole), 1))
         self.rows = whole[top_share_per_label(draw[whole], labels[whole], share)]
+        # Every other one of each label's rows.
+        self.half = np.sort(self.rows[np.argsort(labels[self.rows], kind="stable")][::2])
 
     @cached_property
     def barred(self) -> Mask:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -19,10 +19,9 @@ from hard_bench.progress import counted, say
 from hard_bench.records.logs import Log
 from hard_bench.records.runs import DEV, EvaluatedOn, Run
 from hard_bench.records.scores import Scores
-from hard_bench.records.splits import RoundSplit
 from hard_bench.records.verdicts import Verdict
 from hard_bench.records.workspace import Workspace
-from hard_bench.results.frame import Evaluation, evaluations_of
+from hard_bench.results.frame import evaluations_of
 from hard_bench.results.methods import ScoreSet
 from hard_bench.results.splits import outcome_name
 from hard_bench.selection import (
@@ -42,6 +41,7 @@ from hard_bench.splits.editions import require_recorded_source
 from hard_bench.splits.load import ensure_built, ensure_current
 from hard_bench.splits.plan import gather_evidence
 
+# It brings PyTorch, which a mistake in the grid should not have to wait for.
 if TYPE_CHECKING:
     from hard_bench.experiments.runner import Runner
 
@@ -60,6 +60,8 @@ class Grid:
     # Adds the autofiltered form of each hard split.
     drop_suspects: bool = False
     on: EvaluatedOn = "test"
+    # Whether the method is given dev rows beside its training rows.
+    gives_dev: bool = False
 
     def __post_init__(self) -> None:
         if self.on not in ("test", DEV):
@@ -73,113 +75,114 @@ class Grid:
                     f"`{name}` must be a whole number of at least {floor}, not {value!r}."
                 )
 
-    def cells(self, k: int) -> Iterator[tuple[Selection, int, int]]:
+
+@dataclass(frozen=True)
+class ResolvedGrid:
+    """A grid with its splits and sizes for one task, and the evidence that selects their rows."""
+
+    grid: Grid
+    selections: list[Selection]
+    sizes: Sequence[int]
+    evidence: Evidence
+
+    def cells(self) -> Iterator[tuple[Selection, int, int]]:
         """Each run's (split, shots, seed). Whole seeds finish first, so that a part is of use."""
-        named = [Selection.typed(split) for split in self.splits or STANDARD_SPLITS]
+        grid = self.grid
         # A split that is tested on held-out rows cannot be read without its own control.
-        named += [each.control for each in named if each.is_tested_on and each.control]
-        for shots in dict.fromkeys(self.shots or (k,)):
-            for seed in range(max(self.seeds, self.samplings)):
-                splits = named if seed < self.seeds else []
-                sampled = [RANDOM] if seed < self.samplings else []
+        controls = [each.control for each in self.selections if each.is_tested_on and each.control]
+        named = self.selections + controls
+        for shots in dict.fromkeys(self.sizes):
+            for seed in range(max(grid.seeds, grid.samplings)):
+                splits = named if seed < grid.seeds else []
+                sampled = [RANDOM] if seed < grid.samplings else []
                 for split in dict.fromkeys(splits + sampled):
                     yield split, int(shots), seed
             # The whole training set is the same at every size.
             named = [each for each in named if not each.is_whole_set]
 
 
-@dataclass(frozen=True)
-class ResolvedGrid:
-    """A grid with its splits named for one task, and the evidence that they are selected by."""
-
-    grid: Grid
-    evidence: Evidence
-
-
-def active_scores(workspace: Workspace, task: Task) -> tuple[Source, Scores, int]:
-    """The source, the scores of its active edition, and the k of its splits."""
+def active_scores(workspace: Workspace, task: Task) -> tuple[Source, Scores]:
+    """The source, and the scores of its active edition."""
     record = ensure_built(workspace, task.name)
     source = open_source(task)
     require_recorded_source(workspace, record, source)
-    return source, Scores.read(workspace.path_of(record.scores_file)), record.k
+    return source, Scores.read(workspace.path_of(record.scores_file))
 
 
 def resolve_grid(workspace: Workspace, source: Source, scores: Scores, grid: Grid) -> ResolvedGrid:
-    """Checks a grid's splits against one task, and fills in those that it leaves to the task."""
-    name, configs = source.task.name, [*scores.names, *config_rules()]
+    """Checks a grid's splits against one task, and fills in what it leaves to the task."""
+    task, configs = source.task, [*scores.names, *config_rules()]
     named = grid.splits or _held_splits(workspace, source, configs)
     selections = [Selection.typed(str(split)) for split in named]
-    record = workspace.record(name)
     for each in selections:
-        if each.by not in configs and not each.is_round and str(each) not in RULES:
-            # Round 0 is the random start, which `train` does not take.
-            rounds = list(record.round_splits)[1:] if record else []
-            rules = [Selection(rule).title for rule in RULES if rule not in configs]
-            raise HardBenchError(
-                f"There is no split '{each}' of {name}. Choose from: {', '.join(configs)}, each "
-                f"also with _{REVIEWED} or _{AUTOFILTERED}; and {', '.join(rounds + rules)}."
-            )
-        if grid.on == DEV and each.is_tested_on:
-            raise HardBenchError(
-                f"{each} is tested on rows of its own, not on the dev set. Leave it out."
-            )
-    if filtered := [each for each in selections if each.filter or each.is_round]:
-        require_classes(source.task, f"The split {filtered[0]}")
-    reviewed = [each for each in selections if each.is_reviewed and not each.is_round]
-    if reviewed and not Log(workspace, name, Verdict).read():
-        review = workspace.command("review", f"{name}_loss")
-        raise HardBenchError(f"{name} has no verdicts. Run: {review}")
+        _require_split(workspace, task, each, configs, grid)
     if grid.drop_suspects:
         hard = [each for each in selections if each.is_hard and each.rule.is_config]
         # The judges of a learnable split have already kept doubtful rows out.
         plain = [each for each in hard if not (each.filter or each.is_learnable)]
         selections += [Selection(each.by, AUTOFILTERED) for each in plain]
-    task_k = record.k if record else source.task.k
-    depth = max(grid.shots or [task_k])
+    sizes = grid.shots or [(workspace.record(task.name) or task).k]
+    depth = int(max(sizes))
     if grid.on == DEV:
         # Enough to replace the rows that overlap the dev set, with room to spare.
         depth += depth // 2 + 12
-    evidence = gather_evidence(workspace, source, selections, compute=True, k=int(depth))
-    if sizes := [
-        _round(workspace, each, source, evidence, grid.shots).k
-        for each in selections
-        if each.is_round
-    ]:
-        grid = replace(grid, shots=grid.shots or (min(sizes),))
-    shots = max(grid.shots or [task_k])
-    for each in reviewed:
-        _tell_of_unchecked_rows(name, scores, each, shots, evidence)
-    return ResolvedGrid(replace(grid, splits=tuple(each.title for each in selections)), evidence)
+    evidence = gather_evidence(workspace, source, selections, compute=True, k=depth)
+    for each in selections:
+        if each.is_round:
+            # All rounds have one size.
+            sizes = _round_sizes(workspace, source, each, evidence, grid.shots)
+    for each in selections:
+        if each.is_reviewed:
+            _tell_of_unchecked_rows(task.name, scores, each, max(sizes), evidence)
+    return ResolvedGrid(grid, selections, sizes, evidence)
 
 
-def _round(
-    workspace: Workspace,
-    selection: Selection,
-    source: Source,
-    evidence: Evidence,
-    shots: Sequence[int],
-) -> RoundSplit:
-    """The round that a selection names, if other models can be trained on it at these shots."""
-    task, config = source.task, f"{source.task.name}_{selection.by}"
-    if not selection.round:
-        raise HardBenchError(f"{config} is drawn at random. Use --splits random instead.")
-    if selection.by not in evidence.rounds:
+def _require_split(
+    workspace: Workspace, task: Task, split: Selection, configs: Sequence[str], grid: Grid
+) -> None:
+    """Refuses a split that this task cannot have, before any time goes into its evidence."""
+    name = task.name
+    if split.by not in configs and not split.is_round and str(split) not in RULES:
+        # Round 0 is the random start, which `train` does not take.
+        rounds = list(record.round_splits)[1:] if (record := workspace.record(name)) else []
+        rules = [Selection(rule).title for rule in RULES if rule not in configs]
         raise HardBenchError(
-            f"There is no {config}. Make it with: "
-            f"{workspace.command('rounds', task.name, '--rounds', selection.round)}"
+            f"There is no split '{split}' of {name}. Choose from: {', '.join(configs)}, each "
+            f"also with _{REVIEWED} or _{AUTOFILTERED}; and {', '.join(rounds + rules)}."
         )
-    if selection.filter:
-        raise HardBenchError(f"A round never changes, so it has no filter. Use {selection.by}.")
-    split = evidence.rounds[selection.by]
+    if grid.on == DEV and split.is_tested_on:
+        raise HardBenchError(
+            f"{split} is tested on rows of its own, not on the dev set. Leave it out."
+        )
+    if split.filter or split.is_round:
+        require_classes(task, f"The split {split}")
+    if split.round == 0:
+        raise HardBenchError(f"{name}_{split.by} is drawn at random. Use --splits random instead.")
+    if split.is_round and split.filter:
+        raise HardBenchError(f"A round never changes, so it has no filter. Use {split.by}.")
+    if split.is_reviewed and not Log(workspace, name, Verdict).read():
+        review = workspace.command("review", f"{name}_loss")
+        raise HardBenchError(f"{name} has no verdicts. Run: {review}")
+
+
+def _round_sizes(
+    workspace: Workspace, source: Source, named: Selection, evidence: Evidence, shots: Sequence[int]
+) -> Sequence[int]:
+    """The shots at which other models are trained on a round: those given, or else its own."""
+    task, config = source.task, f"{source.task.name}_{named}"
+    if not (split := evidence.rounds.get(named.by)):
+        making = workspace.command("rounds", task.name, "--rounds", named.round)
+        raise HardBenchError(f"There is no {config}. Make it with: {making}")
     if not split.rows:
         raise HardBenchError(f"{config} has only written examples, and so no random control.")
-    if max(shots, default=0) > split.k:
+    sizes = shots or [split.k]
+    if max(sizes) > split.k:
         raise HardBenchError(f"{config} has {split.k} rows per label. Ask for no more --shots.")
     counts = np.bincount(source.labels[list(split.rows)], minlength=len(task.labels))
-    warn_of_short_labels(counts.tolist(), task.labels, max(shots, default=split.k), config)
+    warn_of_short_labels(counts.tolist(), task.labels, max(sizes), config)
     if written := sum(group.rows for group in split.written):
         say(f"{config}: runs leave out its {counted(written, 'written example')}.")
-    return split
+    return sizes
 
 
 def _tell_of_unchecked_rows(
@@ -206,9 +209,8 @@ def _held_splits(workspace: Workspace, source: Source, configs: Sequence[str]) -
 def run_grid(
     source: Source,
     scores: Scores,
-    k: int,
-    runners: Iterable["Runner"],
     resolved: ResolvedGrid,
+    runners: Iterable["Runner"],
     after_run: Callable[[Run], None] = lambda run: None,
     aside: bool = False,
 ) -> Results:
@@ -216,16 +218,18 @@ def run_grid(
 
     `aside` says that the scores are not those of the workspace's own splits.
     """
-    task, grid = source.task, resolved.grid
-    cells, diverged = list(grid.cells(k)), []
+    task, grid, cells = source.task, resolved.grid, list(resolved.cells())
     counts = np.bincount(scores.labels, minlength=len(task.labels)).tolist()
-    warn_of_short_labels(counts, task.labels, max(grid.shots or (k,)), task.name)
-    evaluations: list[Evaluation] = []
+    warn_of_short_labels(counts, task.labels, max(resolved.sizes), task.name)
     scoring = ScoreSet(scores.origin.edition, scores.origin.predictor, aside=aside)
-    dev = DevSet(source) if grid.on == DEV else None
+    dev = DevSet(source) if grid.on == DEV or grid.gives_dev else None
+    tested_on, where = (dev, " on the dev set") if grid.on == DEV else (None, "")
+    evaluations, diverged = [], []
     for runner in runners:
-        for number, (split, shots, seed) in enumerate(cells, start=1):
-            trial = make_trial(source, scores, split, shots, seed, resolved.evidence, dev)
+        for number, cell in enumerate(cells, start=1):
+            trial = make_trial(source, scores, *cell, resolved.evidence, tested_on)
+            if dev and grid.gives_dev:
+                trial = trial.with_dev_rows(dev)
             try:
                 run, reused = runner.run(trial)
             except DivergedError as error:
@@ -237,6 +241,6 @@ def run_grid(
             figures = ", ".join(
                 f"{outcome_name(e.setting)} {e.setting.unit.text(e.mean)}" for e in found
             )
-            note = " on the dev set" * (grid.on == DEV) + " (finished before)" * reused
+            note = f"{where} (finished before)" if reused else where
             say(f"[{number}/{len(cells)}] {runner.learner.name} on {trial.name}: {figures}{note}")
     return Results(tuple(evaluations), tuple(diverged), bool(grid.samplings))

@@ -4,7 +4,7 @@ import inspect
 import json
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,14 +18,21 @@ from scipy.special import softmax
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
-from hard_bench.experiments.dev_set import DevSet
 from hard_bench.experiments.grid import Grid, active_scores, resolve_grid, run_grid
 from hard_bench.experiments.results import Commands, Results
-from hard_bench.experiments.revisions import Revision, revision_of
+from hard_bench.experiments.revisions import revision_of, stored_records
 from hard_bench.experiments.runner import EpochTest, Extras, Fitted, Learner, Runner
 from hard_bench.experiments.trials import Trial
 from hard_bench.kinds import require_classes
-from hard_bench.records.runs import DEV, OWN_METHOD, EvaluatedOn, RunSpec, own_method_key
+from hard_bench.progress import counted, say
+from hard_bench.records.runs import (
+    DEV,
+    OWN_METHOD,
+    EvaluatedOn,
+    RunSpec,
+    own_method_key,
+    superseded,
+)
 from hard_bench.records.tables import as_dataset, as_table
 from hard_bench.records.workspace import Workspace
 from hard_bench.results.method_table import MethodTable
@@ -89,7 +96,8 @@ def experiment(
         fit: Takes the training rows as a `datasets.Dataset`, and returns a function. That takes
             test rows without labels, and returns for each a label id, class probabilities or
             logits. If `fit` has a parameter `seed`, it is given the run's. A parameter `dev` is
-            given the dev rows, and `columns` the names of the task's inputs, if it has no default.
+            given dev rows that the run is not tested on, and `columns` the names of the task's
+            inputs, if it has no default.
         shots: Training rows per label, or several such numbers. By default the task's k.
         seeds: Runs per split. Each draws its own random control.
         splits: Ends of config names, such as `loss`, `loss_reviewed` or `round1`, or `easiest`,
@@ -101,8 +109,8 @@ def experiment(
         params: The method's settings, as plain values. `fit` is given those that it has parameters
             for. Runs with other settings are stored apart.
         name: Store the runs under this name, for reports and boards. Without it nothing is stored.
-            Calls in one script add up while the function stays the same. Runs from before that
-            stop counting, since they may have had other code.
+            Earlier runs under this name stop counting, since they may have had other code, unless
+            this script made them with the same function on other tasks.
         reuse: Keep the runs that are stored under `name`, and fit only the missing ones. You vouch
             that the function and all that it calls and reads are as they were.
         overwrite: Fit again even if `reuse` is true.
@@ -135,23 +143,26 @@ def experiment(
         raise HardBenchError(f'`task` must be a name, such as "sst2", or a list, not {task!r}.')
     sizes = () if shots is None else tuple(np.atleast_1d(np.array(shots, dtype=object)))
     named = None if splits is None else (splits,) if isinstance(splits, str) else tuple(splits)
-    grid = Grid(named, sizes, seeds, samplings, drop_suspects, on)
     label = name or getattr(fit, "__name__", type(fit).__name__)
     method = _OwnMethod(label, fit, {} if params is None else params)
+    grid = Grid(named, sizes, seeds, samplings, drop_suspects, on, "dev" in method.asked)
     workspace, reuse = Workspace.for_library(home), reuse and not overwrite
     tasks, results = within_reach(find_tasks(workspace, names), names), Results()
+    for each in tasks:
+        require_classes(each, "`experiment`")
     key = own_method_key(label, method.settings, on)
-    with revision_of(fit, workspace, key, reuse) if name else nullcontext() as revision:
-        method.code = revision
-        after_run = revision.note if revision and not reuse else lambda run: None
-        for each in tasks:
-            require_classes(each, "`experiment`")
-            runner = Runner(
-                method, workspace if name else None, Extras(perturb=perturb), reuse=reuse
-            )
-            source, scores, k = active_scores(workspace, each)
-            resolved = resolve_grid(workspace, source, scores, grid)
-            results += run_grid(source, scores, k, [runner], resolved, after_run)
+    if name:
+        method.revision = revision_of(fit, workspace, key, [each.name for each in tasks], reuse)
+    for each in tasks:
+        runner = Runner(method, workspace if name else None, Extras(perturb=perturb), reuse=reuse)
+        source, scores = active_scores(workspace, each)
+        results += run_grid(source, scores, resolve_grid(workspace, source, scores, grid), [runner])
+    if name and on != DEV and (older := superseded(stored_records(workspace, key))):
+        say(
+            f"Reports and boards leave out {counted(len(older), 'run')} of {name} from earlier "
+            "calls, which may have had other code. Give all its splits and shots in one call, or "
+            "add to the last call's runs with reuse=True."
+        )
     return Table(results, Commands(workspace))
 
 
@@ -159,37 +170,30 @@ class _OwnMethod(Learner):
     """A user's `fit`, and what it is to be called with."""
 
     def __init__(self, name: str, fit: Fit, params: Mapping[str, Any]) -> None:
-        settings: dict[str, JsonValue] = {"params": _as_json(params)} if params != {} else {}
+        self.name, self.function = name, fit
+        self.settings: dict[str, JsonValue] = {"params": _as_json(params)} if params != {} else {}
         every = list(inspect.signature(fit).parameters.values())[1:]
         named = {p.name: p for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
         takes_any = any(p.kind == p.VAR_KEYWORD for p in every)
-        arguments = {key: value for key, value in params.items() if takes_any or key in named}
-        open_ = {key: p.default is p.empty for key, p in named.items() if key not in arguments}
-        # With a default, `dev` may well be a device.
-        asked = {key for key in ("dev", "columns") if open_.get(key)} | ({"seed"} & open_.keys())
-        others = [key for key in open_ if key not in asked]
-        if lacking := [key for key in others if open_[key]]:
+        self.arguments = {key: value for key, value in params.items() if takes_any or key in named}
+        unfilled = [key for key in named if key not in params]
+        required = [key for key in unfilled if named[key].default is inspect.Parameter.empty]
+        # What the trial gives it. With a default, `dev` may well be a device.
+        self.asked = ({"dev", "columns"} & set(required)) | ({"seed"} & set(unfilled))
+        if "dev" in self.asked:
+            self.settings["uses_dev"] = True
+        if lacking := [key for key in required if key not in self.asked]:
             raise HardBenchError(
                 f"`fit` needs a value for `{lacking[0]}`. Pass params={{{lacking[0]!r}: ...}}."
             )
-        if others and (unused := [key for key in params if key not in arguments]):
+        others = [key for key in unfilled if key not in self.asked]
+        if others and (unused := [key for key in params if key not in self.arguments]):
             warnings.warn(
                 f"`fit` has no parameter `{unused[0]}`, so that setting only names the runs. "
                 f"It has: {', '.join(others)}.",
                 HardBenchWarning,
                 stacklevel=3,
             )
-        if "dev" in asked:
-            settings["uses_dev"] = True
-        self.name, self.function, self.settings = name, fit, settings
-        # The params that `fit` takes, and which of `seed`, `dev` and `columns` it asks for.
-        self.arguments, self.asked = arguments, asked
-        self.code: Revision | None = None
-        self._dev_sets: dict[str, DevSet] = {}
-
-    @property
-    def revision(self) -> str | None:
-        return self.code.name if self.code else None
 
     def spec(self, trial: Trial) -> RunSpec:
         return trial.spec(OWN_METHOD, self.name, self.settings)
@@ -204,22 +208,14 @@ class _OwnMethod(Learner):
             yield
 
     def fit(self, trial: Trial, checkpoint: Path | None, test: EpochTest | None) -> Fitted:
-        if self.code and self.code.is_outdated:
-            raise HardBenchError(
-                f"{self.name} has no stored run on {trial.name}, and its code has changed since "
-                "its other runs. Leave out `reuse` to fit them all again."
-            )
         task = trial.source.task
-        offered: dict[str, Callable[[], Any]] = {
-            "seed": lambda: trial.seed,
-            "columns": lambda: list(task.inputs),
-            "dev": lambda: self._dev(trial),
-        }
+        offered: dict[str, Any] = {"seed": trial.seed, "columns": list(task.inputs)}
+        if (ids := trial.dev_rows) is not None:
+            offered["dev"] = _numbered(trial.source.train.select(ids, keep_in_memory=True), ids)
         # The split's own order, from the hardest down, would be a curriculum for an online method.
         train = _numbered(trial.train, trial.train_rows).shuffle(trial.seed, keep_in_memory=True)
-        predict = self.function(
-            train, **self.arguments, **{key: offered[key]() for key in self.asked}
-        )
+        given = {key: offered[key] for key in self.asked}
+        predict = self.function(train, **self.arguments, **given)
         if not callable(predict):
             raise HardBenchError(
                 f"`fit` returned {type(predict).__name__}. Return a function that takes the "
@@ -229,21 +225,6 @@ class _OwnMethod(Learner):
         return Fitted(
             lambda rows: _as_probabilities(predict(rows.remove_columns(hidden)), len(rows), task)
         )
-
-    def _dev(self, trial: Trial) -> Dataset:
-        """The dev set, less any rows that overlap this run's training rows or its test set."""
-        source, rows = trial.source, trial.held_out
-        if rows is None or trial.on != DEV:
-            if source.task.name not in self._dev_sets:
-                self._dev_sets = {source.task.name: DevSet(source)}
-            used = trial.train_rows if rows is None else np.concatenate([trial.train_rows, rows])
-            rows = self._dev_sets[source.task.name].unseen(used)
-        if not len(rows):
-            raise HardBenchError(
-                f"`fit` asks for `dev`, but {trial.name} trains on every row of the dev set. "
-                "Leave that split out, or use fewer shots."
-            )
-        return _numbered(source.train.select(rows, keep_in_memory=True), rows)
 
 
 def _as_json(params: Any) -> JsonValue:

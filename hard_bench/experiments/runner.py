@@ -70,11 +70,8 @@ class Learner(ABC):
 
     # What messages call it.
     name: str
-
-    @property
-    def revision(self) -> str | None:
-        """For a user's method, which code it is."""
-        return None
+    # For a user's method, which of its runs count together.
+    revision: str | None = None
 
     @abstractmethod
     def spec(self, trial: Trial) -> RunSpec:

@@ -91,7 +91,7 @@ def train(
     say(f"Training on {processes.describe(accelerator)}. Runs go to {workspace.runs_dir}")
     results = Results()
     for task in tasks:
-        for source, scores, k in _scores_to_try(workspace, task, predictors, accelerator):
+        for source, scores in _scores_to_try(workspace, task, predictors, accelerator):
             with accelerator.main_process_first():
                 resolved = resolve_grid(workspace, source, scores, grid)
             if judged := resolved.evidence.judgements:
@@ -100,13 +100,13 @@ def train(
             # A review may be going on, and all processes must train on the same rows.
             resolved = processes.from_first(resolved)
             runners = map(runner, learners(task))
-            results += run_grid(source, scores, k, runners, resolved, after_run, bool(predictors))
+            results += run_grid(source, scores, resolved, runners, after_run, bool(predictors))
     return results if accelerator.is_main_process else None
 
 
 def _scores_to_try(
     workspace: Workspace, task: Task, predictors: Sequence[str], accelerator: Accelerator
-) -> Iterator[tuple[Source, Scores, int]]:
+) -> Iterator[tuple[Source, Scores]]:
     if not predictors:
         with accelerator.main_process_first():
             active = active_scores(workspace, task)
@@ -115,7 +115,7 @@ def _scores_to_try(
     with accelerator.local_main_process_first():
         source = open_source(task)
     for predictor in dict.fromkeys(predictors):
-        yield source, _side_scores(workspace, source, predictor, accelerator), task.k
+        yield source, _side_scores(workspace, source, predictor, accelerator)
 
 
 def _side_scores(

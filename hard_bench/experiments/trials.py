@@ -1,7 +1,7 @@
 """What one run trains and tests on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -44,6 +44,8 @@ class Trial:
     # Rows of the training set that stand in for the test set, if any.
     held_out: Ints | None = None
     on: EvaluatedOn = "test"
+    # For a user's method that asks for them.
+    dev_rows: Ints | None = None
 
     @property
     def name(self) -> str:
@@ -73,6 +75,20 @@ class Trial:
             return None
         shape = task.model_dump(include={"labels", "inputs", "image"})
         return short_hash([shape, self.source.fingerprint])
+
+    def with_dev_rows(self, dev: DevSet) -> "Trial":
+        """This trial with the dev rows that overlap nothing that it is trained or tested on.
+
+        A run on the dev set is then tested on one half of it, so that the other half is left.
+        """
+        held_out = dev.half if self.on == DEV else self.held_out
+        used = self.train_rows if held_out is None else np.concatenate([self.train_rows, held_out])
+        if not len(rows := dev.unseen(used)):
+            raise HardBenchError(
+                f"`fit` asks for `dev`, but {self.name} uses every row of the dev set. "
+                "Leave that split out, or use fewer shots."
+            )
+        return replace(self, held_out=held_out, dev_rows=rows)
 
     def ids(self, test: Dataset) -> Ints:
         """The ids of the rows of one of `tests`."""

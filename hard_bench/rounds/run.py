@@ -255,7 +255,8 @@ def _require_same_settings(flags: RoundOptions, settings: RoundSettings, task: T
             f"{task.name}'s rounds were made with {'; '.join(differing)}. A round never changes: "
             "leave such flags out to go on, or add --restart to begin a new version."
         )
-    if flags.model:
+    # Rounds of an earlier release have only the model's name, which is enough to show them.
+    if flags.model and (settings.model_identity or model_label(flags.model) != settings.model):
         _model_of(flags, settings, task)
 
 

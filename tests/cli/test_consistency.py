@@ -80,7 +80,7 @@ def test_a_comma_in_the_name_of_a_file_or_a_column_separates_nothing():
 
 @pytest.fixture
 def with_runs(standin, workspace):
-    source, scores, _ = active_scores(workspace, standin("sst2"))
+    source, scores = active_scores(workspace, standin("sst2"))
     store_runs(workspace, source, scores, seeds=1)
 
 

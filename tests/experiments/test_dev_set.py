@@ -140,16 +140,24 @@ def test_rows_of_any_kind_that_overlap_a_dev_row_are_barred_whatever_their_label
 
 def test_a_run_on_dev_takes_the_next_hardest_rows_in_place_of_dev_rows(sst2, workspace):
     seen = seen_by_fit(on="dev", shots=40, splits=["loss", "random", "full"], seeds=2)
-    dev = seen[0][1]
-    assert len(dev) == 20 and all(given == tested == dev for _, given, tested in seen)
+    dev = seen[0][1] | seen[0][2]
+    assert len(dev) == 20 and all(given | tested == dev for _, given, tested in seen)
     assert not any(train & dev for train, _, _ in seen)
     assert [len(train) for train, _, _ in seen] == [80, 80, 180] * 2
     rest = active_scores(workspace, sst2)[1].table.to_pandas().drop(list(dev))
     assert seen[0][0] == set(rest.groupby("label")["loss"].nlargest(40).index.get_level_values(1))
 
 
+def test_a_run_on_dev_is_never_given_the_rows_that_it_is_tested_on(sst2, workspace):
+    ((_, given, tested),) = seen_by_fit(on="dev", splits="loss", seeds=1)
+    labels = active_scores(workspace, sst2)[1].labels
+    assert not given & tested
+    assert [np.bincount(labels[list(rows)]).tolist() for rows in (given, tested)] == [[5, 5]] * 2
+
+
 def test_a_run_on_test_keeps_its_split_and_gets_the_other_dev_rows(sst2):
-    ((_, whole, _),) = seen_by_fit(on="dev", splits="loss", seeds=1)
+    ((_, given, tested),) = seen_by_fit(on="dev", splits="loss", seeds=1)
+    whole = given | tested
     ((train, dev, _),) = seen_by_fit(splits="loss", seeds=1)
     assert train == set(hard_bench.load("sst2_loss")["train"]["row"])
     assert train & whole and dev == whole - train
@@ -163,7 +171,8 @@ def test_a_run_on_dev_trains_on_no_phrase_of_a_dev_row(sst2, standin):
     sentences = table["sentence"].to_pylist()[:100]
     texts = sentences + [text.partition(" ")[2] for text in sentences]
     pq.write_table(table.set_column(0, "sentence", [texts]), path)
-    ((train, dev, _),) = seen_by_fit(on="dev", splits="full", seeds=1)
+    ((train, given, tested),) = seen_by_fit(on="dev", splits="full", seeds=1)
+    dev = given | tested
     assert len(dev) == 10 and max(dev) < 100
     assert train == set(range(200)) - dev - {row + 100 for row in dev}
 

@@ -11,7 +11,6 @@ from simulated_runs import stored_runs
 
 import hard_bench
 from hard_bench import HardBenchError, HardBenchWarning
-from hard_bench.experiments import revisions
 from hard_bench.records.runs import Run, superseded
 
 
@@ -67,8 +66,8 @@ def test_a_named_method_is_stored_and_fitted_again_unless_reuse_is_asked_for(wor
     run(counting, reuse=True, seeds=3)
     assert len(calls) == 5 and len(counted_runs(workspace)) == 3
     assert str(run(constant, reuse=True)) == str(first)
-    with pytest.raises(HardBenchError, match="Leave out `reuse`"):
-        run(constant, reuse=True, seeds=4)
+    run(counting, reuse=True, overwrite=True)
+    assert len(calls) == 7 and len(counted_runs(workspace)) == 2
 
 
 def counted_runs(workspace):
@@ -125,7 +124,7 @@ def test_other_code_under_one_name_replaces_the_runs_of_every_task(standin, work
     assert counted_runs(workspace) == [("rte", 0, 1)]
 
 
-def test_a_changed_helper_is_noticed_and_a_methods_own_cache_is_not(standin, workspace):
+def test_runs_from_before_a_changed_helper_stop_counting(standin, workspace):
     standin("rte")
     helpers = defined("seen = []\ndef label(): return 0")
     source = (
@@ -153,14 +152,40 @@ def test_a_change_in_a_file_that_the_method_reads_mixes_no_runs(workspace, tmp_p
     assert counted_runs(workspace) == [("sst2", 0, 1)] * 2
     assert "leave out 2 runs" in capsys.readouterr().err
 
-    # A new process remembers nothing, and so vouches for nothing.
-    revisions._CURRENT.clear()
     (tmp_path / "label").write_text("0")
     run(splits="gradnorm", seeds=1)
     run(splits="loss", seeds=1, on="dev")
     kept = [each.record for each in stored_runs(workspace.runs_dir)]
     current = {r.spec.selection for r in kept if r.spec.name not in superseded(kept)}
     assert current == {"gradnorm", "loss"} and len(superseded(kept)) == 4
+
+
+def test_a_script_gives_one_table_and_a_notebooks_next_cell_another(standin, workspace):
+    standin("rte")
+    run = partial(hard_bench.experiment, splits="loss", seeds=1, name="mine", overwrite=True)
+    session = {"run": run, "constant": constant, "label": 0}
+    script = """
+def fit(train):
+    assert column in train.column_names
+    return constant(train, label)
+for task, column in [("sst2", "sentence"), ("rte", "sentence1")]:
+    run(task, fit)
+"""
+    exec(script, session)
+    assert counted_runs(workspace) == [("rte", 0, 0), ("sst2", 0, 0)]
+    for cell in ("run('rte', fit)", "label, column = 1, 'sentence'", "run('sst2', fit)"):
+        exec(cell, session)
+    assert counted_runs(workspace) == [("sst2", 0, 1)]
+    exec("run('sst2', fit, shots=2, reuse=True, overwrite=False)", session)
+    assert counted_runs(workspace) == [("sst2", 0, 1)] * 2
+
+
+def test_another_function_on_another_task_replaces_the_earlier_runs(standin, workspace):
+    standin("rte")
+    run = partial(hard_bench.experiment, splits="loss", seeds=1, name="mine")
+    run("sst2", constant)
+    run("rte", lambda train: constant(train, 1))
+    assert counted_runs(workspace) == [("rte", 0, 1)]
 
 
 def test_params_reach_the_method_and_name_its_runs(workspace):

@@ -158,7 +158,7 @@ def test_a_saved_model_gives_the_recorded_probabilities(train, workspace):
 
 def test_the_other_selections(standin, workspace):
     task = standin("rte")
-    source, scores, _ = active_scores(workspace, task)
+    source, scores = active_scores(workspace, task)
     by_label = scores.table.to_pandas().groupby("label")["loss"]
     easiest = make_trial(source, scores, Selection("easiest"), 5, 0)
     assert set(easiest.train_rows) == set(by_label.nsmallest(5).index.get_level_values(1))

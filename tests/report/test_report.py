@@ -34,7 +34,7 @@ def built(standin, workspace):
     def build(name="rte", test_rows=60):
         task = standin(name, test_rows=test_rows)
         build_task(workspace, task)
-        return active_scores(workspace, task)[:2]
+        return active_scores(workspace, task)
 
     return build
 

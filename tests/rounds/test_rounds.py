@@ -155,6 +155,17 @@ def test_rounds_go_on_only_from_the_same_weights(rounds, made, cli, workspace, t
     assert json.loads(saved.read_text())["model_type"] == "bert"
 
 
+def test_rounds_that_recorded_only_a_hub_name_show_but_do_not_go_on(rounds, made, cli, workspace):
+    cached_on_hub("lab/m", "a" * 40, made.model)
+    record = stored_rounds(workspace, "mine")
+    settings = record.settings.model_copy(update={"model": "lab/m", "model_identity": None})
+    record.model_copy(update={"settings": settings}).write(record.path(workspace))
+    command = ("rounds", "mine", "--model", "lab/m", "--rounds")
+    assert "mine_round2" in cli(*command, 2).out
+    assert "--restart" in cli(*command, 3, status=2).err
+    assert "--restart" in rounds("--rounds", 2, status=2).err
+
+
 def test_a_deleted_versions_number_is_not_given_to_other_rounds(rounds, workspace, cli):
     shutil.rmtree(workspace.rounds_dir("mine"))
     rounds("--rounds", 1, "--k", 2, "--seeds", 1, "--epochs", 1)

@@ -26,7 +26,7 @@ K = 16
 class Reviewing:
     def __init__(self, workspace, task):
         self.workspace, self.log = workspace, workspace.verdicts_path(task.name)
-        self.source, self.scores, _ = active_scores(workspace, task)
+        self.source, self.scores = active_scores(workspace, task)
 
     def ranked(self, label):
         loss, labels = self.scores.values("loss"), self.scores.labels
