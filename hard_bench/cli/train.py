@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from hard_bench.cli import options
 from hard_bench.cli.options import HOME, JSON, MODEL_HELP, choice, count, option, several, switch
 from hard_bench.cli.output import print_json
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted, say
+
+if TYPE_CHECKING:
+    from hard_bench.records.runs import MethodKind
 
 
 @dataclass(frozen=True)
@@ -83,16 +86,9 @@ def train(
 
     named = None if splits is None else tuple(_words(splits))
     grid = Grid(named, tuple(map(_number, _words(shots))), seeds, samplings, drop_suspects, on)
-    of_training = {
-        "--epochs": flags.epochs is not None,
-        "--batch-size": flags.batch_size,
-        "--learning-rate": flags.learning_rate,
-        "--mix": flags.mix,
-        "--precision": flags.precision,
-        "--protocol paper": protocol == "paper",
-        "--save-model": flags.save_model,
-    }
-    methods = _methods(method or ["finetune"], model, flags.lora_rank, of_training)
+    methods = _methods(method or ["finetune"], flags, protocol == "paper")
+    if not model and any(each.has_model for each in methods):
+        raise HardBenchError("Name a model with --model, such as bert or resnet18.")
 
     from hard_bench.experiments.learners import TrainSettings
     from hard_bench.experiments.train import train as run
@@ -114,22 +110,27 @@ def train(
         )
 
 
-def _methods(
-    words: list[str], models: list[str] | None, rank: int | None, of_training: dict[str, object]
-) -> list[str]:
-    """The methods as runs record them. A flag that none of them would heed is refused."""
-    from hard_bench.records.runs import FINETUNE, LORA, MAJORITY, METHOD_FLAGS
+def _methods(words: list[str], flags: MethodFlags, papers_protocol: bool) -> list["MethodKind"]:
+    """The methods that `--method` names. A flag that none of them would heed is refused."""
+    from hard_bench.records.runs import METHOD_KINDS
 
-    known = {word: method for method, word in METHOD_FLAGS.items()}
+    known = {each.flag: each for each in reversed(METHOD_KINDS) if each.flag}
     if unknown := [word for word in words if word.lower() not in known]:
         raise HardBenchError(f"There is no --method {unknown[0]}. Choose from: {', '.join(known)}.")
     methods = [known[word.lower()] for word in words]
-    if not models and set(methods) != {MAJORITY}:
-        raise HardBenchError("Name a model with --model, such as bert or resnet18.")
-    if rank and LORA not in methods:
+    if flags.lora_rank and not any(each.has_adapters for each in methods):
         raise HardBenchError("--lora-rank is for --method lora. Add that, or leave it out.")
+    of_training = {
+        "--epochs": flags.epochs is not None,
+        "--batch-size": flags.batch_size,
+        "--learning-rate": flags.learning_rate,
+        "--mix": flags.mix,
+        "--precision": flags.precision,
+        "--protocol paper": papers_protocol,
+        "--save-model": flags.save_model,
+    }
     idle = [flag for flag, given in of_training.items() if given]
-    if idle and not {FINETUNE, LORA} & set(methods):
+    if idle and not any(each.has_epochs for each in methods):
         raise HardBenchError(f"{idle[0]} is for --method finetune and lora. Leave it out.")
     return methods
 

@@ -16,7 +16,7 @@ from hard_bench.experiments.task_data import TaskData, read_task
 from hard_bench.experiments.trials import make_trial
 from hard_bench.kinds import groups_of
 from hard_bench.progress import progress
-from hard_bench.records.runs import DEV, HARNESS, Run, RunRecord, RunSpec, superseded
+from hard_bench.records.runs import DEV, Run, RunRecord, RunSpec, superseded
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import PREVIOUS, Workspace
 from hard_bench.results.frame import Comparison, Evaluation, compare, evaluations_of
@@ -199,7 +199,7 @@ def _remembered(data: TaskData, scoring: ScoreSet, records: Sequence[RunRecord])
 
 def _cell(spec: RunSpec) -> _Cell:
     # The harness always reads a config.
-    if spec.method == HARNESS:
+    if spec.kind.is_prompted:
         return Selection.parse(spec.selection), spec.k, 0
     selection = Selection.of_run(spec)
     return selection, spec.k, (spec.seed or 0) if selection.rule.is_drawn else 0

@@ -39,7 +39,16 @@ from hard_bench.models.loading import load_classifier
 from hard_bench.models.names import Checkpoint, is_pretrained, require_pretrained
 from hard_bench.models.presets import default_recipe
 from hard_bench.records.recipe import Recipe, RecipeOptions
-from hard_bench.records.runs import FINETUNE, LORA, MAJORITY, PROBE, ZERO_SHOT, Cost, RunSpec
+from hard_bench.records.runs import (
+    FINETUNE,
+    LORA,
+    MAJORITY,
+    PROBE,
+    ZERO_SHOT,
+    Cost,
+    MethodKind,
+    RunSpec,
+)
 from hard_bench.training import processes
 from hard_bench.training.loop import Job, Position, diverged, fit, predict
 from hard_bench.training.memory import bytes_kept
@@ -65,18 +74,16 @@ class TrainSettings(Extras, RecipeOptions):
 class ModelLearner(Learner):
     """A method that starts from a model."""
 
-    # As runs record it. The version is raised when the method comes to give other results.
-    method: str
+    kind: MethodKind
+    # It is raised when the method comes to give other results.
     version = 1
-    # What follows the model's name in messages.
-    mark = ""
 
     def __init__(
         self, model: Checkpoint, task: Task, settings: TrainSettings, accelerator: Accelerator
     ) -> None:
         self.model, self.task, self.settings, self.accelerator = model, task, settings, accelerator
         self.label = model.label
-        self.name = f"{self.label}{self.mark}"
+        self.name = self.label if self.kind == FINETUNE else f"{self.label} ({self.kind.flag})"
         # Where the label proves the weights, runs keep the names that earlier releases gave them.
         self.identity = None if model.is_same(self.label, None) else model.identity
 
@@ -90,7 +97,7 @@ class ModelLearner(Learner):
         return {"max_length": limit} if limit else {}
 
     def spec(self, trial: Trial) -> RunSpec:
-        spec = trial.spec(self.method, self.label, self.described(trial))
+        spec = trial.spec(self.kind.name, self.label, self.described(trial))
         update = {"method_version": self.version, "model_identity": self.identity}
         return spec.model_copy(update=update)
 
@@ -98,8 +105,7 @@ class ModelLearner(Learner):
 class FineTuning(ModelLearner):
     """Trains every weight of a network."""
 
-    method = FINETUNE
-    has_adapters = False
+    kind = FINETUNE
     # The network that was loaded last. Only one is in memory.
     _classifier: Classifier | None = None
 
@@ -142,7 +148,7 @@ class FineTuning(ModelLearner):
         return checksums(0) != checksums(1)
 
     def recipe(self, trial: Trial) -> Recipe:
-        device, lora = self.accelerator.device, self.has_adapters
+        device, lora = self.accelerator.device, self.kind.has_adapters
         return self.settings.recipe_for(self.model.name, self.task, trial.shots, device, lora)
 
     def described(self, trial: Trial) -> dict[str, JsonValue]:
@@ -214,10 +220,10 @@ class FineTuning(ModelLearner):
 class Lora(FineTuning):
     """Trains a network's head, and adapters on its other layers."""
 
-    method, mark, has_adapters = LORA, " (lora)", True
+    kind = LORA
 
     def check(self) -> None:
-        require_pretrained(self.model.name, self.task, self.settings.pretrained, LORA)
+        require_pretrained(self.model.name, self.task, self.settings.pretrained, LORA.name)
         super().check()
 
     def load(self, seed: int) -> Classifier:
@@ -237,8 +243,8 @@ class _OnFrozenModel(ModelLearner):
         """The model, as a function of rows."""
 
     def check(self) -> None:
-        require_classes(self.task, f"--method {self.method}")
-        require_pretrained(self.model.name, self.task, self.settings.pretrained, self.method)
+        require_classes(self.task, f"--method {self.kind.flag}")
+        require_pretrained(self.model.name, self.task, self.settings.pretrained, self.kind.name)
         with self.accelerator.local_main_process_first():
             self.load()
 
@@ -253,7 +259,7 @@ class _OnFrozenModel(ModelLearner):
 class ZeroShot(_OnFrozenModel):
     """Asks a language model or CLIP, with no training. All the work is in the encoding."""
 
-    method, mark, version = ZERO_SHOT, " (zero-shot)", 2
+    kind, version = ZERO_SHOT, 2
 
     def load(self) -> Callable[[Dataset], Any]:
         from hard_bench.experiments.zero_shot import load_zero_shot
@@ -272,7 +278,7 @@ class ZeroShot(_OnFrozenModel):
 class Probe(_OnFrozenModel):
     """Logistic regression on a frozen network's standardised features."""
 
-    method, mark, version = PROBE, " (probe)", 2
+    kind, version = PROBE, 2
 
     def load(self) -> Callable[[Dataset], Any]:
         from hard_bench.labels.pretrained_features import Extractor
@@ -299,24 +305,24 @@ class Probe(_OnFrozenModel):
 class Majority(Learner):
     """Predicts each label's share of the whole training set, since a split has no majority."""
 
-    name = MAJORITY
+    kind, name = MAJORITY, MAJORITY.name
 
     def __init__(self, task: Task) -> None:
         self.task = task
 
     def check(self) -> None:
-        require_classes(self.task, f"--method {MAJORITY}")
+        require_classes(self.task, f"--method {MAJORITY.flag}")
 
     def spec(self, trial: Trial) -> RunSpec:
-        return trial.spec(MAJORITY, MAJORITY, {})
+        return trial.spec(self.name, self.name, {})
 
     def fit(self, trial: Trial, checkpoint: Path | None, test: EpochTest | None) -> Fitted:
         counts = np.bincount(trial.source.labels, minlength=len(self.task.labels))
         return Fitted(lambda rows: np.tile(counts / counts.sum(), (len(rows), 1)))
 
 
-MODEL_LEARNERS: dict[str, type[ModelLearner]] = {
-    learner.method: learner for learner in (FineTuning, Lora, Probe, ZeroShot)
+MODEL_LEARNERS: dict[MethodKind, type[ModelLearner]] = {
+    learner.kind: learner for learner in (FineTuning, Lora, Probe, ZeroShot)
 }
 
 

@@ -196,7 +196,7 @@ class _OwnMethod(Learner):
             )
 
     def spec(self, trial: Trial) -> RunSpec:
-        return trial.spec(OWN_METHOD, self.name, self.settings)
+        return trial.spec(OWN_METHOD.name, self.name, self.settings)
 
     def tests(self, trial: Trial) -> dict[str, Dataset]:
         return {name: _numbered(rows, trial.ids(rows)) for name, rows in trial.tests.items()}

@@ -9,13 +9,7 @@ from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError
 from hard_bench.experiments.grid import Grid, active_scores, resolve_grid, run_grid
-from hard_bench.experiments.learners import (
-    MODEL_LEARNERS,
-    FineTuning,
-    Majority,
-    ModelLearner,
-    TrainSettings,
-)
+from hard_bench.experiments.learners import MODEL_LEARNERS, Majority, ModelLearner, TrainSettings
 from hard_bench.experiments.results import Results
 from hard_bench.experiments.runner import Extras, Runner
 from hard_bench.kinds import kind_of, require_accuracy
@@ -24,7 +18,7 @@ from hard_bench.models.names import locate, require_model
 from hard_bench.progress import say
 from hard_bench.records.files import remove, write_bytes
 from hard_bench.records.origin import short_hash
-from hard_bench.records.runs import FINETUNE, METHOD_FLAGS, Run
+from hard_bench.records.runs import FINETUNE, MethodKind, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.predictor import compute_scores
@@ -45,7 +39,7 @@ def train(
     grid: Grid,
     settings: TrainSettings,
     predictors: Sequence[str] = (),
-    methods: Sequence[str] = (FINETUNE,),
+    methods: Sequence[MethodKind] = (FINETUNE,),
     trackers: Sequence[str] = (),
 ) -> Results | None:
     """Runs each model by each method on each task's grid. The first process gets the results.
@@ -60,7 +54,7 @@ def train(
     def learners(task: Task) -> Iterator[ModelLearner | Majority]:
         """One at a time, so that only one model is in memory."""
         for method in dict.fromkeys(methods):
-            if method not in MODEL_LEARNERS:
+            if not method.has_model:
                 yield Majority(task)
                 continue
             for name in dict.fromkeys(models):
@@ -69,7 +63,7 @@ def train(
                 yield MODEL_LEARNERS[method](model, task, settings, accelerator)
 
     def runner(learner: ModelLearner | Majority) -> Runner:
-        extras = settings if isinstance(learner, FineTuning) else Extras(perturb=settings.perturb)
+        extras = settings if learner.kind.has_epochs else Extras(perturb=settings.perturb)
         return Runner(learner, workspace, extras, accelerator)
 
     def after_run(run: Run) -> None:
@@ -151,7 +145,7 @@ def _log_run(run: Run, names: Sequence[str], workspace: Workspace) -> None:
     spec = run.spec
     config = {
         **spec.model_dump(include={"model", "task", "edition", "seed", "on"}),
-        "method": METHOD_FLAGS[spec.method],
+        "method": spec.kind.flag,
         "split": Selection.of_run(spec).title,
         "shots": spec.k,
         **{key: value for key, value in spec.settings.items() if value is not None},

@@ -192,7 +192,7 @@ def _read_run(path: Path, results: Json, name: str) -> Run:
     if not config.get("doc_to_text") and stamp.wording > 1:
         prompt.append(stamp.wording)
     spec = RunSpec(
-        method=HARNESS,
+        method=HARNESS.name,
         model=_model_name(results),
         model_identity=_model_identity(results, stamp, date),
         task=stamp.task,

@@ -25,11 +25,6 @@ from hard_bench.records.versioned import Record, opened_parquet
 ORIGINAL = "original"
 # The metric of runs on completions, which have no accuracy.
 LOSS = "loss"
-# The methods of runs: lm_eval's, `experiment`'s, and those of `train`.
-HARNESS, OWN_METHOD = "harness", "fit"
-FINETUNE, LORA, PROBE, ZERO_SHOT, MAJORITY = "train", "lora", "probe", "zero-shot", "majority"
-# What `train --method` calls each of its methods.
-METHOD_FLAGS = {FINETUNE: "finetune", **{name: name for name in (LORA, PROBE, ZERO_SHOT, MAJORITY)}}
 # Settings of a harness run: its questions all had the same demonstrations; and how the model
 # wrote its answers, if it wrote them.
 SHARED_DRAW, GENERATION = "shared_draw", "generation"
@@ -38,6 +33,36 @@ DEV = "dev"
 EvaluatedOn = Literal["test", "dev"]
 PerturbationKind = Literal["robustness", "fairness"]
 _HEADER, _TABLE = "run.json", "predictions.parquet"
+
+
+@dataclass(frozen=True)
+class MethodKind:
+    """A way in which a model learns from a split, such as fine-tuning or prompting."""
+
+    # What runs record, what tables show, and what `train --method` takes, if it runs this kind.
+    name: str
+    title: str
+    flag: str | None = None
+    # False if the split's rows cannot affect it.
+    learns: bool = True
+    has_model: bool = True
+    # Whether it trains by a recipe, and so heeds flags such as `--epochs`.
+    has_epochs: bool = False
+    has_adapters: bool = False
+    is_prompted: bool = False
+    # Whether it is a user's function, which `experiment` ran.
+    is_own: bool = False
+
+
+MAJORITY = MethodKind("majority", "majority", "majority", learns=False, has_model=False)
+ZERO_SHOT = MethodKind("zero-shot", "zero-shot", "zero-shot", learns=False)
+HARNESS = MethodKind("harness", "prompted", is_prompted=True)
+PROBE = MethodKind("probe", "probe", "probe")
+LORA = MethodKind("lora", "LoRA", "lora", has_epochs=True, has_adapters=True)
+FINETUNE = MethodKind("train", "fine-tuned", "finetune", has_epochs=True)
+OWN_METHOD = MethodKind("fit", "own method", is_own=True)
+# In the order of a table's rows.
+METHOD_KINDS = (MAJORITY, ZERO_SHOT, HARNESS, PROBE, LORA, FINETUNE, OWN_METHOD)
 
 
 class Cost(Frozen):
@@ -92,19 +117,25 @@ class RunSpec(Frozen):
     on: EvaluatedOn = "test"
 
     @property
+    def kind(self) -> MethodKind:
+        """A later release may add a kind, which is then shown by its name."""
+        known = (each for each in METHOD_KINDS if each.name == self.method)
+        return next(known, MethodKind(self.method, self.method))
+
+    @property
     def learns(self) -> bool:
         """Whether the split's rows can affect the result. If not, it has no gap to speak of."""
-        return self.method not in (ZERO_SHOT, MAJORITY) and self.settings.get("epochs") != 0
+        return self.kind.learns and self.settings.get("epochs") != 0
 
     @property
     def draws_per_row(self) -> bool:
         """Whether each test row had its own demonstrations, so a seed moves no two together."""
-        return self.method == HARNESS and not self.settings.get(SHARED_DRAW)
+        return self.kind.is_prompted and not self.settings.get(SHARED_DRAW)
 
     @property
     def has_confidence(self) -> bool:
         """False if the answers were written, so that their probabilities are only 1 and 0."""
-        return not (self.method == HARNESS and GENERATION in self.settings)
+        return not (self.kind.is_prompted and GENERATION in self.settings)
 
     @property
     def name(self) -> str:
@@ -139,7 +170,7 @@ class RunRecord(Record):
     @property
     def own_cost(self) -> Cost | None:
         """The cost, less a peak memory that an earlier release took from the whole process."""
-        resident = self.spec.method == OWN_METHOD or "CPU" in str(self.details.get("hardware"))
+        resident = self.spec.kind.is_own or "CPU" in str(self.details.get("hardware"))
         if self.cost and resident and not self.details.get("own_memory"):
             return self.cost.model_copy(update={"peak_memory_bytes": None})
         return self.cost
@@ -208,7 +239,7 @@ def superseded(records: Iterable[RunRecord]) -> set[str]:
     Of the runs with one name and `params`, only the newest one's revision counts, whatever their
     tasks. Tuning on the dev set supersedes no run on the test set.
     """
-    own = [record for record in records if record.spec.method == OWN_METHOD]
+    own = [record for record in records if record.spec.kind.is_own]
     newest: dict[str, str | None] = {}
     names = set()
     for record in sorted(own, key=lambda record: record.date, reverse=True):

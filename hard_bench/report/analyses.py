@@ -98,7 +98,7 @@ def _without_confidence(result: Result) -> Part | None:
     lead = result.lead
     if not lead.records[0].spec.has_confidence:
         return does_not_apply("The model wrote its answers, and gave no confidence.")
-    if lead.method.is_own and (lead.frame.confidence == 1).all():
+    if lead.method.kind.is_own and (lead.frame.confidence == 1).all():
         return not_measured("The method gave no confidence. Have it return probabilities.")
     return None
 

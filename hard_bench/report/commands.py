@@ -78,7 +78,7 @@ class ReportCommands(Commands):
         for side in sides:
             if not any(each.is_control == side.is_control for each in selections):
                 selections.append(side)
-        if comparison.method.flag:
+        if comparison.method.kind.flag:
             steps = [self.plain(*_train(comparison, selections, further))]
         elif comparison.method.is_prompted:
             tasks = [_harness_task(comparison, each) for each in selections]
@@ -105,8 +105,8 @@ def _train(comparison: Comparison, selections: list[Selection], further: Further
     held = 1 + max(hard) if hard else min(len(comparison.records), USUAL_SEEDS)
     shots = ",".join(map(str, further.shots or [setting.shots or 0]))
     words: list[object] = ["train", setting.task]
-    words += ["--model", _model(method.model)] if method.has_model else []
-    words += [] if method.is_fine_tuned else ["--method", method.flag]
+    words += ["--model", _model(method.model)] if method.kind.has_model else []
+    words += [] if method.is_fine_tuned else ["--method", method.kind.flag]
     words += ["--splits", splits, "--shots", shots, "--seeds", max(held, further.seeds)]
     for name in _TRAIN_FLAGS:
         if facts.get(name) is not None:

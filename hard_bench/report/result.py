@@ -81,7 +81,7 @@ class Result:
         setting, method, record = self.lead.setting, self.lead.method, self.lead.records[0]
         return {
             "model": method.model,
-            "method": method.kind,
+            "method": method.kind.name,
             "name": self.lead.name,
             "learns": method.learns,
             "test": setting.test,

@@ -270,7 +270,7 @@ def _published(suite: Suite, setting: Setting, heading: str) -> Iterator[Score]:
 def _named_baseline(asked: str, methods: dict[str, Method]) -> str:
     def aliases(name: str) -> set[str]:
         method = methods[name]
-        words = name, name.partition(" (")[0], method.model, method.flag or method.model
+        words = name, name.partition(" (")[0], method.model, method.kind.flag or method.model
         return {word.casefold() for word in words}
 
     found = [asked] if asked in methods else [n for n in methods if asked.casefold() in aliases(n)]

@@ -14,20 +14,10 @@ from numpy.typing import NDArray
 from hard_bench.catalog import TASKS, Task
 from hard_bench.progress import counted
 from hard_bench.records import runs
-from hard_bench.records.runs import DEV, RunRecord, RunSpec
+from hard_bench.records.runs import DEV, METHOD_KINDS, MethodKind, RunRecord, RunSpec
 from hard_bench.results.estimates import LOSS, SHARE, Unit
 from hard_bench.selection import Selection
 
-# What tells a model's methods apart, in the order of a table's rows.
-_KINDS = {
-    runs.MAJORITY: "majority",
-    runs.ZERO_SHOT: "zero-shot",
-    runs.HARNESS: "prompted",
-    runs.PROBE: "probe",
-    runs.LORA: "LoRA",
-    runs.FINETUNE: "fine-tuned",
-    runs.OWN_METHOD: "own method",
-}
 # A model's name alone would mislead for these.
 _ALWAYS_NAMED = (runs.ZERO_SHOT, runs.PROBE, runs.LORA)
 # The harness's settings that describe the questions, and not the model.
@@ -41,7 +31,7 @@ SELECTED_ROWS = "train"
 class Method:
     """A model and how it learned from a split. Runs of one method differ only by split and seed."""
 
-    kind: str
+    kind: MethodKind
     model: str
     # As JSON, what must be equal for runs on different tasks to count as one method.
     identity: str = "{}"
@@ -57,39 +47,25 @@ class Method:
         spec, settings = record.spec, _flat(record.spec.settings)
         identity = {"weights": weights, "method_version": spec.method_version}
         is_steady = not spec.learns
-        if spec.method == runs.HARNESS:
+        if spec.kind.is_prompted:
             is_steady = spec.draws_per_row or not settings.get("num_fewshot")
             settings = {key: each for key, each in settings.items() if key not in _OF_QUESTIONS}
             loaded_as = _flat({"model": spec.settings.get("model", {})})
             identity |= {key: settings.pop(key) for key in loaded_as if key in settings}
         lasting, further = (json.dumps(each, sort_keys=True) for each in (identity, settings))
-        return cls(spec.method, spec.model, lasting, further, spec.learns, not is_steady)
+        return cls(spec.kind, spec.model, lasting, further, spec.learns, not is_steady)
 
     @property
     def is_prompted(self) -> bool:
-        return self.kind == runs.HARNESS
-
-    @property
-    def is_own(self) -> bool:
-        """Whether it is a user's function, which `experiment` ran."""
-        return self.kind == runs.OWN_METHOD
+        return self.kind.is_prompted
 
     @property
     def is_fine_tuned(self) -> bool:
         return self.kind == runs.FINETUNE
 
     @property
-    def has_model(self) -> bool:
-        return self.kind != runs.MAJORITY
-
-    @property
-    def flag(self) -> str | None:
-        """What `train --method` calls it, if that is how it was run."""
-        return runs.METHOD_FLAGS.get(self.kind)
-
-    @property
     def order(self) -> int:
-        return list(_KINDS).index(self.kind) if self.kind in _KINDS else 0
+        return METHOD_KINDS.index(self.kind) if self.kind in METHOD_KINDS else 0
 
     @property
     def weights(self) -> tuple[str, str]:
@@ -150,7 +126,7 @@ class Setting:
         if spec.selection_role == "train":
             questions.append(hashlib.sha256(np.sort(rows).astype(np.int64).tobytes()).hexdigest())
         prompt, usual = None, task.k if task else None
-        if spec.method == runs.HARNESS:
+        if spec.kind.is_prompted:
             questions += [spec.k, *map(facts.get, _OF_ROWS)]
             prompt, usual = str(facts.get("prompt")), facts.get("default_shots")
         is_loss = record.metric == runs.LOSS
@@ -209,7 +185,7 @@ class Setting:
 
 def shots_of(spec: RunSpec) -> int | None:
     """Rows per label, demonstrations in a prompt, or None for the whole training set."""
-    if spec.method == runs.HARNESS:
+    if spec.kind.is_prompted:
         return _flat(spec.settings).get("num_fewshot") or 0
     return None if Selection.of_run(spec).is_whole_set else spec.k
 
@@ -220,7 +196,7 @@ def weights_of(record: RunRecord) -> str | None:
     Before runs stored that, the harness knew it only of a Hub commit, and within one command.
     """
     spec = record.spec
-    if spec.model_identity or spec.method != runs.HARNESS or "model_sha" in _flat(spec.settings):
+    if spec.model_identity or not spec.kind.is_prompted or "model_sha" in _flat(spec.settings):
         return spec.model_identity
     return f"command:{record.date.isoformat()}"
 
@@ -252,7 +228,7 @@ def name_methods(used: Iterable[tuple[Method, Setting]]) -> dict[Method, str]:
     names = {}
     for (model, kind), family in families.items():
         short = endings[model] if endings[model] and uses[endings[model]] == 1 else model
-        named_kind = [_KINDS.get(kind, kind)] if kinds[model] > 1 or kind in _ALWAYS_NAMED else []
+        named_kind = [kind.title] if kinds[model] > 1 or kind in _ALWAYS_NAMED else []
         differing = _differing(family)
         for method, _ in family:
             marks = named_kind + [_mark(method, key) for key in differing]

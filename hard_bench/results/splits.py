@@ -227,7 +227,7 @@ def place_of(comparison: Comparison) -> Json:
     scoring = {"edition": setting.scoring.edition, "predictor": setting.scoring.predictor}
     shots = comparison.records[0].spec.k if setting.shots is None else setting.shots
     asked = {"task": setting.task, **scoring, "shots": shots, "test": setting.test}
-    return {**asked, "model": method.model, "method": method.kind, "name": comparison.name}
+    return {**asked, "model": method.model, "method": method.kind.name, "name": comparison.name}
 
 
 def outcome_name(setting: Setting) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from hard_bench.progress import counted
+from hard_bench.progress import counted, named
 from hard_bench.records.rounds import NoiseFinder, RoundsRecord
 from hard_bench.records.splits import RoundSettings
 from hard_bench.results.estimates import Estimate
@@ -61,12 +61,11 @@ class RoundsSummary:
     def to_text(self) -> str:
         parts = [self.title]
         parts += ["\n".join([t.to_text(star=True), *t.caption]) for t in round_tables(self.rounds)]
+        notes = [*self.notes, "Figures are percentages, and * marks one that exceeds noise."]
         parts += [
-            "\n".join(writing_lines(row for each in self.rounds for row in each.writing)),
+            "\n".join(writing_lines([row for each in self.rounds for row in each.writing])),
             "\n".join(f"{each.headline} {each.evidence}" for each in self.findings),
-            "\n".join(
-                [*self.notes, "Figures are percentages, and * marks one that exceeds noise."]
-            ),
+            "\n".join(notes),
         ]
         return "\n\n".join(filter(None, parts))
 
@@ -139,7 +138,8 @@ def _progress(last: RoundFigures, overall: Estimate | None) -> Conclusion | None
     else:
         verdict, headline = UNCLEAR, "The models so far have not clearly improved together."
     evidence = f"Their ensemble's test error moved by {overall} points in all"
-    evidence += f", and by {step} in round {last.round}" * (last.round > 1)
+    if last.round > 1:
+        evidence += f", and by {step} in round {last.round}"
     return Conclusion("progress", verdict, headline, f"{evidence}.")
 
 
@@ -189,11 +189,8 @@ def _notes(
         )
     for each in rounds:
         if short := each.short_labels:
-            more = f" and {len(short) - 5:,} more" if len(short) > 5 else ""
-            yield (
-                f"Round {each.round} took all that was left of {', '.join(map(repr, short[:5]))}"
-                f"{more}, whether hard or not."
-            )
+            labels = named(list(map(repr, short)), "and")
+            yield f"Round {each.round} took all that was left of {labels}, whether hard or not."
     if finder.caveat:
         yield finder.caveat
 

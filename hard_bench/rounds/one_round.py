@@ -1,6 +1,5 @@
 """One more round: pick it, train on it, measure it and store it, on every process of a launch."""
 
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from datasets import Dataset
 from numpy.typing import NDArray
 from pydantic import JsonValue
 
-from hard_bench.catalog import Task, round_name
+from hard_bench.catalog import round_name
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.experiments.runner import Extras, Runner
 from hard_bench.experiments.trials import Trial
@@ -106,21 +105,20 @@ def add_round(
     source: Source,
     origin: ScoresOrigin,
     rounds: RoundsRecord,
+    choice: Choice,
     suspects: Suspects,
-) -> RoundsRecord | None:
-    """The rounds with one more, which is stored. None if no rows are left for it.
+) -> RoundsRecord:
+    """The rounds with one more, of the chosen rows, which is stored.
 
     The runner's own workspace holds the round's runs until then, so that an interrupted round
     resumes.
     """
     assert runner.workspace and runner.accelerator
     task, number, first = source.task, len(rounds.rounds), runner.accelerator.is_main_process
-    # A review may be going on, and all processes must train on the same rows.
-    choice = processes.from_first(_choose(workspace, source, rounds) if first else None)
-    if choice is None:
-        return None
-    if first:
-        _announce(task, rounds, choice)
+    name = f"{task.name}, round {number}"
+    warn_of_short_labels(choice.available, task.labels, rounds.settings.k, name)
+    more = f", and {counted(len(choice.written), 'written example')}" if choice.written else ""
+    say(f"{name}: {len(choice.rows):,} of the {counted(sum(choice.available), 'row')} left{more}.")
     (own, *others), controls = plan_trials(source, origin, rounds, choice)
     hard = [_train(replace(runner, extras=Extras(save_model=True)), own)]
     hard += [_train(runner, trial) for trial in others]
@@ -149,13 +147,8 @@ def add_round(
     return processes.from_first(rounds)
 
 
-def rounds_left(workspace: Workspace, source: Source, rounds: RoundsRecord) -> int:
-    """How many more rounds the rows can fill. If none, it warns."""
-    choice = _choose(workspace, source, rounds)
-    return 0 if choice is None else max(math.ceil(max(choice.available) / rounds.settings.k), 1)
-
-
-def _choose(workspace: Workspace, source: Source, rounds: RoundsRecord) -> Choice | None:
+def next_choice(workspace: Workspace, source: Source, rounds: RoundsRecord) -> Choice | None:
+    """The next round's rows, with the examples written since. If there are none, it warns."""
     task, number, k = source.task, len(rounds.rounds), rounds.settings.k
     dropped = np.flatnonzero(rejected(source, Log(workspace, task.name, Verdict).read()))
     probabilities = label_probabilities(workspace, rounds)
@@ -176,13 +169,6 @@ def _choose(workspace: Workspace, source: Source, rounds: RoundsRecord) -> Choic
         warnings.warn(message, HardBenchWarning, stacklevel=1)
         return None
     return choice.model_copy(update={"written": written})
-
-
-def _announce(task: Task, rounds: RoundsRecord, choice: Choice) -> None:
-    name = f"{task.name}, round {len(rounds.rounds)}"
-    warn_of_short_labels(choice.available, task.labels, rounds.settings.k, name)
-    more = f", and {counted(len(choice.written), 'written example')}" if choice.written else ""
-    say(f"{name}: {len(choice.rows):,} of the {counted(sum(choice.available), 'row')} left{more}.")
 
 
 def plan_trials(

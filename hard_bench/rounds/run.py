@@ -1,5 +1,6 @@
 """`hard-bench rounds`: bringing a task up to a number of rounds."""
 
+import math
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,15 +22,15 @@ from hard_bench.progress import counted, say
 from hard_bench.records.files import remove, write_bytes
 from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.recipe import Recipe
-from hard_bench.records.rounds import RoundsRecord, latest_version, stored_rounds
+from hard_bench.records.rounds import Choice, RoundsRecord, latest_version, stored_rounds
 from hard_bench.records.splits import RoundSettings, TaskRecord
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.run import regenerate
 from hard_bench.regenerate.settings import ScoreOptions
-from hard_bench.rounds.one_round import add_round, rounds_left
+from hard_bench.rounds.one_round import add_round, next_choice
 from hard_bench.rounds.pick import require_picked
-from hard_bench.sources import open_source
+from hard_bench.sources import Source, open_source
 from hard_bench.sources.own.options import OwnOptions
 from hard_bench.splits.editions import require_recorded_source
 from hard_bench.splits.load import ensure_built
@@ -41,6 +42,8 @@ from hard_bench.training.processes import first_process_lock
 _USUAL_TOTAL = _USUAL_SEEDS = 3
 # Rounds that empty a label have nothing left to choose from, and equal their random control.
 _ROUNDS_IN_A_LABEL = 10
+# The file that says which version an unfinished `--restart` has begun.
+_RESTART_MARK = "restart-v{}"
 
 
 @dataclass(frozen=True)
@@ -81,23 +84,35 @@ def run_rounds(
     accelerator = processes.start()
     require_model(flags.model or task.predictor.model, task)
     record = _built(workspace, task, accelerator)
-    folder = workspace.unfinished_dir(f"rounds-{task.name}")
-    with first_process_lock(workspace, f"rounds-{task.name}", accelerator):
-        rounds = _version(workspace, task, record, flags, folder if restart else None, accelerator)
+    folder, first = workspace.unfinished_dir(f"rounds-{task.name}"), accelerator.is_main_process
+    with first_process_lock(workspace, folder.name, accelerator):
+        rounds = None if restart else _stored_version(workspace, task, record, flags)
+        rounds = rounds or _new_version(workspace, task, record, flags, folder, accelerator)
         # Every process has read the record before the first one changes it.
         accelerator.wait_for_everyone()
-        if total is None:
-            total = _USUAL_TOTAL
-        elif total < len(rounds.rounds) - 1:
+        if total and total < len(rounds.rounds) - 1:
             say(f"{task.name} already has {len(rounds.rounds) - 1} rounds, and keeps them all.")
-        if restart and accelerator.is_main_process:
-            write_bytes(_restart_mark(folder, rounds), b"")
-        only_shows = not restart and total < len(rounds.rounds)
-        rounds = _extended(workspace, task, rounds, flags, total, folder / "round", accelerator)
-        if not accelerator.is_main_process:
+        if restart and first:
+            write_bytes(folder / _RESTART_MARK.format(rounds.version), b"")
+        missing = (_USUAL_TOTAL if total is None else total) + 1 - len(rounds.rounds)
+        with accelerator.local_main_process_first():
+            source = open_source(task, keep_pixels=missing > 0)
+        before = held_record(workspace, task.name)
+        require_recorded_source(workspace, before, source)
+        if rounds.rounds and missing > 0:
+            require_picked(workspace, source, rounds)
+        if rounds.rounds and first:
+            # An earlier command may have ended between a round's record and its config, or a user
+            # may have deleted a later version.
+            refresh_rounds(workspace, source)
+        if missing > 0:
+            rounds = _extended(workspace, source, rounds, flags, missing, folder, accelerator)
+        if not first:
             return None
+        if (after := held_record(workspace, task.name)) != before:
+            reload_cached(workspace, [f"{task.name}_{name}" for name in after.round_splits])
         # A look at the table must not cost an interrupted command its finished models.
-        if not only_shows:
+        if restart or missing > 0:
             remove(folder)
     return rounds
 
@@ -114,87 +129,93 @@ def _built(workspace: Workspace, task: Task, accelerator: Accelerator) -> TaskRe
         return ensure_built(workspace, task.name)
 
 
-def _version(
+def _stored_version(
+    workspace: Workspace, task: Task, record: TaskRecord, flags: RoundOptions
+) -> RoundsRecord | None:
+    """The stored rounds, if there are any. They must be of this data and of these flags."""
+    if not (stored := stored_rounds(workspace, task.name)):
+        return None
+    if stored.basis != basis_of(record):
+        raise HardBenchError(
+            f"{task.name}'s rounds were made on other data than it has now. Restore that data, "
+            "or add --restart to begin a new version."
+        )
+    settings = stored.settings
+    had = settings.model_dump() | settings.recipe.model_dump()
+    given = vars(flags) | {"max_length": flags.max_length and token_limit(task, flags.max_length)}
+    differing = [
+        f"{name.replace('_', ' ')} {'unset' if had[name] is None else had[name]}, not {value}"
+        for name, value in given.items()
+        if name != "model" and value is not None and had.get(name, value) != value
+    ]
+    if differing:
+        raise HardBenchError(
+            f"{task.name}'s rounds were made with {'; '.join(differing)}. A round never changes: "
+            "leave such flags out to go on, or add --restart to begin a new version."
+        )
+    # Rounds of an earlier release have only the model's name, which is enough to show them.
+    if flags.model and (settings.model_identity or model_label(flags.model) != settings.model):
+        _model_of(flags, settings, task)
+    return stored
+
+
+def _new_version(
     workspace: Workspace,
     task: Task,
     record: TaskRecord,
     flags: RoundOptions,
-    restarting_in: Path | None,
+    folder: Path,
     accelerator: Accelerator,
 ) -> RoundsRecord:
-    """The stored rounds to go on with, or a new version that has none yet."""
-    if not restarting_in and (stored := stored_rounds(workspace, task.name)):
-        if stored.basis != basis_of(record):
-            raise HardBenchError(
-                f"{task.name}'s rounds were made on other data than it has now. Restore that data, "
-                "or add --restart to begin a new version."
-            )
-        _require_same_settings(flags, stored.settings, task)
-        return stored
-    # A version whose folder was deleted may have been loaded or published under its number.
-    listed = record.rounds.version if record.rounds else 0
-    new = RoundsRecord(
-        task=task.name,
-        version=max(latest_version(workspace, task.name), listed) + 1,
-        basis=basis_of(record),
-        settings=_new_settings(flags, task, record, accelerator),
-    )
-    # The same command, given again after an interruption, must not start over once more.
+    """A version that has no rounds yet, or the one that an interrupted restart had begun."""
+    basis, settings = basis_of(record), _new_settings(flags, task, record, accelerator)
     with suppress(DamagedError):
         stored = stored_rounds(workspace, task.name)
-        same = stored and (stored.basis, stored.settings) == (new.basis, new.settings)
-        if stored and same and restarting_in and _restart_mark(restarting_in, stored).is_file():
+        is_begun = stored and (folder / _RESTART_MARK.format(stored.version)).is_file()
+        if stored and is_begun and (stored.basis, stored.settings) == (basis, settings):
             return stored
-    return new
-
-
-def _restart_mark(folder: Path, rounds: RoundsRecord) -> Path:
-    return folder / f"restart-v{rounds.version}"
+    # A version whose folder was deleted may have been loaded or published under its number.
+    listed = record.rounds.version if record.rounds else 0
+    version = max(latest_version(workspace, task.name), listed) + 1
+    return RoundsRecord(task=task.name, version=version, basis=basis, settings=settings)
 
 
 def _extended(
     workspace: Workspace,
-    task: Task,
+    source: Source,
     rounds: RoundsRecord,
     flags: RoundOptions,
-    total: int,
+    missing: int,
     folder: Path,
     accelerator: Accelerator,
 ) -> RoundsRecord:
-    first, settings = accelerator.is_main_process, rounds.settings
-    missing = total + 1 - len(rounds.rounds)
-    with accelerator.local_main_process_first():
-        source = open_source(task, keep_pixels=missing > 0)
-    before = held_record(workspace, task.name)
-    require_recorded_source(workspace, before, source)
-    if rounds.rounds and missing > 0:
-        require_picked(workspace, source, rounds)
-    if first and rounds.rounds:
-        # An earlier command may have ended between a round's record and its config, or a user may
-        # have deleted a later version.
-        refresh_rounds(workspace, source)
-    if missing > 0 and (
-        left := processes.from_first(rounds_left(workspace, source, rounds) if first else None)
-    ):
-        learner = _Learner(_model_of(flags, settings, task), task, settings, accelerator)
-        runner = Runner(learner, Workspace(folder), accelerator=accelerator)
-        # A model that cannot be loaded is found before the suspects, which can take long.
-        learner.check()
-        trainings = 2 * settings.seeds * min(missing, left)
-        say(
-            f"Plan: {counted(trainings, 'training')} of {settings.model}, with "
-            f"{settings.k:,} rows per label in a round, on {processes.describe(accelerator)}."
-        )
-        processes.require_shared(folder, accelerator)
-        with accelerator.main_process_first():
-            suspects = ensure_suspects(workspace, source)
-        for _ in range(missing):
-            longer = add_round(workspace, runner, source, before.origin, rounds, suspects)
-            if longer is None:
-                break
-            rounds = longer
-    if first and (record := held_record(workspace, task.name)) != before:
-        reload_cached(workspace, [f"{task.name}_{name}" for name in record.round_splits])
+    """The rounds with the missing ones, or with as many of them as the rows can fill."""
+    task, settings, wanted = source.task, rounds.settings, len(rounds.rounds) + missing
+
+    def chosen() -> Choice | None:
+        # A review may be going on, and all processes must train on the same rows.
+        first = accelerator.is_main_process
+        return processes.from_first(next_choice(workspace, source, rounds) if first else None)
+
+    if not (choice := chosen()):
+        return rounds
+    learner = _Learner(_model_of(flags, settings, task), task, settings, accelerator)
+    runner = Runner(learner, Workspace(folder / "round"), accelerator=accelerator)
+    # A model that cannot be loaded is found before the suspects, which can take long.
+    learner.check()
+    possible = max(math.ceil(max(choice.available) / settings.k), 1)
+    say(
+        f"Plan: {counted(2 * settings.seeds * min(missing, possible), 'training')} of "
+        f"{settings.model}, with {settings.k:,} rows per label in a round, on "
+        f"{processes.describe(accelerator)}."
+    )
+    processes.require_shared(folder / "round", accelerator)
+    with accelerator.main_process_first():
+        suspects = ensure_suspects(workspace, source)
+    origin = held_record(workspace, task.name).origin
+    while choice:
+        rounds = add_round(workspace, runner, source, origin, rounds, choice, suspects)
+        choice = chosen() if len(rounds.rounds) < wanted else None
     return rounds
 
 
@@ -240,24 +261,6 @@ def _with_the_tasks_predictor(
         stacklevel=1,
     )
     return flags
-
-
-def _require_same_settings(flags: RoundOptions, settings: RoundSettings, task: Task) -> None:
-    had = settings.model_dump() | settings.recipe.model_dump()
-    given = vars(flags) | {"max_length": flags.max_length and token_limit(task, flags.max_length)}
-    differing = [
-        f"{name.replace('_', ' ')} {'unset' if had[name] is None else had[name]}, not {value}"
-        for name, value in given.items()
-        if name != "model" and value is not None and had.get(name, value) != value
-    ]
-    if differing:
-        raise HardBenchError(
-            f"{task.name}'s rounds were made with {'; '.join(differing)}. A round never changes: "
-            "leave such flags out to go on, or add --restart to begin a new version."
-        )
-    # Rounds of an earlier release have only the model's name, which is enough to show them.
-    if flags.model and (settings.model_identity or model_label(flags.model) != settings.model):
-        _model_of(flags, settings, task)
 
 
 def _model_of(flags: RoundOptions, settings: RoundSettings, task: Task) -> Checkpoint:

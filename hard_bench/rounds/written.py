@@ -230,33 +230,27 @@ def _figures(group: list[AttemptOutcome]) -> WritingFigures:
     )
 
 
-def writing_lines(figures: Iterable[WritingFigures]) -> list[str]:
-    figures = list(figures)
+def writing_lines(figures: Sequence[WritingFigures]) -> list[str]:
     # Rounds that were started again give a number to a second model.
     is_ambiguous = len({f.round for f in figures}) < len({(f.round, f.model) for f in figures})
-    return [
-        f"Round {each.round}{f' ({each.model})' * is_ambiguous}, {_counts(each)} {_rate(each)}"
-        for each in figures
-    ]
+    return [_line(each, with_model=is_ambiguous) for each in figures]
 
 
-def _counts(each: WritingFigures) -> str:
+def _line(each: WritingFigures, with_model: bool) -> str:
+    line = f"Round {each.round} ({each.model})" if with_model else f"Round {each.round}"
     writers = "people" if each.writer_kind == "person" else "models"
-    by_models = each.validated - each.validated_by_people
-    return (
-        f"written by {writers}: {each.fooled:,} of {each.tries:,} "
-        f"{'try' if each.tries == 1 else 'tries'} fooled the model. Validated: {each.validated:,}"
-        + (f" ({by_models:,} by a model alone)" if by_models else "")
-        + f". Waiting: {each.waiting:,}. Rejected: {each.rejected:,}."
-        + (f" Withdrawn: {each.withdrawn:,}." if each.withdrawn else "")
-    )
-
-
-def _rate(each: WritingFigures) -> str:
+    tries = "try" if each.tries == 1 else "tries"
+    line += f", written by {writers}: {each.fooled:,} of {each.tries:,} {tries} fooled the "
+    line += f"model. Validated: {each.validated:,}"
+    if by_models := each.validated - each.validated_by_people:
+        line += f" ({by_models:,} by a model alone)"
+    line += f". Waiting: {each.waiting:,}. Rejected: {each.rejected:,}."
+    if each.withdrawn:
+        line += f" Withdrawn: {each.withdrawn:,}."
+    line += f" Validated model error rate: {each.rate.value:.1%} "
+    line += f"(95% interval {each.rate.low:.1%} to {each.rate.high:.1%})"
     most = (each.validated + each.waiting) / each.tries
-    return (
-        f"Validated model error rate: {each.rate.value:.1%} (95% interval {each.rate.low:.1%} to "
-        f"{each.rate.high:.1%})"
-        + (f", or {most:.1%} if all that wait are validated." if each.waiting else ".")
-        + (f" Tries per success: {each.tries_per_success:.1f}." if each.tries_per_success else "")
-    )
+    line += f", or {most:.1%} if all that wait are validated." if each.waiting else "."
+    if each.tries_per_success:
+        line += f" Tries per success: {each.tries_per_success:.1f}."
+    return line

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import ttest_rel
 from simulated_runs import answers, comparisons_of, make_run
 
-from hard_bench.records.runs import Predictions, Run
+from hard_bench.records.runs import HARNESS, Predictions, Run
 from hard_bench.results.estimates import NUMBER, Outcomes, difference
 from hard_bench.results.frame import Evaluation, compare, evaluations_of, frame_of
 from hard_bench.results.method_table import MethodTable
@@ -134,9 +134,7 @@ def test_any_log_with_a_value_for_each_question_fits_the_frame():
     scores["tuned"] = scores["base"] + rng.normal(1, 2, 300)
     setting = Setting("wmt", "test", 5, ScoreSet("local"), prompt="p", unit=NUMBER)
     logs = [
-        Evaluation(
-            model, setting, Method("harness", model, varies_with_seed=False), RANDOM, 0, rows
-        )
+        Evaluation(model, setting, Method(HARNESS, model, varies_with_seed=False), RANDOM, 0, rows)
         for model, own in scores.items()
         for rows in [pd.DataFrame({"variant": "original", "row": questions, "outcome": own})]
     ]
