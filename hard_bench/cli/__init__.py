@@ -18,7 +18,6 @@ from hard_bench.cli import (
     harness,
     leaderboard,
     profile,
-    publish,
     regenerate,
     report,
     review,
@@ -35,7 +34,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "build": splits.build,
     "regenerate": regenerate.regenerate,
     "verify": splits.verify,
-    "publish": publish.publish,
+    "publish": splits.publish,
     "review": review.review,
     "export": export.export,
     "train": train.train,
@@ -69,7 +68,7 @@ def regenerate_main() -> None:
 
 def family_main(family: str) -> None:
     """The entry point of a dataset family's script in `dataset_scripts/`."""
-    _run(_app({family: publish.family_command(family)}))
+    _run(_app({family: splits.family_command(family)}))
 
 
 def _app(commands: dict[str, Callable[..., None]]) -> typer.Typer:

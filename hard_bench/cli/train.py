@@ -64,7 +64,9 @@ def train(
         usual="the task's hard splits, and random",
     ),
     drop_suspects: bool = switch("--drop-suspects", "Also train without the suspected mislabels."),
-    samplings: int = count("Also rank each hard split among N random splits.", min=0, default=0),
+    samplings: int = count(
+        "Also rank each hard split among N random splits.", min=0, max=options.MOST_RUNS, default=0
+    ),
     predictor: list[str] | None = several(
         "MODEL", "Train on the rows that this model finds hard, not on the stored splits."
     ),
@@ -158,7 +160,9 @@ def rounds(
     seed: int | None = options.seed(
         "The seed of the random rows and of the models. New rounds use 0."
     ),
-    seeds: int | None = count("How many seeds to run on hard and on random rows.", usual="3"),
+    seeds: int | None = count(
+        "How many seeds to run on hard and on random rows.", max=options.MOST_RUNS, usual="3"
+    ),
     training: options.TrainingFlags,
     restart: bool = switch("--restart", "Start again from round 0, with new settings."),
     home: Path | None = HOME,

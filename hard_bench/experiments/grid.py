@@ -121,7 +121,7 @@ def resolve_grid(workspace: Workspace, source: Source, scores: Scores, grid: Gri
         # The judges of a learnable split have already kept doubtful rows out.
         plain = [each for each in hard if not (each.filter or each.is_learnable)]
         selections += [Selection(each.by, AUTOFILTERED) for each in plain]
-    sizes = grid.shots or [(workspace.record(task.name) or task).k]
+    sizes: Sequence[int] = grid.shots or [(workspace.record(task.name) or task).k]
     depth = int(max(sizes))
     if grid.on == DEV:
         # Enough to replace the rows that overlap the dev set, with room to spare.

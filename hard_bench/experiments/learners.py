@@ -119,9 +119,9 @@ class FineTuning(ModelLearner):
             require_classes(task, "--perturb")
         if self.settings.test_every_epoch:
             require_accuracy(task, "--protocol paper")
-        classifier = self.load(0)
-        if self.settings.epochs == 0:
-            classifier.require_own_labels(task)
+        self.load(0)
+        if self._classifier and self.settings.epochs == 0:
+            self._classifier.require_own_labels(task)
         if self.settings.epochs == 0 and self._has_random_weights:
             warnings.warn(
                 f"{self.label} has no trained head for {task.name}'s labels, so with --epochs 0 it "

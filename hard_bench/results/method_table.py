@@ -92,7 +92,7 @@ class MethodTable:
             own = [(c, s) for c in self.comparisons if c.name == name for s in c.runs]
             random = [c.setting.unit.sign * c.outcomes(s).mean for c, s in own if s.is_control]
             columns = sum(not split.is_whole_set for _, split in own)
-            return not self.methods[name].is_own, columns, fmean(random or [0])
+            return not self.methods[name].kind.is_own, columns, fmean(random or [0])
 
         shared = (suite.comparisons for suite in self._single_tasks if len(suite.comparisons) > 1)
         return max(sorted({c.name for alike in shared for c in alike}), key=merit, default=None)
