@@ -169,6 +169,12 @@ def test_no_epochs_tests_a_model_as_it_is_and_says_if_its_head_is_new(
     assert "no trained head" in cli("train", "mnli", "--model", bert, "--epochs", 0, *ONE_RUN).err
 
 
+def test_no_epochs_refuses_a_head_for_other_labels(cli, standin, tmp_path):
+    standin("sst2")
+    model = text_model(tmp_path / "model", id2label={0: "POS", 1: "NEG"})
+    assert "POS, NEG" in cli("train", "sst2", "--model", model, "--epochs", 0, status=2).err
+
+
 @pytest.mark.parametrize(("flags", "fits"), [(["--epochs", 0], 1), (["--method", "probe"], 3)])
 def test_work_that_no_seed_affects_is_done_once(train, workspace, flags, fits):
     train(*flags, "--splits", "loss,random", "--seeds", 2)
