@@ -14,7 +14,7 @@ from hard_bench.progress import progress
 from hard_bench.records.files import replacing, write_bytes
 from hard_bench.records.tables import as_table, label_feature, read_parquet
 from hard_bench.records.workspace import cache_dir
-from hard_bench.sources.locations import download, mirror, mirror_files, not_downloaded
+from hard_bench.sources.locations import download, downloading, mirror, mirror_files
 
 _BRIGHTEST = 16
 
@@ -24,10 +24,8 @@ def read_glue(task: Task, split: str) -> Dataset:
     if root := mirror():
         return read_parquet(mirror_files(root, f"glue/{task.name}", split))
     name = f"{task.name}/{split}-00000-of-00001.parquet"
-    try:
+    with downloading(f"{task.name} from {task.source}"):
         path = hf_hub_download(task.source, name, revision=task.revision, repo_type="dataset")
-    except Exception as error:  # The client's errors share no base class.
-        raise not_downloaded(f"{task.name} from {task.source}", error) from error
     return read_parquet([Path(path)])
 
 
@@ -53,14 +51,11 @@ def _download_cifar(task: Task, split: str, target: Path) -> None:
     what = f"{task.name} from {archive.url}"
     # torchvision's own download would trust only the system's certificates.
     packed = target.parent / archive.filename
-    if not (target.parent / archive.base_folder).is_dir() and not check_integrity(
-        packed, archive.tgz_md5
-    ):
+    is_unpacked = (target.parent / archive.base_folder).is_dir()
+    if not (is_unpacked or check_integrity(packed, archive.tgz_md5)):
         write_bytes(packed, download(archive.url, what))
-    try:
+    with downloading(what):
         data = archive(target.parent, train=split == task.train.name, download=True)
-    except (OSError, RuntimeError) as error:
-        raise not_downloaded(what, error) from error
     images = [encode(pixels) for pixels in progress(f"Storing {task.name}", data.data)]
     rows = Dataset.from_dict(
         {task.inputs[0]: images, task.label_column: data.targets},

@@ -10,34 +10,31 @@ import shlex
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib.resources import files
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from datasets import ClassLabel, Dataset, Features, List, Value
+from datasets import Dataset, Features
 
 from hard_bench.catalog.task import HARNESS, HarnessTask, SourceSplit, Task
 from hard_bench.errors import HardBenchError, UnavailableError, first_line
-from hard_bench.kinds.completions import COMPLETION_FACTS
-from hard_bench.kinds.multiple_choice import COLUMNS, Choices, choice_facts
 from hard_bench.progress import progress
 from hard_bench.records.tables import as_table, without_progress_bars
 from hard_bench.seeding import seeded_globally
-from hard_bench.sources.files.table import listed
-from hard_bench.sources.locations import mirror, not_in_mirror
+from hard_bench.sources.files.table import FileTable, listed
+from hard_bench.sources.locations import explained, mirror, not_in_mirror
 from hard_bench.sources.own.findings import Findings
-from hard_bench.sources.own.importing import LANGUAGE_PREDICTOR, default_k
-from hard_bench.sources.own.splitting import copy_key, draw_of, find_test_copies
+from hard_bench.sources.own.importing import answer_task, default_k
+from hard_bench.sources.own.splitting import Example, copy_key, draw_of, without_test_copies
 from hard_bench.sources.own.store import Imported
 
 PREFIX = "lm_eval:"
 MULTIPLE_CHOICE, GENERATIVE = "multiple_choice", "generate_until"
 # Python's and NumPy's, as `lm_eval` sets them. Some tasks shuffle their choices.
 _SEEDS = 0, 1234
+_ANOTHER_TASK = "Choose another task, or give a changed copy of this one with --include-path."
 
 
 def find_entry(wanted: HarnessTask) -> tuple[Any, Any]:
@@ -158,10 +155,7 @@ def _require_usable(name: str, config: Mapping[str, Any]) -> None:
 
 
 def refusal(name: str, reason: str) -> HardBenchError:
-    return HardBenchError(
-        f"{PREFIX}{name} cannot be a source: {reason}. Choose another task, or give a changed "
-        "copy of this one with --include-path."
-    )
+    return HardBenchError(f"{PREFIX}{name} cannot be a source: {reason}. {_ANOTHER_TASK}")
 
 
 @contextmanager
@@ -177,64 +171,52 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
-@dataclass(frozen=True)
-class _Split:
-    """A split's documents, and by position the values of our columns for those that are kept."""
-
-    name: str
-    docs: Dataset
-    rows: dict[int, tuple[Any, ...]]
-    choices: dict[int, Choices]
-
-
 def import_harness_task(wanted: HarnessTask, name: str) -> Imported:
     """Reads the demonstrations and the test questions of a harness's task, as the task `name`."""
     findings = Findings()
-    with opened_task(wanted) as theirs:
+    unworded = f"{PREFIX}{wanted.name} cannot be a source: the harness cannot word one of its rows"
+    # A task's templates and functions are its author's.
+    with opened_task(wanted) as theirs, explained(unworded, _ANOTHER_TASK):
         train_name, test_name = map(str, split_names(vars(theirs.config)))
-        asks_choices = theirs.OUTPUT_TYPE == MULTIPLE_CHOICE
-        dataset = theirs.DATASET_PATH
-        try:
-            train = _read(theirs, _training_docs(theirs, train_name), train_name, findings)
-            _require_rows_like_samples(theirs, train.docs, train_name)
-            test = _read(theirs, first_reading(theirs), test_name, findings)
-        except HardBenchError:
-            raise
-        except Exception as error:  # A task's templates and functions are its author's.
-            reason = f"the harness cannot word one of its rows ({first_line(error)})"
-            raise refusal(wanted.name, reason) from error
-    _leave_out_test_copies(wanted, train, test, findings)
-    choices = (list(split.choices.values()) for split in (train, test))
-    facts = choice_facts(*choices) if asks_choices else COMPLETION_FACTS
-    labels = facts["labels"]
-    features = _our_features(asks_choices, labels)
-    taken = {*train.docs.column_names, *test.docs.column_names}
+        train_docs = _as_dataset(_training_docs(theirs, train_name))
+        train = _examples(theirs, train_docs, train_name, findings)
+        _require_rows_like_samples(theirs, train_docs, train_name)
+        test_docs = _as_dataset(first_reading(theirs))
+        test = _examples(theirs, test_docs, test_name, findings)
+    if not (train := without_test_copies(train, test, findings)):
+        reason = f"every row that it could train on is in its {test_name} split too"
+        raise refusal(wanted.name, reason)
+    form = "choices" if theirs.OUTPUT_TYPE == MULTIPLE_CHOICE else "completion"
+    features, facts, counts = answer_task(form, train, test)
+    # The documents have a question and its choices in columns of their own.
+    ours = list(features)[-3:]
+    taken = {*train_docs.column_names, *test_docs.column_names}
     if "row" in taken:
         raise refusal(wanted.name, "it has a column `row`, which our splits use for row numbers")
-    columns = [f"hard_bench_{column}" if taken & set(features) else column for column in features]
-    rights = [row[2] for row in train.rows.values()] if labels else [0] * len(train.rows)
-    counts = np.bincount(rights, minlength=len(labels)).tolist()
+    prefix = "hard_bench_" if taken.intersection(ours) else ""
+    added = {prefix + column: features[column] for column in ours}
+    facts |= {"inputs": tuple(added)[:2], "label_column": list(added)[-1]}
     task = Task(
         name=name,
-        title=" ".join([wanted.name, *([f"({wanted.subset})"] if wanted.subset else [])]),
+        title=f"{wanted.name} ({wanted.subset})" if wanted.subset else wanted.name,
         family=HARNESS,
-        inputs=tuple(columns[:2]),
-        label_column=columns[-1],
         k=default_k(counts),
         source=PREFIX + wanted.name,
-        train=SourceSplit(name=train_name, rows=len(train.rows)),
-        tests={"test": SourceSplit(name=test_name, rows=len(test.rows))},
+        train=SourceSplit(name=train_name, rows=len(train)),
+        tests={"test": SourceSplit(name=test_name, rows=len(test))},
         licence="That of the task's dataset.",
         citation="See the task's README in lm-evaluation-harness.",
-        predictor=LANGUAGE_PREDICTOR,
         harness=wanted,
         **facts,
     )
-    named = dict(zip(columns, features.values(), strict=True))
-    tables = {"train": [_table(train, named)], "test": [_table(test, named)]}
-    note = f"The harness words the rows, from {dataset or 'its own code'}."
-    read = len(train.docs) + len(test.docs)
+    tables = {"train": [_table(train_docs, train, added)], "test": [_table(test_docs, test, added)]}
+    note = f"The harness words the rows, from {theirs.DATASET_PATH or 'its own code'}."
+    read = len(train_docs) + len(test_docs)
     return Imported(task, tables.__getitem__, counts, read, (note,), findings.all(), None)
+
+
+def _as_dataset(docs: Any) -> Dataset:
+    return docs if isinstance(docs, Dataset) else Dataset.from_list(list(docs))
 
 
 def _training_docs(task: Any, split: str) -> Any:
@@ -255,33 +237,21 @@ def _require_rows_like_samples(task: Any, docs: Dataset, split: str) -> None:
         )
 
 
-def _our_features(asks_choices: bool, labels: Sequence[str]) -> dict[str, Any]:
-    if not asks_choices:
-        return {"prompt": Value("string"), "completion": Value("string")}
-    texts, right = List(Value("string")), ClassLabel(names=list(labels)) if labels else None
-    return dict(zip(COLUMNS, (texts, texts, right or Value("int64")), strict=True))
-
-
-def _read(task: Any, docs: Any, split: str, findings: Findings) -> _Split:
-    docs = docs if isinstance(docs, Dataset) else Dataset.from_list(list(docs))
-    rows, choices = {}, {}
-    for position, doc in enumerate(progress(f"Reading {split}", docs, unit="row")):
+def _examples(task: Any, docs: Dataset, split: str, findings: Findings) -> list[Example]:
+    """The documents that have an answer, in the form that a user's own such rows take."""
+    places = FileTable(Path(split), (), [], range(len(docs)), "row")
+    read = _question if task.OUTPUT_TYPE == MULTIPLE_CHOICE else _completion
+    examples = []
+    for row, doc in enumerate(progress(f"Reading {split}", docs, unit="row")):
         # A list, where the choices are contexts.
         context = task.fewshot_context(doc, 0, gen_prefix=task.doc_to_prefix(doc))
-        row: tuple[Any, ...] | None
-        if task.OUTPUT_TYPE == MULTIPLE_CHOICE:
-            own = list(task.doc_to_choice(doc))
-            if row := _question(task, doc, context, own):
-                choices[position] = tuple(map(str, own))
+        if values := read(task, doc, context):
+            examples.append(Example(places, row, values, "", _keys(values)))
         else:
-            row = _completion(task, doc, context)
-        if row:
-            rows[position] = row
-        else:
-            findings.add("unanswered", f"{split}, row {position}")
-    if not rows:
+            findings.add("unanswered", places.where(row))
+    if not examples:
         raise refusal(task.config.task, f"no row of its {split} split has an answer")
-    return _Split(split, docs, rows, choices)
+    return examples
 
 
 def right_choice(task: Any, doc: Mapping[str, Any], choices: Sequence[str]) -> int | None:
@@ -298,20 +268,21 @@ def right_choice(task: Any, doc: Mapping[str, Any], choices: Sequence[str]) -> i
     return int(right)
 
 
-def _question(
-    task: Any, doc: Mapping[str, Any], context: Any, choices: list[str]
-) -> tuple[list[str], list[str], int] | None:
-    """The contexts, the continuations and the right choice, or None if no choice is right."""
+def _question(task: Any, doc: Mapping[str, Any], context: Any) -> tuple[Any, ...] | None:
+    """The question, its choices, contexts, continuations and right choice, if one is right."""
+    choices = list(task.doc_to_choice(doc))
     if (right := right_choice(task, doc, choices)) is None:
         return None
     # Mutual information adds requests that have no context.
     requests = task.construct_requests(doc, context)[: len(choices)]
     contexts, continuations = ([request.args[side] for request in requests] for side in (0, 1))
     if len(set(contexts)) == 1:
-        return contexts[:1], continuations, right
-    if len(set(continuations)) > 1:
+        contexts = contexts[:1]
+    elif len(set(continuations)) == 1:
+        continuations = continuations[:1]
+    else:
         raise refusal(task.config.task, "its choices differ in both context and continuation")
-    return contexts, continuations[:1], right
+    return context, list(map(str, choices)), contexts, continuations, right
 
 
 def _completion(task: Any, doc: Mapping[str, Any], context: str) -> tuple[str, str] | None:
@@ -329,29 +300,16 @@ def _completion(task: Any, doc: Mapping[str, Any], context: str) -> tuple[str, s
     return context, f"{delimiter}{target}"
 
 
-def _table(split: _Split, ours: Mapping[str, Any]) -> pa.Table:
-    schema = Features({**split.docs.features, **ours}).arrow_schema
-    added = [list(values) for values in zip(*split.rows.values(), strict=True)]
-    return pa.table([*as_table(split.docs).take(list(split.rows)).columns, *added], schema=schema)
-
-
-def _leave_out_test_copies(
-    wanted: HarnessTask, train: _Split, test: _Split, findings: Findings
-) -> None:
-    trained, tested = list(train.rows), list(test.rows)
-    keys = ([_keys(*row[:2]) for row in split.rows.values()] for split in (train, test))
-    for row, original in find_test_copies(*keys).items():
-        place = f"{train.name}, row {trained[row]} = {test.name}, row {tested[original]}"
-        findings.add("test_copies", place)
-        del train.rows[trained[row]]
-        train.choices.pop(trained[row], None)
-    if not train.rows:
-        reason = f"every row that it could train on is in its {test.name} split too"
-        raise refusal(wanted.name, reason)
-
-
-def _keys(asked: Any, answered: Any) -> list[bytes]:
+def _keys(values: tuple[Any, ...]) -> tuple[bytes, ...]:
     """A completion is known by its prompt too, and a question by its choices in any order."""
-    if isinstance(asked, str):
-        return [copy_key([asked, answered]), draw_of([asked])]
-    return [copy_key([*sorted(asked), *sorted(answered)])]
+    if len(values) == 2:
+        return copy_key(values), draw_of(values[:1])
+    contexts, continuations, _ = values[-3:]
+    return (copy_key([*sorted(contexts), *sorted(continuations)]),)
+
+
+def _table(docs: Dataset, examples: Sequence[Example], added: Mapping[str, Any]) -> pa.Table:
+    kept = as_table(docs).take([example.row for example in examples])
+    values = zip(*(example.inputs[-len(added) :] for example in examples), strict=True)
+    schema = Features({**docs.features, **added}).arrow_schema
+    return pa.table([*kept.columns, *map(list, values)], schema=schema)

@@ -6,28 +6,31 @@ that order, and the images stay on disk.
 
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from datasets import Dataset, Features, Image, Value
 from filelock import FileLock
-from huggingface_hub import HfApi, RepoFile, constants, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import HfApi, RepoFile, constants, hf_hub_download
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, UnavailableError, first_line
+from hard_bench.errors import HardBenchError, UnavailableError
 from hard_bench.kinds.image_classes import image_name
 from hard_bench.progress import progress, say
 from hard_bench.records.files import remove
 from hard_bench.records.tables import as_dataset, label_feature
-from hard_bench.sources.locations import mirror, named_folder
+from hard_bench.sources.locations import downloading, explained, mirror, named_folder
 
 # Not in the catalog, whose revision goes into records: most copies do not come from the Hub.
 HUB_REVISION = "49e2ee26f3810fb5a7536bbf732a7b07389a47b5"
 
 _VARIABLE = "HARD_BENCH_IMAGENET"
 _FOLDERS_FIX = f"set {_VARIABLE} to a folder that holds train/ and val/ with a folder per class"
+_HUB_FIX = f"Accept its terms on the Hub and run `hf auth login`, or {_FOLDERS_FIX}."
 _SPACE_FIX = "Free some space, or set HF_ASSETS_CACHE to a folder on a larger disk."
 _FOLDER_NAMES = {"train": ("train",), "validation": ("val", "validation")}
 _EXTENSIONS = (".jpeg", ".jpg", ".png")
@@ -102,37 +105,28 @@ def _unpack_from_hub(task: Task, split: str) -> None:
 
     `load_dataset` would keep every image twice, as Parquet and as Arrow.
     """
-    root, shards = _unpacked_dir(task), _list_shards(task, split)
-    try:
-        _done_marker(task, split).parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(root / ".lock"):
-            left = [shard for shard in shards if not _done_marker(task, shard.path).is_file()]
-            if left:
-                _require_space(root, left)
-                say(f"Unpacking {task.name}'s {split} split into {root}")
-            for shard in progress(f"Unpacking {task.name}", left, unit="shard"):
-                file = _download(task, shard.path, root / ".download")
-                _unpack(task, file, root / _FOLDER_NAMES[split][0])
-                _done_marker(task, shard.path).touch()
-                remove(root / ".download")
-            _done_marker(task, split).touch()
-    except OSError as error:
-        raise HardBenchError(
-            f"Cannot unpack {task.name} into {root} ({first_line(error)}). {_SPACE_FIX}"
-        ) from error
-
-
-def _list_shards(task: Task, split: str) -> list[RepoFile]:
-    try:
-        files = list(
-            HfApi().list_repo_tree(task.source, "data", repo_type="dataset", revision=HUB_REVISION)
-        )
-    except Exception as error:  # The client's errors share no base class.
-        raise _not_downloaded(task, first_line(error)) from error
-    shards = [f for f in files if isinstance(f, RepoFile) and f.path.startswith(f"data/{split}-")]
-    if not shards:
-        raise _not_downloaded(task, f"it lists no {split} files")
-    return shards
+    root, what = _unpacked_dir(task), f"{task.name} from {task.source}"
+    scratch = root / ".download"
+    pinned: dict[str, Any] = {"repo_type": "dataset", "revision": HUB_REVISION}
+    with downloading(what, _HUB_FIX):
+        files = HfApi().list_repo_tree(task.source, "data", **pinned)
+        shards = [f for f in files if isinstance(f, RepoFile) and f"/{split}-" in f.path]
+        if not shards:
+            raise OSError(f"it lists no {split} files")
+    with explained(f"Cannot unpack {task.name} into {root}", _SPACE_FIX), FileLock(root / ".lock"):
+        _done_marker(task, split).parent.mkdir(exist_ok=True)
+        left = [shard for shard in shards if not _done_marker(task, shard.path).is_file()]
+        if left:
+            _require_space(root, left)
+            say(f"Unpacking {task.name}'s {split} split into {root}")
+        for shard in progress(f"Unpacking {task.name}", left, unit="shard"):
+            # A shard that the user has in the Hub's cache is copied from there.
+            with downloading(what, _HUB_FIX):
+                file = hf_hub_download(task.source, shard.path, local_dir=scratch, **pinned)
+            _unpack(task, file, root / _FOLDER_NAMES[split][0])
+            _done_marker(task, shard.path).touch()
+            remove(scratch)
+        _done_marker(task, split).touch()
 
 
 def _require_space(root: Path, shards: list[RepoFile]) -> None:
@@ -145,39 +139,18 @@ def _require_space(root: Path, shards: list[RepoFile]) -> None:
         )
 
 
-def _download(task: Task, name: str, scratch: Path) -> Path:
-    """The shard in the Hub's cache if the user has it there, and otherwise a copy in `scratch`."""
-    cached = try_to_load_from_cache(task.source, name, revision=HUB_REVISION, repo_type="dataset")
-    if isinstance(cached, str):
-        return Path(cached)
-    try:
-        path = hf_hub_download(
-            task.source, name, revision=HUB_REVISION, repo_type="dataset", local_dir=scratch
-        )
-    except Exception as error:  # The client's errors share no base class.
-        raise _not_downloaded(task, first_line(error)) from error
-    return Path(path)
-
-
-def _unpack(task: Task, shard: Path, folder: Path) -> None:
+def _unpack(task: Task, shard: str, folder: Path) -> None:
     for name in task.labels:
         (folder / name).mkdir(parents=True, exist_ok=True)
-    try:
-        with pq.ParquetFile(shard, buffer_size=_READ_BYTES, pre_buffer=False) as file:
-            for batch in file.iter_batches(_IMAGES_AT_ONCE):
-                for row in batch.to_pylist():
-                    image, label = row[task.inputs[0]], task.labels[row["label"]]
-                    name = f"{image_name(image['path'])}.JPEG"
-                    folder.joinpath(label, name).write_bytes(image["bytes"])
-    except pa.ArrowException as error:
-        raise HardBenchError(
-            f"{shard} cannot be read as Parquet ({first_line(error)}). Delete it, and run the "
-            "command again."
-        ) from error
+    for row in _rows(shard):
+        image, label = row[task.inputs[0]], task.labels[row["label"]]
+        folder.joinpath(label, f"{image_name(image['path'])}.JPEG").write_bytes(image["bytes"])
 
 
-def _not_downloaded(task: Task, reason: str) -> UnavailableError:
-    return UnavailableError(
-        f"Cannot download {task.name} from {task.source} ({reason}). "
-        f"Accept its terms on the Hub and run `hf auth login`, or {_FOLDERS_FIX}."
-    )
+def _rows(shard: str) -> Iterator[dict[str, Any]]:
+    with (
+        explained(f"{shard} cannot be read as Parquet", "Delete it, and run the command again."),
+        pq.ParquetFile(shard, buffer_size=_READ_BYTES, pre_buffer=False) as file,
+    ):
+        for batch in file.iter_batches(_IMAGES_AT_ONCE):
+            yield from batch.to_pylist()

@@ -1,10 +1,11 @@
-"""Where data is looked for: the mirror if one is named, and otherwise the network."""
+"""Where data is looked for, in a mirror or else on the network, and what is said if that fails."""
 
+import math
 import os
 import ssl
 import urllib.request
-from collections.abc import Sequence
-from http.client import HTTPException
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import certifi
@@ -12,6 +13,28 @@ from huggingface_hub import is_offline_mode
 
 from hard_bench.errors import HardBenchError, UnavailableError, first_line
 from hard_bench.progress import progress
+
+WHOLE_COPY = "Replace it with a whole copy."
+_MEGABYTE = 10**6
+_GO_ONLINE = "Connect to the network, or set HARD_BENCH_DATA to a mirror."
+
+
+@contextmanager
+def explained(fault: str, fix: str, kind: type[HardBenchError] = HardBenchError) -> Iterator[None]:
+    """Turns a library's failure in the block into one error, with its reason and a fix.
+
+    The errors of HTTP clients, zip, XML, YAML and Arrow share no narrower base class.
+    """
+    try:
+        yield
+    except HardBenchError:
+        raise
+    except Exception as error:
+        raise kind(f"{fault} ({first_line(error)}). {fix}") from error
+
+
+def downloading(what: str, fix: str = _GO_ONLINE) -> AbstractContextManager[None]:
+    return explained(f"Cannot download {what}", fix, UnavailableError)
 
 
 def named_folder(variable: str) -> Path | None:
@@ -29,17 +52,13 @@ def mirror() -> Path | None:
     return named_folder("HARD_BENCH_DATA")
 
 
-def split_files(folder: Path, split: str) -> list[Path]:
-    """A split's files: `train.parquet`, or shards such as `train-00000-of-00005.parquet`."""
-    whole = folder / f"{split}.parquet"
-    return [whole] if whole.is_file() else sorted(folder.glob(f"{split}-[0-9]*.parquet"))
-
-
-def mirror_files(root: Path, folder: str, split: str) -> Sequence[Path]:
-    """A split's Parquet files in the mirror, which must have them."""
-    if files := split_files(root / folder, split):
-        return files
-    raise not_in_mirror(f"{folder}/{split}.parquet")
+def mirror_files(root: Path, folder: str, split: str) -> list[Path]:
+    """A split's `train.parquet` in the mirror, or its shards such as `train-00000-of-00005`."""
+    whole = root / folder / f"{split}.parquet"
+    files = [whole] if whole.is_file() else sorted(whole.parent.glob(f"{split}-[0-9]*.parquet"))
+    if not files:
+        raise not_in_mirror(f"{folder}/{split}.parquet")
+    return files
 
 
 def not_in_mirror(name: str) -> UnavailableError:
@@ -48,30 +67,15 @@ def not_in_mirror(name: str) -> UnavailableError:
     )
 
 
-def not_downloaded(what: str, cause: BaseException | str) -> UnavailableError:
-    reason = cause if isinstance(cause, str) else first_line(cause)
-    return UnavailableError(
-        f"Cannot download {what} ({reason}). "
-        "Connect to the network, or set HARD_BENCH_DATA to a mirror."
-    )
-
-
 def download(url: str, what: str) -> bytes:
     """The content at `url`. `what` names it in the progress bar and in an error."""
-    if is_offline_mode():
-        raise not_downloaded(what, "HF_HUB_OFFLINE is set")
     # The system's certificates and certifi's: python.org's macOS build finds none of its own.
     context = ssl.create_default_context()
     context.load_verify_locations(certifi.where())
-    try:
-        with (
-            urllib.request.urlopen(url, timeout=60, context=context) as response,
-            progress(what, total=response.length, unit="B", unit_scale=True) as bar,
-        ):
-            content = bytearray()
-            while chunk := response.read(1 << 16):
-                content += chunk
-                bar.update(len(chunk))
-            return bytes(content)
-    except (OSError, HTTPException) as error:
-        raise not_downloaded(what, error) from error
+    with downloading(what):
+        if is_offline_mode():
+            raise OSError("HF_HUB_OFFLINE is set")
+        with urllib.request.urlopen(url, timeout=60, context=context) as response:
+            chunks = iter(lambda: response.read(_MEGABYTE), b"")
+            total = response.length and math.ceil(response.length / _MEGABYTE)
+            return b"".join(progress(what, chunks, total=total, unit="MB"))

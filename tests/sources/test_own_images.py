@@ -23,7 +23,7 @@ from PIL import Image
 
 from hard_bench import HardBenchError
 from hard_bench.sources.files import table as limits
-from hard_bench.sources.own import examples, pictures
+from hard_bench.sources.own import pictures
 
 ORIENTATION, MAKE = 0x0112, 0x010F
 
@@ -162,7 +162,7 @@ def decoded(monkeypatch):
 def test_far_too_many_images_are_refused_from_a_sample(decoded, monkeypatch):
     root = write_images("a", ["x", "y"], each=20)
     size = sum(path.stat().st_size for path in root.glob("*/*"))
-    monkeypatch.setattr(examples, "_TRIED_IMAGES", 4)
+    monkeypatch.setattr(pictures, "_TRIED_IMAGES", 4)
     monkeypatch.setattr(limits, "MOST_BYTES", size // 3)
     with pytest.raises(HardBenchError, match="more than the limit"):
         imported(root)

@@ -152,6 +152,26 @@ def test_a_rare_layout_names_the_flag_that_reads_it(layout, options, column, end
     assert pairs(imported(path, **options), column) == sorted(rows)
 
 
+def test_lines_that_lack_their_label_are_read_with_the_flag_that_the_error_names():
+    lines = [text if i % 3 == 2 else f"{text},{label}" for i, (text, label) in enumerate(ROWS)]
+    path = write("a.csv", "\n".join(lines))
+    with pytest.raises(HardBenchError, match="--separator ,"):
+        imported(path)
+    assert found(imported(path, separator=","))["unlabelled"].count == 20
+
+
+def test_one_late_comma_does_not_hide_a_rare_layout():
+    lines = [f"__label__{label} {text}" for text, label in [*ROWS * 4, ("well, no", "no")]]
+    with pytest.raises(HardBenchError, match="--line-format"):
+        imported(write("a.txt", "\n".join(lines)))
+
+
+def test_cells_after_the_text_are_cut_off_the_end_of_a_line():
+    lines = [f"{text} @ b {i}@x@{label} " for i, (text, label) in enumerate(ROWS)]
+    data = imported(write("a.txt", "\n".join(lines)), line_format="{text} {id}@{label}")
+    assert pairs(data) == sorted([f"{text} @ b", label] for text, label in ROWS)
+
+
 def test_only_the_text_of_a_line_may_hold_its_separators():
     lines = ["id@text@label", "1@write to a@b.org@no", "", "2@b@yes", "3@c@no", "4@d@yes"]
     data = imported(write("a.txt", "\n".join(lines)), line_format="{id}@{text}@{label}")

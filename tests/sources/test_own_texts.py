@@ -133,6 +133,37 @@ def test_spellings_of_a_label_are_merged_and_reported():
     assert found(data)["merged_labels"].places == ("'yes', 'yes ', 'YES' as yes",)
 
 
+@pytest.mark.parametrize("written", ["yes.", "Yes ,", "yes;", '"yes"', "'yes'.", "yes。"])
+def test_a_label_in_quotes_or_with_a_closing_mark_is_the_same_label(written):
+    data = imported(write_csv("a.csv", [["a", written], ["b", "-1."], *ROWS]))
+    assert data.tables == imported(write_csv("a.csv", [["a", "yes"], *ROWS])).tables
+    assert found(data)["merged_labels"].places == (f"'yes', {written!r} as yes",)
+
+
+def test_words_of_a_label_may_be_joined_in_any_way():
+    names = ("too bad", "too_bad", "Too-bad", "too bad", "1-2", "12")
+    data = imported(write_csv("a.csv", text_rows(labels=names)))
+    assert data.task.labels == ("12", "1-2", "too bad")
+
+
+def test_marks_that_may_carry_a_meaning_merge_no_labels():
+    names = ("5", ",", ".", ".5", "A", "A'", "A+", "misc-x", "misc.")
+    assert imported(write_csv("a.csv", text_rows(labels=names))).task.labels == names
+    path = write_csv("a.csv", [["a", "yes?"], *ROWS])
+    with pytest.raises(HardBenchError, match=r"yes\?.*--labels-are-classes"):
+        imported(path)
+    assert imported(path, labels_are_classes=True).task.labels == ("no", "yes", "yes?")
+
+
+def test_a_table_without_texts_says_so_and_speaks_of_images_only_for_a_likely_column():
+    with pytest.raises(HardBenchError, match=r"no text column.*Add one.*Only if id names image"):
+        with_header("n:id", "l:label")
+    with pytest.raises(HardBenchError, match="no text column") as error:
+        with_header("n:count", "l:label")
+    assert "image" not in str(error.value)
+    assert with_header("n:count", "l:label", text=["count"]).task.inputs == ("count",)
+
+
 def test_stated_classes_keep_their_ids_and_two_cranes_stay_two():
     kind = {"_type": "ClassLabel", "names": ["zebra", "crane", "crane"]}
     metadata = {"huggingface": json.dumps({"info": {"features": {"kind": kind}}})}

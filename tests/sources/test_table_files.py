@@ -349,8 +349,9 @@ def test_a_named_encoding_is_used_and_a_wrong_one_is_refused():
     assert (table.rows[-1], table.notes) == (("größer", "a"), ())
     with pytest.raises(HardBenchError, match=r"line 14 .*--encoding"):
         read_table(path, encoding="utf-8")
-    with pytest.raises(HardBenchError, match=r"'klingon'.*--encoding"):
-        read_table(path, encoding="klingon")
+    for name in ("klingon", "idna"):
+        with pytest.raises(HardBenchError, match=f"'{name}'.*--encoding"):
+            read_table(path, encoding=name)
 
 
 def test_columns_are_found_whatever_their_case_and_spaces():
@@ -398,6 +399,7 @@ FAULTS = {
     "more on line 3": ("a.csv", "text,label\na,x\nb, and c,x\nd,x\ne,x\n"),
     "line 4, repeats the header in another order": ("a.csv", "p,q\na,x\nb,x\nq,p\nx,c\n"),
     "line 3 has bytes": ("a.csv", "\ufefftext,label\né é é,x\n".encode() + b"\xff,x\n"),
+    "line 4 has bytes": ("a.csv", "text,label\r上上,x\r上,x\r".encode("utf-16") + b"x"),
     "line 3, has a cell that starts with a": ("a.csv", '"text","label"\n"a","x"\n"b","cut sho'),
     "line 2, has a cell that starts": ("a.csv", 'text,label\n"open,x\n"a, b",x\n'),
     "from line 2 on": ("a.jsonl", '{"a": 1}\n{"a": \n'),

@@ -10,18 +10,18 @@ from hard_bench.sources.files.delimited import read_delimited, read_lines
 from hard_bench.sources.files.excel import read_workbook
 from hard_bench.sources.files.json_rows import is_json, read_json
 from hard_bench.sources.files.table import FileTable, column_key, require_size
-from hard_bench.sources.files.text import compression_of, decode_text, decompress, unpacked_name
+from hard_bench.sources.files.text import decode_text, read_unpacked, unpacked_name
 
 __all__ = ["FileTable", "column_key", "read_table"]
 
-_ZIP = b"PK\x03\x04"
 # As a table is copied out of a chat or a README.
 _FENCED = re.compile(r"```\w*(\r?\n.*\n)```\s*", re.DOTALL)
+# By how a file starts, once it is unpacked.
 _UNREAD = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected workbook. Save it as plain .xlsx or as CSV",
-    b"%PDF": "a PDF. Save its table as CSV",
-    b"\x89PNG": "one image. For images, give a folder that holds a folder for each label",
-    b"\xff\xd8\xff": "one image. For images, give a folder that holds a folder for each label",
+    rb"PK\x03\x04|PAR1|ARROW1|\xff{4}|.{257}ustar( *)\0": "an archive. Unpack it first",
+    rb"\xd0\xcf\x11\xe0": "an old or password-protected workbook. Save it as plain .xlsx or as CSV",
+    rb"%PDF": "a PDF. Save its table as CSV",
+    rb"\x89PNG|\xff\xd8\xff": "one image. For images, give a folder with a folder for each label",
 }
 
 
@@ -44,21 +44,17 @@ def read_table(
         require_size(path.stat().st_size, str(path))
         with path.open("rb") as file:
             start = file.read(10)
-            if start.startswith(_ZIP):
-                return read_workbook(path, sheet, wanted)
-            if sheet is not None:
-                raise HardBenchError(f"{path} is not an Excel workbook. Leave out --sheet.")
-            if start.startswith(ARROW_STARTS):
-                return read_arrow(path, start)
-            compression = compression_of(start)
-            data = decompress(path, compression) if compression else start + file.read()
+        if start.startswith(b"PK\x03\x04"):
+            return read_workbook(path, sheet, wanted)
+        if sheet is not None:
+            raise HardBenchError(f"{path} is not an Excel workbook. Leave out --sheet.")
+        if start.startswith(ARROW_STARTS):
+            return read_arrow(path, start)
+        data = read_unpacked(path, start)
     except OSError as error:
         raise HardBenchError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    is_tar = data.startswith((b"ustar\0", b"ustar  \0"), 257)
-    if is_tar or data.startswith((_ZIP, *ARROW_STARTS)) or compression_of(data[:10]):
-        raise HardBenchError(f"{path} is an archive. Unpack it first.")
     for magic, fault in _UNREAD.items():
-        if data.startswith(magic):
+        if re.match(magic, data, re.DOTALL):
             raise HardBenchError(f"{path} is {fault}.")
     text, dialect, notes = decode_text(data, path, encoding)
     if fenced := _FENCED.fullmatch(text):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hard_bench.errors import HardBenchError, first_line
-from hard_bench.sources.files.table import FileTable, cell_text, require_size, require_width
+from hard_bench.sources.files.table import FileTable, cell_text, require_size, tidy_header
+from hard_bench.sources.locations import WHOLE_COPY, explained
 
 # Parquet; a stream, as `datasets` saves it; and a Feather file.
 ARROW_STARTS = _PARQUET, _STREAM, _FEATHER = b"PAR1", b"\xff\xff\xff\xff", b"ARROW1\0\0"
@@ -17,14 +17,10 @@ _IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\x00", b"MM\x00*")
 
 def read_arrow(path: Path, start: bytes) -> FileTable:
     """Reads a Parquet or Arrow file that begins with `start`, unless it unpacks past the limit."""
-    name = "Parquet" if start.startswith(_PARQUET) else "Arrow"
-    try:
-        table = _read_parquet(path) if name == "Parquet" else _read_stream(path, start)
+    is_parquet = start.startswith(_PARQUET)
+    with explained(f"{path} cannot be read as {'Parquet' if is_parquet else 'Arrow'}", WHOLE_COPY):
+        table = _read_parquet(path) if is_parquet else _read_stream(path, start)
         return table_from_arrow(table, path, path.parent)
-    except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
-        raise HardBenchError(
-            f"{path} cannot be read as {name} ({first_line(error)}). Replace it with a whole copy."
-        ) from error
 
 
 def _read_parquet(path: Path) -> pa.Table:
@@ -46,13 +42,12 @@ def _read_stream(path: Path, start: bytes) -> pa.Table:
     return pa.Table.from_batches(batches, reader.schema)
 
 
-def table_from_arrow(table: pa.Table, path: Path, image_root: Path | None) -> FileTable:
+def table_from_arrow(table: pa.Table, path: Path, image_root: Path) -> FileTable:
     """Turns an Arrow table's cells into strings, keeping its class names and images.
 
-    An image that is stored as a path is looked for from `image_root`, if there is one.
+    An image that is stored as a path is looked for from `image_root`.
     """
-    require_width(table.num_columns, str(path))
-    names = _class_names(table.schema)
+    header = tidy_header(table.column_names, path)
     columns: list[list[str]] = []
     images: dict[int, Sequence[bytes | Path | None]] = {}
     for index, column in enumerate(table.columns):
@@ -61,17 +56,17 @@ def table_from_arrow(table: pa.Table, path: Path, image_root: Path | None) -> Fi
             cells = [each if isinstance(each, dict) else {"bytes": each} for each in values]
             values = [cell.get("path") for cell in cells]
             images[index] = [
-                cell["bytes"] or (image_root / file if image_root and file else None)
+                cell["bytes"] or (image_root / file if file else None)
                 for cell, file in zip(cells, values, strict=True)
             ]
         columns.append([cell_text(value) for value in values])
     return FileTable(
         path,
-        tuple(" ".join(n.split()) or f"column_{i + 1}" for i, n in enumerate(table.column_names)),
+        header,
         list(zip(*columns, strict=True)),
-        list(range(1, len(table) + 1)),
+        range(1, len(table) + 1),
         "row",
-        class_names={i: names[name] for i, name in enumerate(table.column_names) if name in names},
+        class_names=_class_names(table.schema),
         images=images,
         typed=dict(enumerate(table.columns)),
     )
@@ -84,12 +79,12 @@ def _holds_images(values: Sequence[object]) -> bool:
     return isinstance(first, bytes) and (first.startswith(_IMAGE_STARTS) or first[8:12] == b"WEBP")
 
 
-def _class_names(schema: pa.Schema) -> dict[str, tuple[str, ...]]:
+def _class_names(schema: pa.Schema) -> dict[int, tuple[str, ...]]:
     try:
         features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
         return {
-            name: tuple(map(str, feature["names"]))
-            for name, feature in features.items()
+            column: tuple(map(str, feature["names"]))
+            for column, feature in enumerate(map(features.get, schema.names))
             if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
         }
     except (KeyError, TypeError, ValueError, AttributeError):

@@ -7,15 +7,15 @@ is not valid, and where two readings fit and differ, the user chooses.
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from hard_bench.errors import HardBenchError
 from hard_bench.records.own_source import Dialect
-from hard_bench.sources.files.header import HEADER_WITHIN, table_from_grid
+from hard_bench.sources.files.header import HEADER_WITHIN, OTHER_LAYOUT, table_from_grid
 from hard_bench.sources.files.table import MOST_BYTES, FileTable, column_key, listed
 
 # A row's first line, and its cells.
@@ -48,7 +48,6 @@ def read_delimited(
         )
     if stated := _STATED.match(text):
         text, separator = text[stated.end() :], separator or stated[1]
-    tried = repr(separator) if separator else "commas, semicolons, tabs or |"
     # The limit belongs to the whole process, and `FileTable` has one that names the line.
     limit = csv.field_size_limit(MOST_BYTES)
     try:
@@ -56,31 +55,18 @@ def read_delimited(
         records, quotes = _read(text, path, separator, quoting)
     finally:
         csv.field_size_limit(limit)
-    fault = None
-    if line := _unsplit_line(records, expect):
-        fault = (
-            f"{path} does not split into the same columns on each line at {tried}. Line {line[0]} "
-            f"is: {listed([separator.join(line[1])])}. Save it as CSV, or tell `regenerate` its "
-            "separator, as in --separator @, or its layout, as in --line-format "
-            "'__label__{label} {text}'."
-        )
-    try:
-        table = table_from_grid(records, path, expect)
-    except HardBenchError as error:
-        if fault:
-            raise HardBenchError(fault) from error
-        raise
+    table = table_from_grid(records, path, expect)
     first = _LINE.match(text)
     line_end = first[1][-2:] if first and first[1] else "\n"
     found = {"separator": separator, "quoting": quotes, "line_end": line_end}
-    return replace(table, layout_error=fault, dialect=encoded.model_copy(update=found))
+    return replace(table, dialect=encoded.model_copy(update=found))
 
 
 def _find_separator(text: str, path: Path, expect: frozenset[str]) -> str:
     """The separator that gives the most rows of one width, and then the most expected names."""
 
     def fit(separator: str) -> tuple[bool, float, int]:
-        sample = _sample(_records(text, separator, skipinitialspace=True))
+        sample = _sample(text, separator)
         widths = Counter(len(cells) for _, cells in sample if len(cells) > 1)
         even = max(widths.values(), default=0)
         # Rows that lack their last cells still speak for a separator, if less.
@@ -96,6 +82,17 @@ def _find_separator(text: str, path: Path, expect: frozenset[str]) -> str:
         raise HardBenchError(
             f"{path} splits into columns at {' and at '.join(map(repr, best))} alike. "
             f"Give `regenerate` {flags}, or add a header to the file."
+        )
+    # A few texts with a comma, under no known header, make no table.
+    sample = _sample(text, best[0])
+    widths = _widths(sample)
+    rows, usual = widths.total(), max(widths.values(), default=0)
+    if (widths[1] > max(rows / 5, 2) or usual < rows / 2) and not _expected_names(sample, expect):
+        line, cells = sample[len(sample) // 2]
+        raise HardBenchError(
+            f"{path} does not split into the same columns on each line. Line {line} is: "
+            f"{listed([best[0].join(cells)])}. If some rows just lack their last cells, give "
+            f"`regenerate` --separator {_SEPARATORS[best[0]]}. {OTHER_LAYOUT}"
         )
     return best[0]
 
@@ -188,29 +185,24 @@ def _records(text: str, separator: str, **options: Any) -> Iterator[Record]:
         raise csv.Error(start) from error
 
 
-def _is_even(records: Sequence[Record]) -> bool:
-    """Whether all the rows below any title have the same number of cells."""
+def _widths(records: Sequence[Record]) -> Counter[int]:
+    """How many of the rows below any title have each number of cells."""
     widths = (len(cells) for _, cells in records if any(map(str.strip, cells)))
-    return len(set(dropwhile(lambda width: width == 1, widths))) <= 1
+    return Counter(dropwhile(lambda width: width == 1, widths))
 
 
-def _sample(records: Iterable[Record]) -> list[Record]:
+def _is_even(records: Sequence[Record]) -> bool:
+    return len(_widths(records)) <= 1
+
+
+def _sample(text: str, separator: str) -> list[Record]:
+    records = _records(text, separator, skipinitialspace=True)
     return list(islice((each for each in records if "".join(each[1]).strip()), _SAMPLE_RECORDS))
 
 
 def _expected_names(sample: Sequence[Record], expect: frozenset[str]) -> int:
     top = (cells for _, cells in sample[:HEADER_WITHIN] if len(cells) > 1)
     return max((sum(column_key(cell) in expect for cell in cells) for cells in top), default=0)
-
-
-def _unsplit_line(records: Sequence[Record], expect: frozenset[str]) -> Record | None:
-    """A line to show the user if there is no known header, and the lines do not split alike."""
-    sample = _sample(records)
-    if not sample or _expected_names(sample, expect):
-        return None
-    widths = Counter(len(cells) for _, cells in sample)
-    is_table = widths[1] <= len(sample) / 5 and max(widths.values()) > len(sample) / 2
-    return None if is_table else sample[len(sample) // 2]
 
 
 def read_lines(text: str, path: Path, line_format: str) -> FileTable:
@@ -226,16 +218,17 @@ def read_lines(text: str, path: Path, line_format: str) -> FileTable:
             "them, as in '__label__{label} {text}'."
         )
     free = names.index("text") if "text" in names else int(names[0] == "label")
+    layout = _line_pattern(literals, free)
     rows, numbers = [], []
     for number, line in enumerate(re.split(r"\r*\n\ufeff?" if "\n" in text else "\r", text), 1):
         if not line.strip():
             continue
-        cells = _cells(line, literals, free)
-        if cells is None:
+        if not (found := layout.fullmatch(line)):
             raise HardBenchError(
                 f"{path}, line {number}, does not fit the --line-format {line_format}: "
                 f"{listed([line])}. Correct the line or the format."
             )
+        cells = found.groups()
         if names[0] == "label" and literals[0] and cells[1].startswith(literals[0]):
             raise HardBenchError(
                 f"{path}, line {number}, has several labels. A task has one for each row. Keep one."
@@ -249,23 +242,12 @@ def read_lines(text: str, path: Path, line_format: str) -> FileTable:
     return FileTable(path, tuple(names), rows, numbers, blank_rows=blank)
 
 
-def _cells(line: str, literals: Sequence[str], free: int) -> tuple[str, ...] | None:
+def _line_pattern(literals: Sequence[str], free: int) -> re.Pattern[str]:
     """Cuts cells off both ends of a line, and leaves the rest to the cell at position `free`."""
+    start, *ends = map(re.escape, literals)
+    before = "".join(f"(?>(.*?){end})" for end in ends[:free])
+    after = "".join(f"((?:(?!{last}).)*){end}" for last, end in pairwise(ends[free:]))
     # Spaces at an end of the line are kept only as part of that cell.
-    line = line.lstrip(" ") if literals[0] or free > 0 else line
-    line = line.rstrip(" ") if literals[-1] or free < len(literals) - 2 else line
-    if not (line.startswith(literals[0]) and line.endswith(literals[-1])):
-        return None
-    rest = line.removeprefix(literals[0]).removesuffix(literals[-1])
-    before, after = [], []
-    for literal in literals[1 : free + 1]:
-        cell, found, rest = rest.partition(literal)
-        if not found:
-            return None
-        before.append(cell)
-    for literal in reversed(literals[free + 1 : -1]):
-        rest, found, cell = rest.rpartition(literal)
-        if not found:
-            return None
-        after.append(cell)
-    return (*before, rest, *reversed(after))
+    left = " *+" if start or before else ""
+    right = "(?<! ) *" if ends[-1] or after else ""
+    return re.compile(f"{left}{start}{before}(.*){ends[free]}{after}{right}", re.DOTALL)

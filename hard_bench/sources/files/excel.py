@@ -3,48 +3,24 @@
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.errors import HardBenchError
 from hard_bench.sources.files.header import table_from_grid
 from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed, require_size
+from hard_bench.sources.locations import explained
 
 _SAMPLE_ROWS = 100
 
 
 def read_workbook(path: Path, sheet: str | None, expect: frozenset[str]) -> FileTable:
     """Reads the named sheet of a workbook, or else the one that holds a table."""
-    errors: list[int] = []
-    with _workbook(path) as book:
-        chosen = _named(book, sheet, path) if sheet is not None else _likeliest(book, path, expect)
-        values: dict[int, list[Any]] = {}
-
-        def grid() -> Iterator[tuple[int, list[str]]]:
-            for number, row in _rows(chosen, errors):
-                values[number] = row
-                yield number, [cell_text(value) for value in row]
-
-        table = table_from_grid(grid(), path, expect, "row")
-        rows = [values[number] for number in table.lines]
-        columns = range(len(table.header))
-        typed = {i: [row[i] if i < len(row) else None for row in rows] for i in columns}
-        table = replace(table, typed=typed)
-        if len(book.worksheets) > 1:
-            table = table.noting(f"read the sheet {chosen.title}")
-    if errors:
-        return table.noting(f"took errors such as #N/A for empty cells, in row {listed(errors)}")
-    return table
-
-
-@contextmanager
-def _workbook(path: Path) -> Iterator[Any]:
     from openpyxl import load_workbook
 
-    try:
+    with explained(f"{path} cannot be read as an Excel workbook", "Save it again, or as CSV."):
         with zipfile.ZipFile(path) as archive:
             require_size(sum(part.file_size for part in archive.infolist()), f"Unpacked, {path}")
             if not any(name.endswith("workbook.xml") for name in archive.namelist()):
@@ -55,15 +31,23 @@ def _workbook(path: Path) -> Iterator[Any]:
         # Given a path, openpyxl would go by its extension. Its warnings are about styles.
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             book = load_workbook(file, read_only=True, data_only=True)
-            with closing(book):
-                yield book
-    except HardBenchError:
-        raise
-    except Exception as error:  # A damaged workbook fails in zip, XML or openpyxl's own checks.
-        raise HardBenchError(
-            f"{path} cannot be read as an Excel workbook ({first_line(error)}). "
-            "Save it again, or as CSV."
-        ) from error
+            chosen = _likeliest(book, path, expect) if sheet is None else _named(book, sheet, path)
+            table = _read_sheet(chosen, path, expect)
+    return table.noting(f"read the sheet {chosen.title}") if len(book.worksheets) > 1 else table
+
+
+def _read_sheet(sheet: Any, path: Path, expect: frozenset[str]) -> FileTable:
+    errors: list[int] = []
+    values, copies = tee(_rows(sheet, errors))
+    grid = ((number, list(map(cell_text, row))) for number, row in copies)
+    table = table_from_grid(grid, path, expect, "row")
+    kept = set(table.lines)
+    rows = [row for number, row in values if number in kept]
+    columns = range(len(table.header))
+    typed = {i: [row[i] if i < len(row) else None for row in rows] for i in columns}
+    if errors:
+        table = table.noting(f"took errors such as #N/A for empty cells, in row {listed(errors)}")
+    return replace(table, typed=typed)
 
 
 def _named(book: Any, name: str, path: Path) -> Any:

@@ -7,11 +7,15 @@ from statistics import median
 
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted
-from hard_bench.sources.files.table import FileTable, column_key, listed, require_width
+from hard_bench.sources.files.table import FileTable, column_key, listed, tidy_header
 
 _SAMPLE_ROWS = 2000
 Cells = Sequence[str]
 HEADER_WITHIN = 30
+OTHER_LAYOUT = (
+    "If a line's columns are parted in another way, tell `regenerate` how, as in --separator @ or "
+    "--line-format '__label__{label} {text}'."
+)
 
 
 def table_from_grid(
@@ -27,14 +31,14 @@ def table_from_grid(
         if any(cell.strip() for cell in cells):
             filled.append((line, cells))
             if len(filled) <= HEADER_WITHIN:
-                require_width(_extent(cells), str(path))
+                tidy_header(cells[: _extent(cells)], path)  # Refuses a wide sheet before its end.
         else:
             blank.append(line)
     if not filled:
         raise HardBenchError(f"{path} is empty. Give a table with a header and rows.")
     start, has_header = _find_start([cells for _, cells in filled[:_SAMPLE_ROWS]], expect)
     first_line, first = filled[start]
-    names = [" ".join(cell.split()) if has_header else "" for cell in first]
+    names = first if has_header else [""] * len(first)
     body = filled[start + has_header :]
     kept = list(_without_repeats(first, body, f"{path}, {unit}")) if has_header else body
 
@@ -43,11 +47,9 @@ def table_from_grid(
         raise HardBenchError(
             f"{path} has {counted(_extent(first), 'column')} on line {first_line}, but more on "
             f'line {listed(wide)}. Put " around each cell that holds the separator, and write a " '
-            'inside it as "".'
+            f'inside it as "". {OTHER_LAYOUT if _extent(first) == 1 else ""}'.strip()
         )
     width = max([_extent(names), *(_extent(cells) for _, cells in kept)])
-    require_width(width, str(path))
-    header = tuple(name or f"column_{i + 1}" for i, name in enumerate(_fit(names, width)))
     notes = {
         f"passed over {counted(start, unit)} above the table": start,
         "found no header, so the columns are column_1, column_2 and so on": not has_header,
@@ -55,7 +57,7 @@ def table_from_grid(
     }
     return FileTable(
         path,
-        header,
+        tidy_header(_fit(names, width), path),
         [_fit(cells, width) for _, cells in kept],
         [line for line, _ in kept],
         unit,

@@ -8,15 +8,9 @@ from typing import Any
 
 from hard_bench.errors import HardBenchError
 from hard_bench.sources.files.header import table_from_grid
-from hard_bench.sources.files.table import (
-    MOST_JSON_DEPTH,
-    FileTable,
-    cell_text,
-    column_key,
-    listed,
-    require_width,
-)
+from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed, tidy_header
 
+MOST_JSON_DEPTH = 100
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _OPENING = re.compile(r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*\{)')
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
@@ -48,13 +42,13 @@ def read_json(text: str, path: Path, expect: frozenset[str]) -> FileTable:
             "Write one for each row."
         )
     rows = [dict(_flatten(item)) for _, item in items]
-    columns = _columns(rows, path)
-    values = [
-        [next((row[key] for key in keys if key in row), None) for keys in columns] for row in rows
-    ]
-    cells = [tuple(map(cell_text, row)) for row in values]
-    typed = {i: [row[i] for row in values] for i in range(len(columns))}
-    header = tuple(" ".join(keys[0].split()) or f"column_{i + 1}" for i, keys in enumerate(columns))
+    groups = _keys_by_column(rows)
+    header = tidy_header([keys[0] for keys in groups], path)
+    typed = {
+        column: [next((row[key] for key in keys if key in row), None) for row in rows]
+        for column, keys in enumerate(groups)
+    }
+    cells = [tuple(map(cell_text, row)) for row in zip(*typed.values(), strict=True)]
     return FileTable(path, header, cells, [n for n, _ in items], unit, typed=typed)
 
 
@@ -141,12 +135,10 @@ def _flatten(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
             yield cell_text(prefix + key), value
 
 
-def _columns(rows: list[dict[str, Any]], path: Path) -> list[list[str]]:
+def _keys_by_column(rows: list[dict[str, Any]]) -> list[list[str]]:
     """Each column's keys: `Label` in some rows and `label` in the others are one column."""
-    keys = dict.fromkeys(key for row in rows for key in row)
-    require_width(len(keys), str(path))
     alike: dict[str, list[str]] = {}
-    for key in keys:
+    for key in dict.fromkeys(key for row in rows for key in row):
         alike.setdefault(column_key(key), []).append(key)
     columns: list[list[str]] = []
     for group in alike.values():

@@ -21,7 +21,6 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 MOST_BYTES = 2_000_000_000
 MOST_CELL_CHARACTERS = 10_000_000
 MOST_COLUMNS = 2_000
-MOST_JSON_DEPTH = 100
 
 
 def column_key(name: str) -> str:
@@ -58,7 +57,7 @@ def listed(values: Sequence[object], most: int = 5) -> str:
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FileTable:
     """A user's table as strings, with each row's place in the file.
 
@@ -68,8 +67,8 @@ class FileTable:
     path: Path
     header: tuple[str, ...]
     rows: list[tuple[str, ...]]
-    # Where each row starts in the file, counted in `unit`s from 1.
-    lines: list[int]
+    # Where each row starts in the file, counted in `unit`s from 1. An image is a file of its own.
+    lines: Sequence[int]
     unit: str = "line"
     blank_rows: int = 0
     # What the reader decided or passed over, which the user should be told.
@@ -81,8 +80,6 @@ class FileTable:
     typed: dict[int, Any] = field(default_factory=dict)
     # Each row's file, if the table was joined from several.
     files: Sequence[str] = ()
-    # Set if no separator fits most lines. It is the error to give if the columns make no sense.
-    layout_error: str | None = None
     dialect: Dialect = field(default_factory=Dialect)
 
     def __post_init__(self) -> None:
@@ -113,11 +110,11 @@ class FileTable:
 
     def require_each(self, given: Iterable[str]) -> list[int]:
         """The positions of the given columns. An item is one name, or several with commas."""
-        return [self.require(name) for item in given for name in self._names_in(item)]
-
-    def _names_in(self, item: str) -> list[str]:
-        parts = [part.strip() for part in item.split(",") if part.strip()]
-        return parts if parts and self.find(item) is None else [item]
+        names = []
+        for item in given:
+            parts = [part.strip() for part in item.split(",") if part.strip()]
+            names += parts if parts and self.find(item) is None else [item]
+        return list(map(self.require, names))
 
     @property
     def column_list(self) -> str:
@@ -135,7 +132,8 @@ class FileTable:
         return self.files[row] if self.files else self.path.name
 
     def where(self, row: int) -> str:
-        return f"{self.file_of(row)}, {self.unit} {self.lines[row]}"
+        file = self.file_of(row)
+        return file if self.unit == "image" else f"{file}, {self.unit} {self.lines[row]}"
 
     def noting(self, *notes: str) -> Self:
         """A copy with these notes before its own."""
@@ -149,9 +147,11 @@ def require_size(size: int, what: str) -> None:
         )
 
 
-def require_width(columns: int, what: str) -> None:
-    if columns > MOST_COLUMNS:
+def tidy_header(names: Sequence[str], path: Path) -> tuple[str, ...]:
+    """The columns' names without stray spaces. A column that has none is called by its number."""
+    if len(names) > MOST_COLUMNS:
         raise HardBenchError(
-            f"{what} has more than the limit of {MOST_COLUMNS:,} columns. "
+            f"{path} has more than the limit of {MOST_COLUMNS:,} columns. "
             "Save it with one row for each example, and only the columns that you need."
         )
+    return tuple(" ".join(name.split()) or f"column_{i + 1}" for i, name in enumerate(names))

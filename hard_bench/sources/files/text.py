@@ -8,9 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 from bs4 import UnicodeDammit
 
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.errors import HardBenchError
 from hard_bench.records.own_source import Dialect
 from hard_bench.sources.files.table import require_size
+from hard_bench.sources.locations import WHOLE_COPY, explained
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4")
 _STARTS = {
@@ -33,30 +34,26 @@ class _Decoder(UnicodeDammit):
     CHARSET_ALIASES = {**UnicodeDammit.CHARSET_ALIASES, "SHIFT_JIS": "cp932"}
 
 
-def compression_of(start: bytes) -> str | None:
-    """The name of a file's compression, by its first ten bytes."""
-    return next((name for name, magic in _STARTS.items() if re.match(magic, start)), None)
-
-
 def unpacked_name(path: Path) -> Path:
     """The path without a suffix such as `.gz`."""
     return path.with_suffix("") if path.suffix.lower() in COMPRESSED_SUFFIXES else path
 
 
-def decompress(path: Path, compression: str) -> bytes:
-    """The file's content. Reading stops as soon as it is past the size limit."""
-    chunks, size = [], 0
-    try:
-        # pyarrow has no codec for xz. fsspec has none for zstd or lz4 without further packages.
-        with lzma.open(path) if compression == "xz" else pa.input_stream(path, compression) as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                require_size(size := size + len(chunk), f"Unpacked, {path}")
-                chunks.append(chunk)
-    except (OSError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
-        raise HardBenchError(
-            f"{path} cannot be unpacked ({first_line(error)}). Replace it with a whole copy."
-        ) from error
-    return b"".join(chunks)
+def read_unpacked(path: Path, start: bytes) -> bytes:
+    """The content of a file that begins with `start`. Unpacking stops at the size limit."""
+    codec = next((name for name, magic in _STARTS.items() if re.match(magic, start)), None)
+    if codec is None:
+        return path.read_bytes()
+    content = bytearray()
+    # pyarrow has no codec for xz. fsspec has none for zstd or lz4 without further packages.
+    with (
+        explained(f"{path} cannot be unpacked", WHOLE_COPY),
+        lzma.open(path) if codec == "xz" else pa.input_stream(path, codec) as file,
+    ):
+        while chunk := file.read(_CHUNK_BYTES):
+            content += chunk
+            require_size(len(content), f"Unpacked, {path}")
+    return bytes(content)
 
 
 def decode_text(
@@ -71,15 +68,15 @@ def decode_text(
                 f"{path} is not text, an Excel workbook or Parquet. If it is text, {_FIX}."
             )
         text = data.decode(name)
-    except LookupError as error:
-        raise HardBenchError(
-            f"There is no encoding {name!r}. Give --encoding a name such as utf-8 or cp1252."
-        ) from error
     except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
+        line = len(re.split(r"\r*\n|\r", error.object[: error.start].decode(name, "replace")))
         raise HardBenchError(
             f"{path} was read as {name}, but line {line} has bytes that are not. Correct that "
             f"line. If the whole file has another encoding, {_FIX}."
+        ) from error
+    except (LookupError, UnicodeError) as error:
+        raise HardBenchError(
+            f"There is no encoding {name!r}. Give --encoding a name such as utf-8 or cp1252."
         ) from error
     notes = []
     if not encoding and not name.startswith("utf") and (word := _ACCENTED.search(text)):

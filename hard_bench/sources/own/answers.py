@@ -14,14 +14,12 @@ from typing import Any
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.kinds.completions import ASSISTANT
 from hard_bench.progress import progress
-from hard_bench.sources.files import FileTable
-from hard_bench.sources.files.table import cell_text, listed
+from hard_bench.sources.files.table import FileTable, cell_text, listed
 from hard_bench.sources.own.columns import Columns
-from hard_bench.sources.own.examples import one_spelling
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.labels import plain
 from hard_bench.sources.own.options import AnswerStyle, OwnOptions
-from hard_bench.sources.own.splitting import TEST_SHARE, Example, copy_key, draw_of
+from hard_bench.sources.own.splitting import TEST_SHARE, Example, copy_key, draw_of, one_spelling
 
 _MESSAGES = ("messages", "conversations", "conversation")
 _PROMPTS = ("prompt", "question", "instruction", "question_stem", "question.stem")
@@ -61,7 +59,7 @@ def find_answers(table: FileTable, options: OwnOptions) -> Columns | None:
     question, choices, answer = (table.find(*names) for names in (_PROMPTS, _CHOICES, _ANSWERS))
     has_choices = choices is not None and any(map(_choices, table.sample(choices)[:20]))
     if has_choices and not (question is None or choices is None or answer is None):
-        return Columns("choices", (question, choices, answer), answer)
+        return Columns(table, "choices", (question, choices, answer), answer)
     if table.find("label", "labels") is not None:
         return None
     prompt, completion = table.find("prompt"), table.find("completion")
@@ -70,16 +68,16 @@ def find_answers(table: FileTable, options: OwnOptions) -> Columns | None:
         return None if pair.form == "completion" and _has_classes(table, completion) else pair
     messages = table.find(*_MESSAGES)
     if messages is not None and _holds_messages(table, messages):
-        return Columns("messages", (messages,), messages)
+        return Columns(table, "messages", (messages,), messages)
     return None
 
 
 def read_answers(
-    tables: Sequence[tuple[FileTable, Columns]], options: OwnOptions, findings: Findings
+    read: Sequence[Columns], options: OwnOptions, findings: Findings
 ) -> tuple[list[list[Example]], list[str]]:
     """Each table's usable rows, and a note on what is scored."""
-    found = [list(_examples(*each, findings)) for each in tables]
-    table, columns = tables[0]
+    found = [list(_examples(each, findings)) for each in read]
+    table, columns = read[0].table, read[0]
     names = [table.header[column] for column in columns.inputs]
     for column in map(table.find, _CONTEXTS):
         if column is not None and column not in columns.inputs and table.sample(column):
@@ -113,7 +111,7 @@ def _as_told(table: FileTable, completion: int, options: OwnOptions) -> Columns:
     prompts = table.require_each(options.text or ())
     prompt = prompts[0] if prompts else table.find(*_PROMPTS)
     if prompt is None and _holds_messages(table, completion):
-        return Columns("messages", (completion,), completion)
+        return Columns(table, "messages", (completion,), completion)
     if len(prompts) > 1 or prompt is None or prompt == completion:
         raise HardBenchError(
             f"--completion needs one other column, of prompts. {table.column_list} "
@@ -124,13 +122,14 @@ def _as_told(table: FileTable, completion: int, options: OwnOptions) -> Columns:
 
 def _pair(table: FileTable, prompt: int, completion: int) -> Columns:
     is_chat = _holds_messages(table, prompt) or _holds_messages(table, completion)
-    return Columns("turns" if is_chat else "completion", (prompt, completion), completion)
+    return Columns(table, "turns" if is_chat else "completion", (prompt, completion), completion)
 
 
-def _examples(table: FileTable, columns: Columns, findings: Findings) -> Iterator[Example]:
+def _examples(columns: Columns, findings: Findings) -> Iterator[Example]:
+    table = columns.table
     for row in progress(f"Reading {table.path.name}", range(len(table.rows)), unit="row"):
         try:
-            values, asked, answered = _read_row(table, columns, row)
+            values, asked, answered = _read_row(columns, row)
         except _Unusable as why:
             findings.add(why.args[0], table.where(row))
             continue
@@ -139,10 +138,9 @@ def _examples(table: FileTable, columns: Columns, findings: Findings) -> Iterato
         yield Example(table, row, values, "", (copy_key(asked + answered), draw), draw)
 
 
-def _read_row(
-    table: FileTable, columns: Columns, row: int
-) -> tuple[tuple[Any, ...], list[str], list[str]]:
+def _read_row(columns: Columns, row: int) -> tuple[tuple[Any, ...], list[str], list[str]]:
     """A row's values, and its texts as those that ask and those that answer."""
+    table = columns.table
     cells = [one_spelling(table.rows[row][column]) for column in columns.inputs]
     if not all(cell.strip() for cell in cells):
         raise _Unusable("unanswered")

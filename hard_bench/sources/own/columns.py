@@ -11,11 +11,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files import FileTable, column_key
-from hard_bench.sources.files.table import cell_text, listed
-from hard_bench.sources.own.image_files import ask_for_images
+from hard_bench.sources.files.header import OTHER_LAYOUT
+from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed
+from hard_bench.sources.own.image_files import images_hint, is_image_name
 from hard_bench.sources.own.options import OwnOptions
-from hard_bench.sources.own.pictures import is_image_name
 
 _LABELS = {"label", "labels"}
 _LIKE_LABELS = {"goldlabel", "class", "category", "target", "sentiment", "intent", "topic", "y"}
@@ -37,11 +36,12 @@ KNOWN_NAMES = _LABELS.union(_LIKE_LABELS, _TEXTS, *_PAIRS)
 
 @dataclass(frozen=True)
 class Columns:
-    """What a table's rows are, and the positions of the columns that hold them.
+    """A table, what its rows are, and the positions of the columns that hold them.
 
     Texts and images have a label. In the other forms, `label` is the last input: the answer.
     """
 
+    table: FileTable
     form: Literal["text", "image", "messages", "turns", "completion", "choices"]
     inputs: tuple[int, ...]
     label: int
@@ -49,8 +49,10 @@ class Columns:
 
 def find_columns(table: FileTable, options: OwnOptions) -> Columns:
     """The input and label columns: as `options` names them, or else by names and content."""
-    if table.layout_error and any(table.find(n) is None for n in options.column_names[-1:]):
-        raise HardBenchError(table.layout_error)
+    if len(table.header) == 1 and not table.typed:
+        raise HardBenchError(
+            f"{table.path} has one column, but needs one of texts and one of labels. {OTHER_LAYOUT}"
+        )
     inputs = table.require_each(options.text or ())
     if options.images and not inputs:
         inputs = list(table.images)
@@ -59,7 +61,8 @@ def find_columns(table: FileTable, options: OwnOptions) -> Columns:
     free = [i for i in range(len(table.header)) if i not in inputs and not _is_index(table, i)]
     label = table.require(options.label) if options.label else _find_label(table, free, len(inputs))
     if _holds_objects(table, label):
-        raise _ask_for_label(table, f"objects in {table.header[label]}, not labels", [], [label])
+        fault = f"objects in {table.header[label]}, not labels"
+        raise _ask_for_inner_label(table, [label]) or _ask(table, fault, "--label", [])
     inputs = inputs or _find_inputs(table, [i for i in free if i != label])
     if len({*inputs, label}) <= len(inputs) or label in table.images:
         raise HardBenchError(
@@ -68,11 +71,12 @@ def find_columns(table: FileTable, options: OwnOptions) -> Columns:
     is_image = any(_holds_images(table, i) for i in inputs)
     if is_image and len(inputs) > 1:
         raise HardBenchError("A task has one image, one text or two texts. Give --text once.")
-    return Columns("image" if is_image else "text", tuple(inputs), label)
+    return Columns(table, "image" if is_image else "text", tuple(inputs), label)
 
 
-def same_columns(test: FileTable, train: FileTable, columns: Columns) -> Columns:
+def same_columns(test: FileTable, columns: Columns) -> Columns:
     """The test table's columns of the same names. Image folders have no names to go by."""
+    train = columns.table
     if columns.form == "image" and "image" in (train.unit, test.unit):
         own = find_columns(test, OwnOptions())
         if own.form == "image":
@@ -84,11 +88,12 @@ def same_columns(test: FileTable, train: FileTable, columns: Columns) -> Columns
             f"as in {train.path}. {test.column_list}"
         )
     *inputs, label = map(test.require, names)
-    return Columns(columns.form, tuple(inputs), label)
+    return Columns(test, columns.form, tuple(inputs), label)
 
 
-def stored_names(table: FileTable, columns: Columns) -> dict[int, str]:
+def stored_names(columns: Columns) -> dict[int, str]:
     """Names in snake case for the inputs and the other columns. None clashes with ours."""
+    table = columns.table
     names = {columns.inputs[0]: "image"} if columns.form == "image" else {}
     taken = {"row", "label", *names.values()}
     for index in (*columns.inputs, *range(len(table.header))):
@@ -127,15 +132,13 @@ def _find_label(table: FileTable, free: Sequence[int], inputs: int) -> int:
     # With no column to spare, the one that repeats itself is the label, unless it says who speaks.
     has_spare = sum(bool(table.sample(i)) for i in free) > (1 if inputs else 2)
     only = [i for i in few if not has_spare and i not in _named(table, few, {"role", "from"})]
-    if table.layout_error:
-        # What follows a comma in a few sentences is no label.
-        only = [i for i in only if 2 * sum(map(bool, table.values(i))) > len(table.rows)]
     found = _named(table, free, _LABELS) or declared or _named(table, free, _LIKE_LABELS) or only
     if len(found) == 1:
         return found[0]
     if found:
         raise _ask(table, "several columns that could be the label", "--label", found)
-    error = _ask_for_label(table, "no column named label", few, free)
+    plain = _ask(table, "no column named label", "--label", few)
+    error = _ask_for_inner_label(table, free) or plain
     if answers := _named(table, free, {"answer", "response", "output", "chosen", "completion"}):
         flag = f"--completion {shlex.quote(table.header[answers[0]])}"
         raise HardBenchError(f"{error}\nOr, if its rows are prompts with answers, add: {flag}")
@@ -164,28 +167,24 @@ def _find_inputs(table: FileTable, free: Sequence[int]) -> list[int]:
         found = [i for i in found if not _holds_objects(table, i)] or found
     if len(found) == 1:
         return found
-    fault = "several columns that could be the text" if found else "no text column"
-    error = _ask(table, fault, "--text", found, " (twice for pairs)")
-    if images or prose or not free or table.layout_error:
-        raise error
-    raise HardBenchError(f"{error}\nA column may name images. {ask_for_images(table, free)}")
+    if found:
+        raise _ask(table, "several columns that could be the text", "--text", found)
+    raise HardBenchError(
+        f"{table.path} has no text column. {table.column_list} Add one, or if the texts are "
+        f"numbers or codes, choose their column with --text. {images_hint(table, free)}".strip()
+    )
 
 
-def _ask(
-    table: FileTable, fault: str, flag: str, likely: Sequence[int], aside: str = ""
-) -> HardBenchError:
-    if table.layout_error:
-        return HardBenchError(table.layout_error)
+def _ask(table: FileTable, fault: str, flag: str, likely: Sequence[int]) -> HardBenchError:
+    aside = " (twice for pairs)" if flag == "--text" else ""
     example = f", for example: {flag} {shlex.quote(table.header[likely[0]])}" if likely else "."
     return HardBenchError(
         f"{table.path} has {fault}. {table.column_list} Choose one with {flag}{aside}{example}"
     )
 
 
-def _ask_for_label(
-    table: FileTable, fault: str, likely: Sequence[int], outer: Sequence[int]
-) -> HardBenchError:
-    """The error that suggests a label inside the objects of `outer`, or else one of `likely`."""
+def _ask_for_inner_label(table: FileTable, outer: Sequence[int]) -> HardBenchError | None:
+    """The error that suggests a label inside the objects of these columns, if they hold one."""
     paths = [
         path
         for i in outer
@@ -193,7 +192,7 @@ def _ask_for_label(
         if _are_few(list(cells.values()))
     ]
     if not paths:
-        return _ask(table, fault, "--label", likely)
+        return None
     paths.sort(key=lambda p: column_key(p.split(".")[-1]) not in {*KNOWN_NAMES, "choices"})
     return HardBenchError(
         f"{table.path} seems to have its labels inside nested objects, at: {listed(paths, 10)}. "

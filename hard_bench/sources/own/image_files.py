@@ -13,18 +13,24 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files import FileTable, column_key
-from hard_bench.sources.files.table import cell_text, listed
+from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.labels import MINUS_ONE, is_minus_one_a_class, label_order
 from hard_bench.sources.own.options import OwnOptions
-from hard_bench.sources.own.pictures import is_image_name
 from hard_bench.sources.own.shards import TEST_NAMES, TRAIN_NAMES
 
+_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif"),
+    *(".ppm", ".pgm", ".heic"),
+)
 _SYSTEM_FILES = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir")
 # The table may lie in a home folder, so the search for a folder to suggest ends here.
 _MOST_SEARCHED_FILES = 200_000
 _IMAGE_COLUMN = re.compile(r"(image|img|photo|picture|file)(id|name|path|file|filename|url)?|id")
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
 
 
 def has_class_folders(root: Path) -> bool:
@@ -90,10 +96,10 @@ def _read_classes(folder: Path, root: Path, options: OwnOptions, findings: Findi
             findings.add("not_a_class", f"{_name(path, root)}/{reason}")
     if not classes:
         others = [path.name for path in loose if not is_image_name(path.name)]
-        table = f" If the data is in a table, give that file: {listed(others)}." if others else ""
+        hint = f" If the data is in a table, give that file: {listed(others)}." if others else ""
         raise HardBenchError(
             f"{folder} has no class folders with images. Put each label's images in a folder of "
-            f"its own, such as cats/1.jpg and dogs/1.jpg.{table}{findings.explain()}"
+            f"its own, such as cats/1.jpg and dogs/1.jpg.{hint}{findings.explain()}"
         )
     if not is_minus_one_a_class(classes, folder, options):
         loose += classes.pop(MINUS_ONE, [])
@@ -107,10 +113,8 @@ def _read_classes(folder: Path, root: Path, options: OwnOptions, findings: Findi
                 images.append(path)
             else:
                 findings.add("not_an_image", _name(path, root))
-    header, lines = ("image", "label", "file"), list(range(1, len(rows) + 1))
-    return FileTable(
-        folder, header, rows, lines, "image", class_names={1: names}, images={0: images}
-    )
+    table = FileTable(folder, ("image", "label", "file"), rows, range(1, len(rows) + 1), "image")
+    return replace(table, class_names={1: names}, images={0: images}, files=table.values(2))
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -228,7 +232,7 @@ def images_in(table: FileTable, column: int) -> Sequence[bytes | Path | None]:
     if 2 * sum(there) < len(there):
         raise HardBenchError(
             f"{table.path} names images in {table.header[column]}, but most are not at those "
-            f"paths from its folder. {ask_for_images(table, [column])}"
+            f"paths from its folder. {images_hint(table, [column])}"
         )
     return images
 
@@ -238,40 +242,44 @@ def require_texts(table: FileTable, column: int, is_chosen: bool) -> None:
     cells, name = table.sample(column), table.header[column]
     if 2 * sum(len(cell.split()) <= 3 for cell in set(cells)) <= len(cells):
         return
-    have_suffixes = 2 * sum(is_image_name(_parts(cell)[-1]) for cell in cells) > len(cells)
     if _folder_with(table, [column]):
         fix = "move the table away from those images"
-    elif (have_suffixes or _IMAGE_COLUMN.fullmatch(column_key(name))) and not is_chosen:
+    elif _looks_like_names(table, column) and not is_chosen:
         fix = f"add --text {shlex.quote(name)}"
     else:
         return
     raise HardBenchError(
-        f"{table.path} seems to have the names of images in {name}, such as {listed(cells[:1])}. "
-        f"If they are the texts, {fix}. {ask_for_images(table, [column])}"
+        f"{table.path} seems to have ids or names of files in {name}, such as {listed(cells[:1])}, "
+        f"and no texts. If they are the texts, {fix}. {images_hint(table, [column])}"
     )
 
 
-def ask_for_images(table: FileTable, columns: Sequence[int]) -> str:
-    """For an error: how to go on if one of `columns` names images."""
+def images_hint(table: FileTable, columns: Sequence[int]) -> str:
+    """For an error: how to go on if a column names images. Empty, if nothing speaks for that."""
     if folder := _folder_with(table, columns):
         return f"Say where the images are, for example: --images {shlex.quote(str(folder))}"
-    return "Say which folder on this machine has the images, with --images FOLDER."
+    names = [table.header[i] for i in columns if _looks_like_names(table, i)]
+    return f"Only if {names[0]} names image files, add --images FOLDER." if names else ""
+
+
+def _looks_like_names(table: FileTable, column: int) -> bool:
+    cells = table.sample(column)
+    have_suffixes = 2 * sum(is_image_name(_parts(cell)[-1]) for cell in cells) > len(cells)
+    return have_suffixes or bool(_IMAGE_COLUMN.fullmatch(column_key(table.header[column])))
 
 
 def _folder_with(table: FileTable, columns: Sequence[int]) -> Path | None:
     """The folder near the table that holds the images which one of these columns names."""
     root = table.path.parent
     index = _ImageIndex(root, islice(_files(root, must_open=False), _MOST_SEARCHED_FILES))
-    for cells in map(table.sample, columns):
-        names = [_parts(cell)[-1] for cell in cells[:200]]
-        if not index.has_most(names):
-            continue
-        found = [{path.parent for path in index.find(name)} for name in names]
-        uses = Counter(folder for folders in found for folder in folders)
-        # `train/` and `test/` may number their images alike.
-        best = max(uses, key=lambda folder: (uses[folder], folder.name in table.path.stem))
-        return best if uses[best] == sum(map(bool, found)) else Path(os.path.commonpath(list(uses)))
-    return None
+    samples = ([_parts(cell)[-1] for cell in table.sample(i)[:200]] for i in columns)
+    if not (names := next(filter(index.has_most, samples), None)):
+        return None
+    found = [{path.parent for path in index.find(name)} for name in names]
+    uses = Counter(folder for folders in found for folder in folders)
+    # `train/` and `test/` may number their images alike.
+    best = max(uses, key=lambda folder: (uses[folder], folder.name in table.path.stem))
+    return best if uses[best] == sum(map(bool, found)) else Path(os.path.commonpath(list(uses)))
 
 
 def _parts(cell: str) -> list[str]:

@@ -11,24 +11,30 @@ from datasets import ClassLabel, Features, Image, List, Value
 
 from hard_bench.catalog.task import OWN, ImageFormat, PredictorDefaults, SourceSplit, Task
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds import kind_of
 from hard_bench.kinds.answers import SMALL_LANGUAGE_MODEL
 from hard_bench.kinds.completions import COMPLETION_FACTS
 from hard_bench.kinds.multiple_choice import COLUMNS, choice_facts
-from hard_bench.sources.files import FileTable
-from hard_bench.sources.files.table import listed
+from hard_bench.progress import progress
+from hard_bench.sources.files.table import FileTable
 from hard_bench.sources.own.answers import find_answers, read_answers
 from hard_bench.sources.own.columns import Columns, find_columns, same_columns, stored_names
-from hard_bench.sources.own.examples import read_examples
 from hard_bench.sources.own.findings import Findings
-from hard_bench.sources.own.labels import Labels, declared_names, find_labels, require_classes
+from hard_bench.sources.own.image_files import require_texts
+from hard_bench.sources.own.labels import NO_LABELS, Labels, find_labels, written_labels
 from hard_bench.sources.own.options import OwnOptions
 from hard_bench.sources.own.original_rows import original_rows
 from hard_bench.sources.own.origins import DataSource, read_origin
-from hard_bench.sources.own.splitting import Example, split_examples
+from hard_bench.sources.own.pictures import read_images
+from hard_bench.sources.own.splitting import (
+    Example,
+    copy_key,
+    draw_of,
+    one_spelling,
+    split_examples,
+)
 from hard_bench.sources.own.store import Imported
 
-LANGUAGE_PREDICTOR = PredictorDefaults(model=SMALL_LANGUAGE_MODEL, batch_size=16)
+_LANGUAGE_PREDICTOR = PredictorDefaults(model=SMALL_LANGUAGE_MODEL, batch_size=16)
 _ROUND_KS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 _SMALL_IMAGES = ImageFormat(size=32, resize=32, mean=(0.5, 0.5, 0.5), std=(0.25, 0.25, 0.25))
 _PHOTOS = ImageFormat(size=224, resize=256, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
@@ -50,24 +56,27 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
     findings = Findings()
     origin = read_origin(source, options, findings)
     findings.add("blank", count=sum(each.blank_rows for each in origin.tables))
-    read = _with_columns(origin.tables, options)
-    table, columns = read[0]
-    names, has_answers = stored_names(table, columns), columns.form in _FEATURES
+    read = _find_columns(origin.tables, options)
+    table, columns = read[0].table, read[0]
+    names, has_answers = stored_names(columns), columns.form in _FEATURES
     kept = table.require_each(options.keep or ())
-    found, notes = (read_answers if has_answers else read_examples)(read, options, findings)
+    found, notes = (read_answers if has_answers else _read_labelled)(read, options, findings)
     if empty := [each for each, rows in zip(origin.tables, found, strict=True) if not rows]:
         wanted, flag = ("an answer", "--completion") if has_answers else ("a label", "--label")
         raise HardBenchError(
             f"{empty[0].path} has no row with both an input and {wanted}.{findings.explain()} "
             f"Check --text and {flag}."
         )
-    labels = Labels(("",), {"": 0}) if has_answers else _classes(found, columns, options, findings)
-    train, test, test_copies = split_examples(found, labels, findings)
+    labels = NO_LABELS
+    if not has_answers:
+        written = [[each.label for each in rows] for rows in found]
+        labels = find_labels(table, columns.label, written, options, findings)
+    splits = split_examples(found, labels, findings)
     if has_answers:
-        features, facts, counts = _answer_task(columns, train, test)
+        features, facts, counts = answer_task(columns.form, splits["train"], splits["test"])
     else:
         inputs = [names[column] for column in columns.inputs]
-        features, facts, counts = _class_task(inputs, labels, train, findings)
+        features, facts, counts = _class_task(inputs, labels, splits["train"], findings)
     others = {
         f"source_{own}" if own in features else own: column
         for column, own in names.items()
@@ -78,15 +87,14 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
         title=origin.title,
         family=OWN,
         source=origin.description,
-        train=SourceSplit(name="train", rows=len(train)),
-        tests={"test": SourceSplit(name=origin.test_name, rows=len(test))},
+        train=SourceSplit(name="train", rows=len(splits["train"])),
+        tests={"test": SourceSplit(name=origin.test_name, rows=len(splits["test"]))},
         licence=origin.licence or "None stated.",
         citation="None stated.",
         k=default_k(counts),
         private_columns=tuple(own for own, column in others.items() if column not in kept),
         **facts,
     )
-    splits = {"train": train, "test": test}
     schema = Features(features | dict.fromkeys(others, _TEXT)).arrow_schema
 
     def parts(split: str) -> Iterator[pa.Table]:
@@ -94,12 +102,17 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
         step = _IMAGES_AT_ONCE if task.image else len(rows)
         for start in range(0, len(rows), step):
             part = rows[start : start + step]
-            further = [_other_cells(part, table, column) for column in others.values()]
-            yield pa.table([*_own_cells(task, part, labels), *further], schema=schema)
+            cells = [list(values) for values in zip(*(each.inputs for each in part), strict=True)]
+            if task.image:
+                cells = [[{"bytes": image(), "path": None} for image in cells[0]]]
+            if not has_answers:
+                cells.append([labels.ids[example.label] for example in part])
+            cells += [_other_cells(part, table, column) for column in others.values()]
+            yield pa.table(cells, schema=schema)
 
     notes += [f"{each.path.name}: {note}." for each in origin.tables for note in each.notes]
     rows_read = sum(len(each.rows) + each.blank_rows for each in origin.tables)
-    original = original_rows(read, splits, test_copies)
+    original = original_rows(read, found, splits)
     return Imported(task, parts, counts, rows_read, tuple(notes), findings.all(), original)
 
 
@@ -135,9 +148,7 @@ def default_predictor(rows: int, image: ImageFormat | None) -> PredictorDefaults
     )
 
 
-def _with_columns(
-    tables: Sequence[FileTable], options: OwnOptions
-) -> list[tuple[FileTable, Columns]]:
+def _find_columns(tables: Sequence[FileTable], options: OwnOptions) -> list[Columns]:
     train, *tests = tables
     columns = find_answers(train, options) or find_columns(train, options)
     if options.answer_style and columns.form != "choices":
@@ -145,25 +156,42 @@ def _with_columns(
             f"--answer-style is for the columns question, choices and answer. {train.column_list} "
             "Leave it out, or leave out the flags that name other columns."
         )
-    return [(train, columns), *((test, same_columns(test, train, columns)) for test in tests)]
+    if columns.form == "text" and len(columns.inputs) == 1:
+        require_texts(train, columns.inputs[0], bool(options.text))
+    return [columns, *(same_columns(test, columns) for test in tests)]
 
 
-def _classes(
-    found: Sequence[list[Example]], columns: Columns, options: OwnOptions, findings: Findings
-) -> Labels:
-    table = found[0][0].table
-    declared = declared_names(table, columns.label)
-    labels = find_labels(declared, ([each.label for each in rows] for rows in found), findings)
-    if not (declared or options.labels_are_classes):
-        require_classes(table, columns.label, labels.names, sum(map(len, found)))
-    used = [{labels.ids[each.label] for each in rows} for rows in found]
-    if not used[0] & used[-1]:
-        ours, theirs = (listed([labels.names[i] for i in sorted(ids)]) for ids in used)
-        raise HardBenchError(
-            f"The training labels are {ours}, but the test labels are {theirs}. "
-            "Write them the same way in both."
-        )
-    return labels
+def _read_labelled(
+    read: Sequence[Columns], options: OwnOptions, findings: Findings
+) -> tuple[list[list[Example]], list[str]]:
+    """Each table's rows that have an input and a label, and a note on the columns."""
+    table, columns = read[0].table, read[0]
+    used, label = " and ".join(table.header[i] for i in columns.inputs), table.header[columns.label]
+    note = f"Columns: {used} for the {columns.form}, and {label} for the label."
+    if table.find("completion") == columns.label and not options.label:
+        note += f" To score it as an answer, add --completion {label}."
+    labels = [written_labels(each.table, each.label, options, findings) for each in read]
+    if columns.form == "image":
+        return read_images(read, labels, findings), [] if table.unit == "image" else [note]
+    return [list(_texts(*each, findings)) for each in zip(read, labels, strict=True)], [note]
+
+
+def _texts(columns: Columns, labels: dict[int, str], findings: Findings) -> Iterator[Example]:
+    table = columns.table
+    for row, label in progress(f"Reading {table.path.name}", labels.items(), unit="row"):
+        texts = tuple(_trimmed(one_spelling(table.rows[row][i])) for i in columns.inputs)
+        if not any(texts):
+            findings.add("empty", table.where(row))
+            continue
+        draw = draw_of(texts)
+        swapped = [copy_key(texts[::-1])] if len(texts) == 2 else []
+        yield Example(table, row, texts, label, (copy_key(texts), draw, *swapped), draw)
+
+
+def _trimmed(text: str) -> str:
+    """A text without the padding around it. An indented block, such as code, stays aligned."""
+    first, _, rest = text.rstrip().lstrip("\n").partition("\n")
+    return f"{first}\n{rest}" if first.strip() and rest[:1] in (" ", "\t") else text.strip()
 
 
 def _class_task(
@@ -193,30 +221,20 @@ def _class_task(
     return features | {"label": ClassLabel(names=list(labels.names))}, facts, counts
 
 
-def _answer_task(
-    columns: Columns, train: Sequence[Example], test: Sequence[Example]
+def answer_task(
+    form: str, train: Sequence[Example], test: Sequence[Example]
 ) -> tuple[dict[str, Any], dict[str, Any], list[int]]:
     """As `_class_task`. Rows have labels only where all questions share their choices."""
-    features = dict(_FEATURES[columns.form])
+    features = dict(_FEATURES[form])
     facts = COMPLETION_FACTS | {"inputs": tuple(features)}
-    if columns.form == "choices":
+    if form == "choices":
         choices = ([tuple(each.inputs[1]) for each in rows] for rows in (train, test))
         facts = choice_facts(*choices) | {"inputs": COLUMNS[:2]}
-    facts |= {"label_column": list(features)[-1], "predictor": LANGUAGE_PREDICTOR}
+    facts |= {"label_column": list(features)[-1], "predictor": _LANGUAGE_PREDICTOR}
     if labels := facts["labels"]:
         features[COLUMNS[-1]] = ClassLabel(names=list(labels))
     rights = [each.inputs[-1] if labels else 0 for each in train]
     return features, facts, np.bincount(rights, minlength=len(labels)).tolist()
-
-
-def _own_cells(task: Task, examples: Sequence[Example], labels: Labels) -> list[list[Any]]:
-    kind = kind_of(task)
-    columns = [list(cells) for cells in zip(*(each.inputs for each in examples), strict=True)]
-    if task.image:
-        columns = [[kind.to_cell(read()) for read in columns[0]]]
-    if kind.has_classes:
-        columns.append([labels.ids[example.label] for example in examples])
-    return columns
 
 
 def _other_cells(examples: Sequence[Example], train: FileTable, column: int) -> list[str]:

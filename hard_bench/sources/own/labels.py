@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files import FileTable, column_key
-from hard_bench.sources.files.table import cell_text, listed
+from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.options import OwnOptions
 
@@ -18,9 +17,13 @@ MOST_LABELS = 50_000
 MOST_LABEL_CHARACTERS = 1_000
 MINUS_ONE = "-1"
 UNLABELLED = ("", MINUS_ONE)
+_TOTALS = ("total", "totals", "grand total", "sum")
 _SCORE = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)? ?%?")
 # Between the labels of one row. The second kind is as often part of one name.
 _LIST_MARKS, _OTHER_MARKS = ("#", "|", ";", ","), ("/", "+", "&", "_", " and ", " ")
+# A label in quotes, or with the mark that ends a sentence or an item of a list.
+_PUNCTUATED = re.compile(r"""(["']?)(.*?[^.,;:。])[.,;:。]*\1[.,;:。]*""")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d])[-_](?=[^\W\d])")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 # A column with an empty cell comes back from pandas with every 1 as 1.0.
 _WHOLE = re.compile(r"\+?(-?\d+)([.,]0{1,2})?")
@@ -38,8 +41,14 @@ class Labels:
     ids: dict[str, int]
 
 
-def written_labels(table: FileTable, column: int, options: OwnOptions) -> list[str | None]:
-    """Each row's label, or None. An id that the table has a name for becomes that name.
+# Rows of prompts and answers count as one class.
+NO_LABELS = Labels(("",), {"": 0})
+
+
+def written_labels(
+    table: FileTable, column: int, options: OwnOptions, findings: Findings
+) -> dict[int, str]:
+    """The label of each row that has one. An id that the table has a name for becomes that name.
 
     Among such ids -1 is always unlabelled, as `datasets` defines it.
     """
@@ -50,7 +59,7 @@ def written_labels(table: FileTable, column: int, options: OwnOptions) -> list[s
             written[cell] = _unwrapped(cell, table.where(row))
     is_class = not declared and is_minus_one_a_class(written.values(), table.path, options)
     unlabelled = ("",) if is_class else UNLABELLED
-    found = {cell: label for cell, label in written.items() if plain(label) not in unlabelled}
+    found = {cell: label for cell, label in written.items() if _key(label) not in unlabelled}
     if (count := len(declared or set(map(_key, found.values())))) > MOST_LABELS:
         raise HardBenchError(
             f"{table.path} has {count:,} different values of {table.header[column]}, more than the "
@@ -64,12 +73,20 @@ def written_labels(table: FileTable, column: int, options: OwnOptions) -> list[s
                 f"go from 0 to {len(declared) - 1}. Correct it, or make it -1."
             )
         found = {cell: by_id[label] for cell, label in found.items()}
-    return list(map(found.get, cells))
+    labels = list(map(found.get, cells))
+    opening = next((cell for cell in table.rows[-1] if cell.strip()), "")
+    if opening.strip(" :").lower() in _TOTALS and labels.count(labels[-1]) == 1:
+        labels.pop()
+        findings.add("total", table.where(len(labels)))
+    for row, label in enumerate(labels):
+        if label is None:
+            findings.add("unlabelled", table.where(row))
+    return {row: label for row, label in enumerate(labels) if label is not None}
 
 
 def is_minus_one_a_class(labels: Iterable[str], path: Path, options: OwnOptions) -> bool:
     """Whether -1 is a class. Among words it is none, and among numbers only the user knows."""
-    numbers = set(filter(_SCORE.fullmatch, map(plain, labels)))
+    numbers = set(filter(_SCORE.fullmatch, map(_key, labels)))
     if numbers > {MINUS_ONE} and not (options.keep_minus_one or options.drop_minus_one):
         raise HardBenchError(
             f"{path} has the labels {listed(sorted(numbers, key=label_order))}. If -1 is a class, "
@@ -78,8 +95,8 @@ def is_minus_one_a_class(labels: Iterable[str], path: Path, options: OwnOptions)
     return options.keep_minus_one
 
 
-def require_classes(table: FileTable, column: int, names: Sequence[str], rows: int) -> None:
-    """Refuses the labels of so many rows if they look like scores, lists of labels or ids."""
+def _require_classes(table: FileTable, column: int, names: Sequence[str], rows: int) -> None:
+    """Refuses the labels of so many rows if they look like scores, lists, doubts or ids."""
     joined, header = _joined_labels(names), table.header[column]
     fractions = [n for n in names if re.search(r"[.,]\d|%", n) and n not in joined]
     # Up to eleven whole or half numbers are a scale, as of stars.
@@ -96,6 +113,8 @@ def require_classes(table: FileTable, column: int, names: Sequence[str], rows: i
             f"seems to give some rows several labels, such as {listed(list(map(repr, joined)), 3)}"
             ". Keep one label for each row"
         )
+    elif marked := [n for n in names if n[-1] in "?!" and n.rstrip("?! ") in names]:
+        fault = f"has {listed(marked)} also without the mark at its end. Write each in one way"
     elif len(names) > max(rows / 2, 10):
         fault = f"has {len(names):,} values in {rows:,} rows, too many for classes. Merge some"
     else:
@@ -133,12 +152,13 @@ def declared_names(table: FileTable, column: int) -> tuple[str, ...]:
 
 
 def find_labels(
-    declared: Sequence[str], splits: Iterable[Iterable[str]], findings: Findings
+    table: FileTable, column: int, splits: list[list[str]], options: OwnOptions, findings: Findings
 ) -> Labels:
-    """Makes classes of the written labels, merging spellings that differ by case or spaces.
+    """Makes classes of each split's written labels, merging the spellings of one label.
 
     Declared classes keep their order. Others are sorted, those of the test set alone last.
     """
+    declared = declared_names(table, column)
     names, ids = list(declared), {name: i for i, name in enumerate(declared)}
     for alike in _spellings(Counter(declared)).values():
         if len(alike) > 1:
@@ -146,7 +166,7 @@ def find_labels(
     by_key = {_key(name): i for i, name in reversed(list(enumerate(declared)))}
     for labels in splits:
         spellings = _spellings(Counter(label for label in labels if label not in ids))
-        for key in sorted(spellings, key=label_order):
+        for key in sorted(spellings, key=lambda key: label_order(_folded(spellings[key][0]))):
             if key not in by_key:
                 by_key[key] = len(names)
                 names.append(plain(spellings[key][0]))
@@ -157,6 +177,15 @@ def find_labels(
     for label, alike in written.items():
         if len(alike) > 1:
             findings.add("merged_labels", f"{', '.join(map(repr, alike))} as {names[label]}")
+    if not (declared or options.labels_are_classes):
+        _require_classes(table, column, names, sum(map(len, splits)))
+    used = [set(map(ids.__getitem__, labels)) for labels in splits]
+    if not used[0] & used[-1]:
+        ours, theirs = (listed([names[i] for i in sorted(each)]) for each in used)
+        raise HardBenchError(
+            f"The training labels are {ours}, but the test labels are {theirs}. "
+            "Write them the same way in both."
+        )
     return Labels(tuple(names), ids)
 
 
@@ -169,7 +198,7 @@ def label_order(name: str) -> tuple[object, ...]:
 
 
 def _spellings(uses: Counter[str]) -> dict[str, list[str]]:
-    """The labels that differ only by case or spaces, with the most used first."""
+    """The labels that share a key, with the most used first."""
     groups = defaultdict(list)
     for label in sorted(uses, key=lambda label: (-uses[label], label.swapcase())):
         groups[_key(label)].append(label)
@@ -187,6 +216,13 @@ def plain(label: str) -> str:
 
 
 def _key(label: str) -> str:
+    """What the spellings of one label share: `Too bad.`, `"too bad"` and `too_bad`."""
+    folded = _BETWEEN_WORDS.sub("", _folded(label))
+    bare = _PUNCTUATED.fullmatch(folded)
+    return bare[2] if bare else folded
+
+
+def _folded(label: str) -> str:
     return unicodedata.normalize("NFKC", plain(label)).casefold().replace(" ", "")
 
 

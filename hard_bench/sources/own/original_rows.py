@@ -15,26 +15,25 @@ from hard_bench.sources.files import FileTable
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.labels import UNLABELLED, declared_names, plain
 from hard_bench.sources.own.shards import joined
-from hard_bench.sources.own.splitting import Example, place_of
+from hard_bench.sources.own.splitting import Example
 
 # A spreadsheet keeps 15 digits.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
 def original_rows(
-    tables: Sequence[tuple[FileTable, Columns]],
-    splits: Mapping[str, Sequence[Example]],
-    test_copies: Sequence[Example],
+    read: Sequence[Columns], found: Sequence[list[Example]], splits: Mapping[str, list[Example]]
 ) -> OriginalRows:
     """The rows of the training table, and then those of the test table if there is one."""
-    (train, ours), *others = ((_as_the_user_sees_it(table), own) for table, own in tables)
+    ours, train = read[0], _as_the_user_sees_it(read[0].table)
     parts = [train]
-    for test, theirs in others:
+    for theirs in read[1:]:
+        test = _as_the_user_sees_it(theirs.table)
         # A list of images and class folders may test each other, under other names.
         names = {theirs.inputs[0]: ours.inputs[0], theirs.label: ours.label}
         own = (train.header[names[i]] if i in names else n for i, n in enumerate(test.header))
         parts.append(replace(test, header=tuple(own)))
-    whole = joined(parts) if others else train
+    whole = joined(parts) if read[1:] else train
     header = OriginalHeader(
         columns=whole.header,
         label=ours.label,
@@ -42,7 +41,7 @@ def original_rows(
         dialect=train.dialect,
     )
     cells = [_column(whole, i, is_input=i in ours.inputs) for i in range(len(whole.header))]
-    return OriginalRows(header, _places(tables, splits, test_copies), cells)
+    return OriginalRows(header, _places(read, found, splits), cells)
 
 
 def numbers_or_text(cells: Sequence[str]) -> pa.Array:
@@ -111,22 +110,21 @@ def _is_exportable(column: pa.ChunkedArray) -> bool:
 
 
 def _places(
-    tables: Sequence[tuple[FileTable, Columns]],
-    splits: Mapping[str, Sequence[Example]],
-    test_copies: Sequence[Example],
+    read: Sequence[Columns], found: Sequence[list[Example]], splits: Mapping[str, list[Example]]
 ) -> pa.Table:
-    fates: dict[tuple[int, int], tuple[object, ...]] = {
-        (id(each.table), each.row): (None, None, TEST_COPY) for each in test_copies
+    # The only usable rows that are in no split are copies of test rows.
+    fates: dict[object, tuple[object, ...]] = {
+        (each.table, each.row): (None, None, TEST_COPY) for each in found[0]
     }
     for split, examples in splits.items():
-        fates |= {(id(e.table), e.row): (split, row, None) for row, e in enumerate(examples)}
+        fates |= {(each.table, each.row): (split, row, None) for row, each in enumerate(examples)}
     places = []
-    for table, columns in tables:
+    for columns in read:
+        table = columns.table
         for row, cells in enumerate(table.rows):
-            fate = fates.get((id(table), row)) or (None, None, _why_left_out(cells, columns))
-            line = table.file_of(row), table.unit, table.lines[row]
-            place = (place_of(table, row), None, None) if table.unit == "image" else line
-            places.append((*place, *fate))
+            fate = fates.get((table, row)) or (None, None, _why_left_out(cells, columns))
+            line = (None, None) if table.unit == "image" else (table.unit, table.lines[row])
+            places.append((table.file_of(row), *line, *fate))
     return pa.table([list(column) for column in zip(*places, strict=True)], schema=PLACES)
 
 

@@ -14,13 +14,13 @@ import datasets
 from huggingface_hub import HfApi
 from huggingface_hub.errors import RepositoryNotFoundError
 
-from hard_bench.errors import HardBenchError, UnavailableError, first_line
+from hard_bench.errors import HardBenchError, UnavailableError
 from hard_bench.records.tables import as_table
-from hard_bench.sources.files import FileTable, read_table
+from hard_bench.sources.files import read_table
 from hard_bench.sources.files.arrow import table_from_arrow
-from hard_bench.sources.files.table import cell_text, listed, require_size
+from hard_bench.sources.files.table import FileTable, cell_text, listed, require_size
 from hard_bench.sources.files.text import COMPRESSED_SUFFIXES, unpacked_name
-from hard_bench.sources.locations import mirror
+from hard_bench.sources.locations import explained, mirror
 from hard_bench.sources.own import shards
 from hard_bench.sources.own.answers import ANSWER_NAMES, find_answers
 from hard_bench.sources.own.columns import KNOWN_NAMES, find_columns, with_inner_columns
@@ -34,6 +34,7 @@ DataSource = str | tuple[Path, ...]
 # By name. A split is read only if it is used.
 _Splits = Mapping[str, Callable[[], FileTable]]
 _HUB_ID = re.compile(r"[A-Za-z0-9][\w.-]*/[\w][\w.-]*", re.ASCII)
+_HUB_FIX = "Check the path, try again, or download its data and give the file."
 _SAVED = ("state.json", "dataset_info.json")
 _FILE_SUFFIXES = (*shards.TABLE_SUFFIXES, *COMPRESSED_SUFFIXES, ".txt", ".xls")
 
@@ -178,7 +179,7 @@ def _local_splits(
     elif (path / "dataset_dict.json").is_file() or all((path / n).is_file() for n in _SAVED):
         return _saved_splits(path)
     elif (files := shards.table_files(path)) and (options.images or not has_class_folders(path)):
-        by_split = shards.splits_of_folder(path, files)
+        by_split = shards.splits_of_files(files, path)
     else:
         return read_image_folders(path, with_test, options, findings)
     return {name: partial(shards.read_shards, each, read) for name, each in by_split.items()}
@@ -201,12 +202,8 @@ def _as_told(table: FileTable, options: OwnOptions) -> FileTable:
 
 
 def _saved_splits(folder: Path) -> _Splits:
-    try:
+    with explained(f"{folder} cannot be read as a saved dataset", "Save it again."):
         saved = datasets.load_from_disk(str(folder.resolve()))
-    except Exception as error:  # A damaged folder fails in JSON, Arrow or `datasets` itself.
-        raise HardBenchError(
-            f"{folder} cannot be read as a saved dataset ({first_line(error)}). Save it again."
-        ) from error
     splits = {"train": saved} if isinstance(saved, datasets.Dataset) else saved
     return {name: partial(_table_of, rows, folder / name, folder) for name, rows in splits.items()}
 
@@ -216,28 +213,22 @@ def _hub_splits(repo: str, subset: str | None) -> tuple[_Splits, str | None, str
     commit = licence = None
     root = mirror()
     copy = root / "hub" / repo if root and (root / "hub" / repo).is_dir() else None
-    try:
+    fault = f"There is no file or folder {repo}, and it cannot be read from {copy or 'the Hub'}"
+    with explained(fault, _HUB_FIX, UnavailableError):
         if copy:
             # The usual cache goes by a folder's name and card, and would miss a change of rows.
             with tempfile.TemporaryDirectory() as cache:
                 found = _prepared(str(copy), subset, cache_dir=cache).as_dataset(in_memory=True)
         else:
-            info = HfApi().dataset_info(repo)
+            try:
+                info = HfApi().dataset_info(repo)
+            except RepositoryNotFoundError as error:
+                raise UnavailableError(
+                    f"There is no file or folder {repo}, and the Hub shows no dataset of that name."
+                    " Check it. For a private or gated one, get access and run `hf auth login`."
+                ) from error
             commit, licence = info.sha, info.card_data.get("license") if info.card_data else None
             found = _prepared(repo, subset, revision=commit).as_dataset()
-    except HardBenchError:
-        raise
-    except RepositoryNotFoundError as error:
-        raise UnavailableError(
-            f"There is no file or folder {repo}, and the Hub shows no dataset of that name. "
-            "Check it. For a private or gated one, get access and run `hf auth login`."
-        ) from error
-    except Exception as error:  # The errors of the client, YAML and Arrow share no base class.
-        raise UnavailableError(
-            f"There is no file or folder {repo}, and it cannot be read from "
-            f"{copy or 'the Hub'} ({first_line(error)}). "
-            "Check the path, try again, or download its data and give the file."
-        ) from error
     splits = {str(n): partial(_table_of, rows, Path(repo, n), Path()) for n, rows in found.items()}
     return splits, commit, ", ".join(licence) if isinstance(licence, list) else licence
 

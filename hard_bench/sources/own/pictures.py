@@ -1,12 +1,15 @@
-"""A user's image files, as upright RGB images that carry nothing but their pixels."""
+"""A user's images as examples: upright RGB images that carry nothing but their pixels."""
 
 import hashlib
 import io
 import math
+import os
 import re
+import tempfile
 import warnings
+import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,15 +21,20 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from hard_bench.cores import share_of_cores
-from hard_bench.errors import first_line
+from hard_bench.errors import HardBenchError, first_line
+from hard_bench.progress import progress
+from hard_bench.sources.files.table import require_size
+from hard_bench.sources.locations import explained
+from hard_bench.sources.own.columns import Columns
+from hard_bench.sources.own.findings import Findings
+from hard_bench.sources.own.image_files import images_in
+from hard_bench.sources.own.splitting import Example
 
 MOST_PIXELS = 150_000_000
 # Above what any preset looks at.
 SHORTER_SIDE = 512
-_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif"),
-    *(".ppm", ".pgm", ".heic"),
-)
+_TRIED_IMAGES = 100
+_TEMPORARY_FIX = "Free some space, or set TMPDIR to a folder that has room for them."
 # Not every format that Pillow knows: it would hand some to other programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "PPM")
 Image.init()
@@ -39,7 +47,7 @@ ValueRanges = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
-class Picture:
+class _Picture:
     """An image as it is stored in a task."""
 
     content: bytes
@@ -50,21 +58,98 @@ class Picture:
     was_stretched: bool
 
 
-def is_image_name(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+class _Spool:
+    """A temporary file for an import's images, so that its memory does not grow with them."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def add(self, content: bytes) -> Callable[[], bytes]:
+        """Keeps an image, and returns the function that reads it back."""
+        start = self._file.seek(0, os.SEEK_END)
+        self._file.write(content)
+        self._file.flush()
+        return partial(self._read, start, len(content))
+
+    def _read(self, start: int, size: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(size)
 
 
-def is_too_large(image: bytes | Path) -> bool:
+def read_images(
+    read: Sequence[Columns], labels: Sequence[dict[int, str]], findings: Findings
+) -> list[list[Example]]:
+    """Each table's rows that have one of its `labels` and an image that can be read."""
+    files = [images_in(each.table, each.inputs[0]) for each in read]
+    sample = [each for own in files for each in own[:: max(len(own) // _TRIED_IMAGES, 1)] if each]
+    ranges = _value_ranges(sample)
+    for low, high in ranges.values():
+        findings.add("stretched", f"{low:g} to {high:g}", count=0)
+    tables = zip(read, labels, files, strict=True)
+    with explained("Cannot keep the images in a temporary file", _TEMPORARY_FIX):
+        return [list(_examples(*each, ranges, findings)) for each in tables]
+
+
+def _examples(
+    columns: Columns,
+    labels: dict[int, str],
+    files: Sequence[bytes | Path | None],
+    ranges: ValueRanges,
+    findings: Findings,
+) -> Iterator[Example]:
+    table, (column,) = columns.table, columns.inputs
+    images: dict[int, bytes | Path] = {}
+    for row in labels:
+        if image := files[row]:
+            images[row] = image
+        else:
+            findings.add("empty", table.where(row))
+    names = {row: f"{table.where(row)} {table.rows[row][column]}".strip() for row in images}
+    _require_within_limits(table.path, list(images.values()), list(names.values()))
+    read = _read_all(list(images.values()), ranges)
+    shown = progress(f"Reading {table.path.name}", read, total=len(images), unit="image")
+    size, spool = 0, _Spool()
+    for row, picture in zip(images, shown, strict=True):
+        if isinstance(picture, str):
+            findings.add("unreadable", f"{names[row]} ({picture})")
+            continue
+        require_size(size := size + len(picture.content), str(table.path))
+        findings.add("scaled", count=picture.was_scaled)
+        findings.add("stretched", count=picture.was_stretched)
+        content, digest = (spool.add(picture.content),), picture.digest
+        yield Example(table, row, content, labels[row], (digest,), digest, picture.shorter_side)
+
+
+def _require_within_limits(path: Path, images: Sequence[bytes | Path], names: list[str]) -> None:
+    """Refuses images that are too large, singly or together.
+
+    It goes by their headers and a sample, because decoding every image can take an hour.
+    """
+    if (step := len(images) // _TRIED_IMAGES) >= 10:
+        tried = _read_all(images[::step], {})
+        size = step * sum(len(each.content) for each in tried if not isinstance(each, str))
+        # Halved, so that no error of the estimate refuses data that fits.
+        require_size(size // 2, str(path))
+    for name, image in zip(names, progress(f"Checking {path.name}", images), strict=True):
+        if _is_too_large(image):
+            raise HardBenchError(
+                f"{name} has more than the limit of {MOST_PIXELS:,} pixels. "
+                "Scale it down, or remove it."
+            )
+
+
+def _is_too_large(image: bytes | Path) -> bool:
     """Whether an image's header states more pixels than the limit. A damaged one's does not."""
     try:
-        with warnings.catch_warnings(action="ignore"), _open(image) as file:
-            return file.width * file.height > MOST_PIXELS
+        with warnings.catch_warnings(action="ignore"), _open(image):
+            return False
     except Exception as error:
         return isinstance(error, Image.DecompressionBombError)
 
 
-def value_ranges(images: Sequence[bytes | Path]) -> ValueRanges:
-    """The ranges to stretch, where these images use a small part of their type's or lie outside it.
+def _value_ranges(images: Sequence[bytes | Path]) -> ValueRanges:
+    """The ranges to stretch, where images use a small part of their type's or lie outside it.
 
     A 12-bit camera's 16-bit files are such images. One range serves a whole dataset, so that a dark
     image stays darker than a bright one.
@@ -86,7 +171,7 @@ def value_ranges(images: Sequence[bytes | Path]) -> ValueRanges:
     return ranges
 
 
-def read_pictures(images: Sequence[bytes | Path], ranges: ValueRanges) -> Iterator[Picture | str]:
+def _read_all(images: Sequence[bytes | Path], ranges: ValueRanges) -> Iterator[_Picture | str]:
     """Each image cleaned, or why it cannot be. Few are read ahead, so a caller can stop early."""
     read, threads = partial(_read, ranges=ranges), share_of_cores()
     with ThreadPoolExecutor(threads) as pool:
@@ -101,14 +186,16 @@ def _open(image: bytes | Path) -> Image.Image:
     # Opening a named pipe would wait for ever.
     if isinstance(image, Path) and not image.is_file():
         raise OSError("there is no such file")
-    return Image.open(image if isinstance(image, Path) else io.BytesIO(image), formats=_READABLE)
+    file = Image.open(image if isinstance(image, Path) else io.BytesIO(image), formats=_READABLE)
+    if file.width * file.height > MOST_PIXELS:
+        file.close()
+        raise Image.DecompressionBombError("it is too large")
+    return file
 
 
 def _extremes(image: bytes | Path) -> tuple[str, float, float, float] | None:
     """An image's type of pixel, its lowest and highest value, and the usual white of that type."""
     try:
-        if is_too_large(image):
-            return None
         with _open(image) as file:
             file.draft(None, (SHORTER_SIDE, SHORTER_SIDE))
             if _pixel_type(file) == _BYTES:
@@ -125,22 +212,21 @@ def _extremes(image: bytes | Path) -> tuple[str, float, float, float] | None:
                 is_mark = values[1] - values[0] > rest and values[0] < 0
                 values = values[int(is_mark) : len(values) - int(is_hot)]
             return _pixel_type(file), values[0], values[-1], _white(file, values)
-    except Exception:  # `read_pictures` names it.
+    except Exception:  # `_read` names it.
         return None
 
 
-def _read(image: bytes | Path, ranges: ValueRanges) -> Picture | str:
+def _read(image: bytes | Path, ranges: ValueRanges) -> _Picture | str:
     try:
         with _open(image) as file:
-            fits = file.width * file.height <= MOST_PIXELS
-            return _clean(file, image, ranges) if fits else "it is too large"
+            return _clean(file, image, ranges)
     except Image.UnidentifiedImageError:
         return "it is in no format that can be read"
     except Exception as error:  # Pillow's decoders fail on a damaged file in many ways.
         return getattr(error, "strerror", None) or first_line(error)
 
 
-def _clean(file: Image.Image, source: bytes | Path, ranges: ValueRanges) -> Picture:
+def _clean(file: Image.Image, source: bytes | Path, ranges: ValueRanges) -> _Picture:
     is_photo, is_large = file.format in ("JPEG", "MPO"), min(file.size) > SHORTER_SIDE
     file.draft(None, (SHORTER_SIDE, SHORTER_SIDE))
     file.load()
@@ -164,7 +250,7 @@ def _clean(file: Image.Image, source: bytes | Path, ranges: ValueRanges) -> Pict
         source = buffer.getvalue()
     content = source.read_bytes() if isinstance(source, Path) else source
     digest = hashlib.sha256(b"%dx%d" % image.size + image.tobytes()).digest()[:16]
-    return Picture(content, digest, min(image.size), is_large, bool(stretch))
+    return _Picture(content, digest, min(image.size), is_large, bool(stretch))
 
 
 def _pixel_type(image: Image.Image) -> str:

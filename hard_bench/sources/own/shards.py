@@ -13,8 +13,7 @@ import pyarrow as pa
 
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted, progress
-from hard_bench.sources.files import FileTable, column_key
-from hard_bench.sources.files.table import listed, require_size
+from hard_bench.sources.files.table import FileTable, column_key, listed, require_size
 from hard_bench.sources.files.text import unpacked_name
 
 TRAIN_NAMES = ("train", "training")
@@ -108,27 +107,21 @@ def name_of(files: Sequence[Path]) -> str:
     return stems.pop() if len(stems) == 1 and not stems & generic else _root(files).resolve().name
 
 
-def splits_of_files(files: Sequence[Path]) -> dict[str, list[Path]]:
-    """The files that a user listed, by split. Those that name no test split are for training."""
-    root = _root(files)
+def splits_of_files(files: Sequence[Path], folder: Path | None = None) -> dict[str, list[Path]]:
+    """Files by split. Of those that a user listed, any that name no test split are for training.
+
+    Of those found in a `folder`, a series that is not the only one of a split keeps its own name.
+    """
+    root = folder or _root(files)
+    series = [(shards[0].split(root), shards) for shards in _by_series(files)]
+    uses = Counter(name for name, _ in series)
     splits: dict[str, list[Path]] = defaultdict(list)
-    for shards in _by_series(files):
-        splits[shards[0].split(root) or "train"] += [shard.path for shard in shards]
-    return dict(splits)
-
-
-def splits_of_folder(folder: Path, files: Sequence[Path]) -> dict[str, list[Path]]:
-    """A folder's tables by split. A series that is not the only one of a split keeps its name."""
-    series = _by_series(files)
-    uses = Counter(shards[0].split(folder) for shards in series)
-    splits = {}
-    for shards in series:
-        name = shards[0].split(folder)
-        if name is None or uses[name] > 1:
+    for name, shards in series:
+        if folder and (name is None or uses[name] > 1):
             shown = shards[0].series if len(shards) > 1 else shards[0].path
             name = shown.relative_to(folder).as_posix()
-        splits[name] = [shard.path for shard in shards]
-    return splits
+        splits[name or "train"] += [shard.path for shard in shards]
+    return dict(splits)
 
 
 def read_shards(files: Sequence[Path], read: Callable[[Path], FileTable]) -> FileTable:

@@ -10,14 +10,14 @@ from typing import Any
 
 from hard_bench.errors import HardBenchError
 from hard_bench.same_text import text_key
-from hard_bench.sources.files import FileTable
-from hard_bench.sources.files.table import listed
+from hard_bench.sources.files.table import FileTable, cell_text, listed
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.labels import Labels
 
 TEST_SHARE = 0.2
 MOST_TEST_ROWS = 10_000
 _STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--", "\u200b\ufeff")
+_LINE_END = re.compile(r"\r\r?\n|\r")
 _BEFORE_A_NUMBER = re.compile(r"[-*/.](?=\s*\d)")
 
 
@@ -30,19 +30,20 @@ class Example:
     # Texts, a function that gives an image, or a prompt and its answer.
     inputs: tuple[Any, ...]
     label: str
-    # As `find_test_copies` takes them. Copies share the first.
+    # As `without_test_copies` takes them. Copies share the first.
     keys: tuple[bytes, ...]
     # Its place in the draw of the held-out rows.
-    draw: bytes
+    draw: bytes = b""
     shorter_side: int = 0
 
     @property
     def place(self) -> str:
-        return place_of(self.table, self.row)
+        return self.table.where(self.row)
 
 
-def place_of(table: FileTable, row: int) -> str:
-    return table.rows[row][table.require("file")] if table.unit == "image" else table.where(row)
+def one_spelling(value: object) -> str:
+    """A value's text, with the same line ends and accents whichever system saved it."""
+    return unicodedata.normalize("NFC", _LINE_END.sub("\n", cell_text(value)))
 
 
 def draw_of(texts: Sequence[str]) -> bytes:
@@ -67,8 +68,8 @@ def copy_key(texts: Sequence[str]) -> bytes:
 
 def split_examples(
     found: Sequence[list[Example]], labels: Labels, findings: Findings
-) -> tuple[list[Example], list[Example], list[Example]]:
-    """The training rows, the test rows, and the training rows that are left out as their copies.
+) -> dict[str, list[Example]]:
+    """The `train` and `test` rows.
 
     `found` has the training table's examples, and then the test table's if there is one.
     """
@@ -78,8 +79,7 @@ def split_examples(
         held = hold_out([each.draw for each in rows], [labels.ids[each.label] for each in rows])
         test = [rows[row] for row in sorted(held)]
         rows = [example for row, example in enumerate(rows) if row not in held]
-    copied = find_test_copies([each.keys for each in rows], [each.keys for each in test])
-    train = [example for row, example in enumerate(rows) if row not in copied]
+    train = without_test_copies(rows, test, findings)
     if len(found) == 1 and not (train and test):
         raise HardBenchError(
             f"{path} has too few different rows to hold some out for testing. "
@@ -90,30 +90,30 @@ def split_examples(
             f"Every row of {path} is also in the test set, {test[0].table.path}. Give --test other "
             "rows, or give the training file alone to have a part of it held out."
         )
-    for row, original in copied.items():
-        findings.add("test_copies", _places([rows[row], test[original]]))
     for examples in (train, test):
         _report_duplicates(examples, labels, findings)
-    return train, test, [rows[row] for row in copied]
+    return {"train": train, "test": test}
 
 
-def find_test_copies(
-    train: Sequence[Sequence[bytes]], test: Sequence[Sequence[bytes]]
-) -> dict[int, int]:
-    """For each training row that gives a test row away, the position of that test row.
+def without_test_copies(
+    train: Sequence[Example], test: Sequence[Example], findings: Findings
+) -> list[Example]:
+    """The training rows that give no test row away.
 
     A row's first key is that of its whole input. The others are of a part or of another form, such
     as its prompt. One that more rows share than a test set can hold is no question of its own.
     """
-    tested = {key: row for row, keys in enumerate(test) for key in keys}
-    uses = Counter(key for keys in train for key in set(keys) if key in tested)
+    tested = {key: example for example in test for key in example.keys}
+    uses = Counter(key for example in train for key in set(example.keys) if key in tested)
     most = max(TEST_SHARE * len(train), 1)
-    copies: dict[int, int] = {}
-    for row, keys in enumerate(train):
-        for key in keys:
-            if key in tested and (key == keys[0] or uses[key] <= most):
-                copies.setdefault(row, tested[key])
-    return copies
+    kept = []
+    for example in train:
+        telling = (key for key in example.keys if key == example.keys[0] or uses[key] <= most)
+        if original := next(filter(None, map(tested.get, telling)), None):
+            findings.add("test_copies", _places([example, original]))
+        else:
+            kept.append(example)
+    return kept
 
 
 def hold_out(keys: Sequence[bytes], labels: Sequence[int]) -> set[int]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -68,11 +68,9 @@ class _HashedFile(io.RawIOBase):
 def store(workspace: Workspace, imported: Imported) -> SourceRecord:
     """Writes an import as the task's latest. The one that its splits came from stays."""
     task, sha256 = imported.task, {}
-    # Images are kept as Arrow, which is mapped into memory where Parquet has to be read whole.
-    write, suffix = (_write_arrow, "arrow") if task.image else (_write_parquet, "parquet")
-    files = {f"{split}.{suffix}": split for split in SPLITS}
+    files = {f"{split}.{'arrow' if task.image else 'parquet'}": split for split in SPLITS}
     for name, split in files.items():
-        write(iter(imported.parts(split)), hashed := _HashedFile())
+        _write(imported, split, hashed := _HashedFile())
         sha256[name] = hashed.sha256.hexdigest()
     revision = short_hash([task.model_dump(mode="json"), sha256])
     folder = workspace.source_dir(task.name) / revision
@@ -81,7 +79,7 @@ def store(workspace: Workspace, imported: Imported) -> SourceRecord:
             # Windows cannot replace a file that another process of the launch has mapped.
             if not _is_intact(folder / name, sha256[name]):
                 with replacing(folder / name) as draft, draft.open("wb") as file:
-                    write(iter(imported.parts(split)), file)
+                    _write(imported, split, file)
         if imported.original:
             imported.original.write(folder / ORIGINAL_ROWS)
         record = SourceRecord(
@@ -146,11 +144,12 @@ def split_file(task: Task, split: str) -> tuple[Path, str | None]:
     return task.stored_in / name, hashes.get(name)
 
 
-def _write_parquet(parts: Iterator[pa.Table], file: io.IOBase) -> None:
-    pq.write_table(pa.concat_tables(parts), file, compression="zstd")
-
-
-def _write_arrow(parts: Iterator[pa.Table], file: io.IOBase) -> None:
+def _write(imported: Imported, split: str, file: io.IOBase) -> None:
+    """Images are kept as Arrow, which is mapped into memory where Parquet has to be read whole."""
+    parts = iter(imported.parts(split))
+    if not imported.task.image:
+        pq.write_table(pa.concat_tables(parts), file, compression="zstd")
+        return
     first = next(parts)
     with pa.ipc.new_file(file, first.schema) as writer:
         for part in chain([first], parts):
