@@ -22,7 +22,8 @@ def demo(home: Path | None = HOME, json: bool = JSON) -> None:
     from hard_bench.regenerate.settings import ScoreOptions
     from hard_bench.report.commands import ReportCommands
     from hard_bench.report.extremes import save_extremes
-    from hard_bench.report.gather import ReportRequest, gather
+    from hard_bench.report.gather import gather
+    from hard_bench.report.result import ReportRequest
     from hard_bench.report.write import FILE_NAME, write_report
     from hard_bench.sources.own.options import OwnOptions
 

@@ -42,7 +42,8 @@ def report(
 
     from hard_bench.records.workspace import Workspace
     from hard_bench.report.commands import ReportCommands
-    from hard_bench.report.gather import ReportRequest, gather
+    from hard_bench.report.gather import gather
+    from hard_bench.report.result import ReportRequest
     from hard_bench.report.write import FILE_NAME, require_free, write_report
     from hard_bench.results.pages import READ_ONLY, page_path
 

@@ -3,26 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 
-from hard_bench.catalog import STANDARD_SPLITS, TASKS
-from hard_bench.progress import counted
+from hard_bench.catalog import TASKS
 from hard_bench.records.runs import Run
+from hard_bench.results.boards import Board, Entry
 from hard_bench.results.estimates import SHARE, Estimate
-from hard_bench.results.frame import Comparison, compare, evaluations_of, gap_between
-from hard_bench.results.methods import ScoreSet, title_settings
+from hard_bench.results.frame import Comparison, compare, evaluations_of
+from hard_bench.results.methods import ScoreSet, Setting, title_settings
 from hard_bench.results.splits import noise_verdict, split_results, splits_table
-from hard_bench.results.suites import Suite, suites_of
+from hard_bench.results.suites import boards_of
 from hard_bench.results.tables import Json, Number, Row, Table
 from hard_bench.results.variations import by_prompt, prompt_spread
-from hard_bench.selection import RANDOM, Selection
 
 # The tasks and test sets of the `hardbench` groups.
 _GROUP = {task.name: task.test_splits[0] for task in TASKS.values() if task.family == "glue"}
 
 
 @dataclass(frozen=True)
-class _Average:
+class _Mean:
     """A split's mean over the group's tasks. It has figures only if each is there exactly once."""
 
     missing: list[str]
@@ -42,8 +40,8 @@ class Summary:
         for each in self.comparisons:
             instruction = each.records[0].spec.settings["model"].get("system_instruction")
             models[each.method.model, each.method.identity, instruction].append(each)
-        self._models = [(own, _averages(own)) for own in models.values()]
-        self.tables = [splits_table(split_results(self.comparisons)), self._means_table()]
+        self._models = [(own, _glue_means(own)) for own in models.values()]
+        self._means = [mean for _, means in self._models for mean in means]
 
     def to_dict(self) -> list[Json]:
         """A section for each model, with its tasks, GLUE means and spreads over prompts."""
@@ -54,11 +52,27 @@ class Summary:
                 "model_identity": own[0].records[0].spec.model_identity,
                 "settings": own[0].records[0].spec.settings["model"],
                 "tasks": list(map(_task, own)),
-                "averages": [{**_rules(suite), "selections": s} for suite, s in averages.items()],
+                "averages": means,
                 "spreads": list(map(prompt_spread, by_prompt(own))),
             }
-            for own, averages in self._models
+            for own, means in self._models
         ]
+
+    @property
+    def tables(self) -> list[Table]:
+        rows: list[Row] = [
+            {
+                "task": means["title"],
+                "method": means["name"],
+                "split": split.title,
+                "accuracy": "incomplete" if mean.accuracy is None else Number(mean.accuracy),
+                "gap": mean.gap,
+                "exceeds noise": mean.gap and noise_verdict(mean.gap),
+            }
+            for means in self._means
+            for split, mean in means["selections"].items()
+        ]
+        return [splits_table(split_results(self.comparisons)), Table("means", rows, headings=1)]
 
     def notes(self) -> Iterator[str]:
         """The sentences under the tables: how answers count, and what is missing or varies."""
@@ -82,30 +96,12 @@ class Summary:
                         f"{SHARE.text(over.least)} to {SHARE.text(over.most)} over "
                         f"{over.count} wordings."
                     )
-        for _, split, mean in self._means():
-            if mean.missing:
-                yield f"The {split} mean lacks: {', '.join(mean.missing)}."
-            if mean.repeated:
-                yield f"The {split} mean has two candidates for: {', '.join(mean.repeated)}."
-
-    def _means(self) -> Iterator[tuple[Suite, Selection, _Average]]:
-        for _, averages in self._models:
-            for suite, sides in averages.items():
-                yield from ((suite, split, mean) for split, mean in sides.items())
-
-    def _means_table(self) -> Table:
-        rows: list[Row] = [
-            {
-                "task": _title(suite),
-                "method": suite.comparisons[0].name,
-                "split": split.title,
-                "accuracy": "incomplete" if mean.accuracy is None else Number(mean.accuracy),
-                "gap": mean.gap,
-                "exceeds noise": mean.gap and noise_verdict(mean.gap),
-            }
-            for suite, split, mean in self._means()
-        ]
-        return Table("means", rows, headings=1)
+        for means in self._means:
+            for split, mean in means["selections"].items():
+                if mean.missing:
+                    yield f"The {split} mean lacks: {', '.join(mean.missing)}."
+                if mean.repeated:
+                    yield f"The {split} mean has two candidates for: {', '.join(mean.repeated)}."
 
 
 def _task(comparison: Comparison) -> Json:
@@ -120,36 +116,25 @@ def _task(comparison: Comparison) -> Json:
     }
 
 
-def _rules(suite: Suite) -> Json:
-    first = suite.comparisons[0]
-    return {
-        "edition": first.setting.scoring.edition,
-        "num_fewshot": suite.shots,
-        "limit": first.setting.limit,
-        "wording": first.setting.wording,
-        "shared_draw": not first.records[0].spec.draws_per_row,
-    }
-
-
-def _title(suite: Suite) -> str:
-    setting = suite.comparisons[0].setting
-    shots = "each task's own shots" if suite.shots is None else counted(suite.shots, "shot")
-    parts = ["GLUE mean", str(setting.scoring), shots, *setting.prompt_marks]
-    return ", ".join([*parts, "shared draw"] if _rules(suite)["shared_draw"] else parts)
-
-
-def _averages(comparisons: Sequence[Comparison]) -> dict[Suite, dict[Selection, _Average]]:
+def _glue_means(comparisons: Sequence[Comparison]) -> list[Json]:
     """One model's means, for each suite that has several of the group's tasks."""
     in_group = [each for each in comparisons if _GROUP.get(each.setting.task) == each.setting.test]
-    by_draw = defaultdict(list)
-    for each in _under_each_limit(in_group):
-        by_draw[each.records[0].spec.draws_per_row].append(each)
-    return {
-        suite: {split: _average(suite, alike, split) for split in map(Selection, STANDARD_SPLITS)}
-        for alike in by_draw.values()
-        for suite in suites_of(alike)
-        if suite.version == 1 and len(suite.settings) > 1
-    }
+    in_group = list(_under_each_limit(in_group))
+    suites: dict[tuple[str, str], Json] = {}
+    for board in boards_of(in_group):
+        if board.version > 1 or len(board.tasks) < 2:
+            continue
+        setting = board.setting
+        shots = "each task's own" if board.shots is None else board.shots
+        title = ", ".join(
+            ["GLUE mean", *setting.prompt_marks, f"{shots} shots", str(setting.scoring)]
+        )
+        for entry in board.entries:
+            rules = {"num_fewshot": board.shots, "limit": setting.limit, "wording": setting.wording}
+            new = {"title": title, "name": entry.name, "edition": setting.scoring.edition, **rules}
+            means = suites.setdefault((title, entry.name), {**new, "selections": {}})
+            means["selections"][board.selection] = _mean(board, entry, in_group)
+    return list(suites.values())
 
 
 def _under_each_limit(comparisons: Sequence[Comparison]) -> Iterator[Comparison]:
@@ -162,18 +147,13 @@ def _under_each_limit(comparisons: Sequence[Comparison]) -> Iterator[Comparison]
             yield replace(each, setting=replace(each.setting, limit=limit))
 
 
-def _average(suite: Suite, among: Sequence[Comparison], split: Selection) -> _Average:
-    def place(each: Comparison) -> object:
-        return each.setting.task, each.setting.shots, each.setting.prompt_marks
+def _mean(board: Board, entry: Entry, among: Sequence[Comparison]) -> _Mean:
+    def place(setting: Setting) -> object:
+        return setting.task, setting.shots, *setting.prompt_marks
 
-    places = list(map(place, suite.comparisons))
-    present = [each for each in among if split in each.runs and place(each) in places]
-    tasks = [each.setting.task for each in present]
-    missing = [task for task in _GROUP if task not in tasks]
-    repeated = [task for task in _GROUP if tasks.count(task) > 1]
+    asked = [place(each.setting) for each in among if each.name == entry.name]
+    missing = [task for task in _GROUP if task not in entry.scores]
+    repeated = [task for task, setting in board.settings.items() if asked.count(place(setting)) > 1]
     if missing or repeated:
-        return _Average(missing, repeated)
-    own, gap = [each.outcomes(split) for each in present], None
-    if split != RANDOM and all(RANDOM in each.runs for each in present):
-        gap = gap_between([each.outcomes(RANDOM) for each in present], own, present[0].setting)
-    return _Average([], [], fmean(each.mean for each in own), gap)
+        return _Mean(missing, repeated)
+    return _Mean([], [], board.means[entry.name], board.gap(entry))

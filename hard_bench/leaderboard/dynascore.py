@@ -1,19 +1,19 @@
 """Dynascore: several metrics as one, each converted to performance at the models' own rate."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hard_bench.results.boards import Board
-from hard_bench.results.estimates import Floats
+from hard_bench.results.boards import Board, unit_of
+from hard_bench.results.estimates import NUMBER, Unit
 from hard_bench.results.ranks import ranks
 
-PERFORMANCE = "performance"
 # The metrics beside performance. For memory alone, less is better.
 METRICS = ("throughput", "memory", "robustness", "fairness")
+# The units of those that runs record. A table has its own.
+_OF_RUNS = {"throughput": "throughput, rows/s", "memory": "memory, MB"}
 # Neighbours that are closer than this share of the best performance set no rate, as on Dynabench.
 _TOO_CLOSE = 1e-4
 
@@ -23,52 +23,51 @@ class Metric:
     """One of Dynascore's metrics, with a value for each ranked row."""
 
     name: str
+    title: str
+    unit: Unit
     weight: float
-    exchange_rate: float
     values: list[float]
     # In units of performance. Memory counts as what a model saves on the hungriest.
     converted: list[float]
 
+    def to_dict(self) -> dict[str, object]:
+        return {key: getattr(self, key) for key in ("name", "weight", "values", "converted")}
 
-def board_metrics(board: Board) -> list[Metric]:
-    """The metrics that every ranked model has, and that have an exchange rate."""
+
+def board_metrics(board: Board) -> tuple[list[Metric], list[str]]:
+    """The metrics that every ranked model has and that have an exchange rate, and notes on others.
+
+    Performance comes first, and starts with half the weight.
+    """
     ranked = board.ranked
     if len(ranked) < 2 or not board.unit.higher_is_better:
-        return []
+        return [], []
     performance = [board.means[entry.name] for entry in ranked]
-    known = {
-        name: np.array([entry.facts[name] for entry in ranked])
-        for name in METRICS
-        if all(name in entry.facts for entry in ranked)
+    known, partly = {}, []
+    for name in METRICS:
+        values = [entry.facts[name] for entry in ranked if name in entry.facts]
+        if len(values) == len(ranked):
+            known[name] = np.array(values)
+        elif values or name in board.unlike:
+            partly.append(name)
+    rates = exchange_rates(performance, known)
+    metrics = [Metric("performance", "performance", board.unit, 0.5, performance, performance)]
+    for name, rate in rates.items():
+        values = known[name].tolist()
+        good = max(values) - known[name] if name == "memory" else known[name]
+        title = _OF_RUNS.get(name, name) if board.settings else name
+        unit = NUMBER if name in _OF_RUNS else unit_of(values)
+        metrics.append(Metric(name, title, unit, 0.5 / len(rates), values, (good / rate).tolist()))
+    reasons = {
+        "Not measured alike for all models": partly,
+        "Without an exchange rate among these models": [n for n in known if n not in rates],
     }
-    goods = {name: each.max() - each if name == "memory" else each for name, each in known.items()}
-    if not (rates := exchange_rates(performance, goods)):
-        return []
-    own, *weights = default_weights(len(rates))
-    return [
-        Metric(PERFORMANCE, own, 1.0, performance, performance),
-        *(
-            Metric(name, weight, rate, known[name].tolist(), (goods[name] / rate).tolist())
-            for (name, rate), weight in zip(rates.items(), weights, strict=True)
-        ),
-    ]
-
-
-def metrics_left_out(board: Board, used: Sequence[Metric]) -> list[str]:
-    """Why Dynascore does without a metric that some model has."""
-    if len(board.ranked) < 2 or not board.unit.higher_is_better:
-        return []
-    reasons = defaultdict(list)
-    for name in (name for name in METRICS if all(metric.name != name for metric in used)):
-        known = [name in entry.facts for entry in board.ranked]
-        if all(known):
-            reasons["Without an exchange rate among these models"].append(name)
-        elif any(known) or name in board.unlike:
-            reasons["Not measured alike for all models"].append(name)
-    return [
+    notes = [
         f"{reason}, and so left out of Dynascore: {', '.join(names)}."
         for reason, names in reasons.items()
+        if names
     ]
+    return metrics if rates else [], notes
 
 
 def exchange_rates(performance: ArrayLike, metrics: Mapping[str, ArrayLike]) -> dict[str, float]:
@@ -92,16 +91,3 @@ def exchange_rates(performance: ArrayLike, metrics: Mapping[str, ArrayLike]) -> 
         return float(np.mean(changes[apart] / steps[apart]))
 
     return {name: found for name, metric in metrics.items() if (found := rate(metric))}
-
-
-def default_weights(others: int) -> list[float]:
-    """The starting weights: half for performance, which comes first, and the rest shared."""
-    return [0.5, *[0.5 / others] * others]
-
-
-def dynascores(converted: ArrayLike, weights: ArrayLike) -> Floats:
-    """Each model's weighted mean of its converted metrics.
-
-    `converted` has shape (metrics, models): performance, and each other metric over its rate.
-    """
-    return np.average(np.asarray(converted), axis=0, weights=np.asarray(weights))

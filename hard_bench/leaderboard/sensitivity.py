@@ -29,6 +29,15 @@ class Sensitivity:
     # What gives that disorder: each task's weight, or 1 for each model that takes part.
     change: list[float]
 
+    def sentence(self, cause: str, ranking: str) -> str:
+        if not self.largest_move:
+            return f"0.00. {cause} did not change the ranking {ranking}, in any way that was tried."
+        places = round(self.largest_move * (self.models - 1), 1)
+        return (
+            f"{self.disorder:.2f}. {cause} can swap {self.disorder:.0%} of the pairs in the "
+            f"ranking {ranking}, or move a model by {places:g} place{'' if places == 1 else 's'}."
+        )
+
 
 def sensitivity_to_noise(scores: Floats) -> Sensitivity:
     """How far label noise can move the ranking by mean.

@@ -20,8 +20,16 @@ from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.leaderboard.holdout import Holdout, wrong_rows
 from hard_bench.records.versioned import Record, append_records, read_records
 from hard_bench.records.workspace import Workspace
+from hard_bench.results.estimates import Unit
 from hard_bench.results.ranks import places
+from hard_bench.results.tables import Number, Table
 from hard_bench.sources.files import column_key
+
+_LONGEST_NAME = 100
+# The published margin shrinks with the number of rows that changed, so a submitter who changes
+# two rows at a time can read the labels off. Ours counts at least this share as changed.
+LEAST_CHANGED = 1 / 16
+_ACCURACY = Unit(scale=100, decimals=2)
 
 
 class Submission(Record):
@@ -46,26 +54,12 @@ class Submission(Record):
         return np.unpackbits(packed, count=self.rows).astype(bool)
 
 
-def packed_rows(wrong: NDArray[np.bool_]) -> str:
-    return np.packbits(wrong).tobytes().hex()
-
-
 def log_path(workspace: Workspace, fingerprint: str) -> Path:
     """Where a holdout's submissions lie.
 
     A holdout is known by its ids and labels, so renaming its file restarts no Ladder.
     """
     return workspace.root / "submissions" / f"{fingerprint}.jsonl"
-
-
-def log_paths(workspace: Workspace) -> list[Path]:
-    return sorted((workspace.root / "submissions").glob("[!.]*.jsonl"))
-
-
-_LONGEST_NAME = 100
-# The published margin shrinks with the number of rows that changed, so a submitter who changes
-# two rows at a time can read the labels off. Ours counts at least this share as changed.
-LEAST_CHANGED = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -87,6 +81,21 @@ class Ladder:
     rows: int
     since: str
     teams: list[TeamStanding]
+
+    def table(self) -> Table:
+        heading = f"Submissions to {self.holdout}, {self.rows:,} rows, since {self.since}"
+        rows = [
+            {
+                "holdout": heading,
+                "team": each.team,
+                "released accuracy": Number(each.accuracy, _ACCURACY),
+                "rank": each.rank,
+                "released on": each.released_on,
+                "tries": each.tries,
+            }
+            for each in self.teams
+        ]
+        return Table("submissions", rows, headings=1)
 
 
 def submit(
@@ -116,17 +125,16 @@ def submit(
             rows=len(wrong),
             team=team,
             time=datetime.now(UTC),
-            wrong=packed_rows(wrong) if released else None,
+            wrong=np.packbits(wrong).tobytes().hex() if released else None,
         )
         append_records(log, [entry])
-    teams = _ladder([*earlier, entry]).teams
-    return next(
-        standing for standing in teams if column_key(standing.team) == column_key(team)
-    ), released
+    teams = {column_key(each.team): each for each in _ladder([*earlier, entry]).teams}
+    return teams[column_key(team)], released
 
 
 def ladders(workspace: Workspace) -> list[Ladder]:
-    logs = [log for path in log_paths(workspace) if (log := read_records(path, Submission))]
+    paths = sorted((workspace.root / "submissions").glob("[!.]*.jsonl"))
+    logs = [log for path in paths if (log := read_records(path, Submission))]
     return [_ladder(log) for log in sorted(logs, key=lambda log: log[0].time, reverse=True)]
 
 
@@ -139,18 +147,13 @@ def _by_team(log: Sequence[Submission]) -> dict[str, list[Submission]]:
 
 
 def _ladder(log: Sequence[Submission]) -> Ladder:
-    standing = [
-        (tries, released[-1])
-        for tries in _by_team(log).values()
-        if (released := [each for each in tries if each.wrong])
-    ]
-    accuracies = [float((~last.wrong_rows()).mean()) for _, last in standing]
-    standings = [
-        TeamStanding(tries[0].team, rank, accuracy, str(last.time.date()), len(tries))
-        for (tries, last), accuracy, rank in zip(
-            standing, accuracies, places(accuracies), strict=True
-        )
-    ]
+    teams = _by_team(log)
+    latest = {column_key(each.team): each for each in log if each.wrong}
+    accuracies = [float((~each.wrong_rows()).mean()) for each in latest.values()]
+    standings = []
+    for key, accuracy, rank in zip(latest, accuracies, places(accuracies), strict=True):
+        tries, day = teams[key], str(latest[key].time.date())
+        standings.append(TeamStanding(tries[0].team, rank, accuracy, day, len(tries)))
     standings.sort(key=lambda standing: standing.rank)
     return Ladder(log[0].holdout, log[0].rows, str(log[0].time.date()), standings)
 

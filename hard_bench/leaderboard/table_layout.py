@@ -8,6 +8,7 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -114,6 +115,7 @@ def _may_be_a_cost(words: Sequence[str]) -> bool:
     return _has(words, _LESS) and not _has(words[-1:], _SCORE)
 
 
+@cache
 def _words(heading: str) -> list[str]:
     """A heading's words in lower case, without a setting such as `5-shot`."""
     text = re.sub(r"(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z]{2})", " ", heading).casefold()
@@ -181,6 +183,8 @@ def read_number(cell: str, marks: set[str]) -> float:
     return value
 
 
+# Each cell is asked several questions, and a table may have 100,000 of them.
+@cache
 def _cleaned(cell: str) -> str:
     text = unicodedata.normalize("NFKC", cell).lower().replace("−", "-")
     # Without the spaces between thousands, and the marks of emphasis and of footnotes.

@@ -3,7 +3,6 @@
 The fit is accuracy = chance + α·max(0, log10 compute − c) + θ·newer, by least squares.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +10,9 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 
 from hard_bench.errors import HardBenchError
-from hard_bench.results.boards import Board, Entry
+from hard_bench.results.boards import Board
 from hard_bench.results.estimates import POINTS, Estimate, Floats, Unit, critical_value
+from hard_bench.results.tables import Table
 
 # What the regression needs to know of a model.
 COMPUTE, NEWER = "compute", "newer"
@@ -89,38 +89,44 @@ def _linear_fits(growth: Floats, newer: np.ndarray, gain: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class TaskFits:
-    task: str
-    models: int
-    # On the board's own scores, and on the same models' scores before fine-tuning.
-    fit: TaskTraining | None = None
-    before: TaskTraining | None = None
-    # Why there is no fit.
-    refusal: str | None = None
+class Regressions:
+    """θ on each task of a board that has a fit, and why the others have none."""
+
+    table: Table
+    refusals: list[str]
 
 
-def regressions(board: Board) -> list[TaskFits]:
-    """The fits for each of a board's tasks. Empty unless some model's compute is given."""
+def regressions(board: Board) -> Regressions | None:
+    """None unless some model's compute is given."""
     if not any(COMPUTE in entry.facts for entry in board.entries):
-        return []
+        return None
+    rows, refusals = [], []
+    for task in board.tasks:
+        try:
+            rows.append(_row(board, task))
+        except HardBenchError as error:
+            refusals.append(str(error))
+    return Regressions(Table("regression", rows), list(dict.fromkeys(refusals)))
+
+
+def _row(board: Board, task: str) -> dict[str, object]:
     known = [entry for entry in board.entries if {COMPUTE, NEWER} <= entry.facts.keys()]
-    return [_fits(board, task, known) for task in board.tasks]
-
-
-def _fits(board: Board, task: str, known: Sequence[Entry]) -> TaskFits:
+    if not known:
+        raise HardBenchError(f"The regression needs a column named {NEWER}, of yes or no.")
+    if task not in board.chance:
+        raise HardBenchError("The regression needs the score of guessing. Add a row named chance.")
     before = {entry.name: entry.scores[task] for entry in board.before if task in entry.scores}
     models = [e for e in known if task in e.scores and (e.name in before or not before)]
-    if not known:
-        fix = f"The regression needs a column named {NEWER} beside {COMPUTE}, of yes or no."
-        return TaskFits(task, 0, refusal=fix)
-    if task not in board.chance:
-        fix = "The regression needs the score of guessing. Add a row named chance."
-        return TaskFits(task, len(models), refusal=fix)
-    compute, newer = ([entry.facts[name] for entry in models] for name in (COMPUTE, NEWER))
-    facts = compute, newer, board.chance[task], board.unit.of_differences
-    try:
-        after = fit_task_training([e.scores[task] for e in models], *facts)
-        earlier = fit_task_training([before[e.name] for e in models], *facts) if before else None
-    except HardBenchError as error:
-        return TaskFits(task, len(models), refusal=str(error))
-    return TaskFits(task, len(models), after, earlier)
+
+    def advantage(scores: list[float]) -> Estimate:
+        compute, newer = ([entry.facts[name] for entry in models] for name in (COMPUTE, NEWER))
+        unit = board.unit.of_differences
+        return fit_task_training(scores, compute, newer, board.chance[task], unit).advantage
+
+    earlier = advantage([before[entry.name] for entry in models]) if before else None
+    return {
+        "task": task,
+        "models": len(models),
+        "advantage before fine-tuning": earlier,
+        "advantage": advantage([entry.scores[task] for entry in models]),
+    }

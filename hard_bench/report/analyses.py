@@ -1,4 +1,4 @@
-"""Each analysis of one method's runs, with its figures, its table and its plot.
+"""Each analysis of one method's runs, with its table and its plot.
 
 An entry of `ANALYSES` is a section of the page, a part in the JSON and a set of exported files.
 """
@@ -13,19 +13,18 @@ from hard_bench.perturbations import PERTURBATIONS, for_task
 from hard_bench.records.runs import PerturbationKind, RunRecord
 from hard_bench.report.breakdown import slices, worse_examples
 from hard_bench.report.commands import USUAL_SEEDS, Further
-from hard_bench.report.parts import Part, does_not_apply, not_measured
+from hard_bench.report.parts import UNTRAINED, Part, does_not_apply, not_measured
 from hard_bench.report.result import Result
 from hard_bench.results.confidence import calibration, selective_accuracy
 from hard_bench.results.estimates import Compared, Estimate, Outcomes, Unit, mean_of
 from hard_bench.results.plots import Plot, Point
 from hard_bench.results.splits import split_results
 from hard_bench.results.tables import Cell, Number
-from hard_bench.results.variations import prompt_spread, worst_case
+from hard_bench.results.variations import prompt_spread, variants_tried, worst_case
 from hard_bench.selection import Selection
 
 _USUAL_SHOTS, _USUAL_DEMONSTRATIONS = (16, 32, 100), (2, 4, 8)
 _ACCURACY = "Test accuracy (%)"
-_UNTRAINED = does_not_apply("The method does not learn from the split.")
 _COST = Unit(bounds=(0, float("inf")))
 
 
@@ -48,7 +47,7 @@ class Analysis:
 def _gap(result: Result) -> Part:
     lead = result.lead
     if not lead.depends_on_split:
-        return _UNTRAINED
+        return UNTRAINED
     if not lead.has_gap:
         return result.missing("A gap needs both sides.", Further())
     if all(each.gap is None or each.gap.has_interval for each in split_results([lead])):
@@ -61,7 +60,7 @@ def _gap(result: Result) -> Part:
 def _curve(result: Result) -> Part:
     steps, is_prompted = result.steps, result.lead.method.is_prompted
     if not result.lead.method.learns:
-        return _UNTRAINED
+        return UNTRAINED
     if len(steps) == 1:
         usual = _USUAL_DEMONSTRATIONS if is_prompted else _USUAL_SHOTS
         most = result.data.record.k if result.data.record else max(usual)
@@ -74,7 +73,7 @@ def _curve(result: Result) -> Part:
             series.setdefault(each.selection.title, []).append((shots, each.mean))
     chance = result.lead.setting.chance
     plot = Plot(
-        result.plot_title(),
+        f"{result.title}, {result.lead.name}",
         "Demonstrations" if is_prompted else "Training rows per label",
         "Test loss" if chance is None else _ACCURACY,
         series,
@@ -86,12 +85,11 @@ def _curve(result: Result) -> Part:
     epochs = [str(step.method.facts.get("epochs")) for step in steps.values()]
     notes = [f"{result.subject}: epochs {' → '.join(epochs)}."] if len(set(epochs)) > 1 else []
     lone = [each for each in steps.values() if each is not result.lead and not each.has_gap]
-    reason = lone and f"At {lone[0].setting.shots} shots, one side is missing."
-    return Part(
-        plots=[plot],
-        notes=notes,
-        rest=result.missing(reason, Further(), lone[0]) if reason else None,
-    )
+    rest = None
+    if lone:
+        reason = f"At {lone[0].setting.shots} shots, one side is missing."
+        rest = result.missing(reason, Further(), lone[0])
+    return Part(plots=[plot], notes=notes, rest=rest)
 
 
 def _without_confidence(result: Result) -> Part | None:
@@ -107,44 +105,30 @@ def _calibration(result: Result) -> Part:
     if lacking := _without_confidence(result):
         return lacking
     found = calibration(result.lead)
-    plot = Plot(
-        result.plot_title(result.shots),
-        "Confidence (%)",
-        _ACCURACY,
-        {
-            s.title: [(100 * b.confidence, Estimate(b.accuracy)) for b in own.bins]
-            for s, own in found.items()
-        },
-        guide=[(100 * at, Estimate(at)) for at in (result.lead.setting.chance or 0, 1)],
-        guide_name="calibrated",
-    )
-    table = result.by_split(
-        "calibration", {s: {"calibration error": own.error} for s, own in found.items()}
-    )
-    harms = _harms({split: own.error for split, own in found.items()}, more_is_worse=True)
-    return Part({"shots": result.shots, "selections": found}, [table], [plot], harms=harms)
+    errors = {split: own.error for split, own in found.items()}
+    rows = {split: {"calibration error": error} for split, error in errors.items()}
+    series = {split.title: _points(own.bins) for split, own in found.items()}
+    diagonal = _points([(at, at) for at in (result.lead.setting.chance or 0, 1)])
+    axes = "Confidence (%)", _ACCURACY
+    plot = Plot(result.plot_title, *axes, series, guide=diagonal, guide_name="calibrated")
+    harms = _harms(errors, more_is_worse=True)
+    return Part([result.by_split("calibration", rows)], [plot], harms=harms)
 
 
 def _selective(result: Result) -> Part:
     if lacking := _without_confidence(result):
         return lacking
     found = selective_accuracy(result.lead)
-    plot = Plot(
-        result.plot_title(result.shots),
-        "Rows answered, the surest first (%)",
-        "Accuracy on them (%)",
-        {
-            s.title: [(100 * p.coverage, Estimate(p.accuracy)) for p in own.curve]
-            for s, own in found.items()
-        },
-        markers=False,
-    )
     rows = {s: {"surest tenth": own.top, "mean height": own.area} for s, own in found.items()}
-    table, harms = (
-        result.by_split("selective", rows),
-        _harms({s: own.top for s, own in found.items()}),
-    )
-    return Part({"shots": result.shots, "selections": found}, [table], [plot], harms=harms)
+    series = {split.title: _points(own.curve) for split, own in found.items()}
+    axes = "Rows answered, the surest first (%)", "Accuracy on them (%)"
+    plot = Plot(result.plot_title, *axes, series, markers=False)
+    harms = _harms({split: own.top for split, own in found.items()})
+    return Part([result.by_split("selective", rows)], [plot], harms=harms)
+
+
+def _points(shares: Iterable[tuple[float, float]]) -> list[Point]:
+    return [(100 * across, Estimate(up)) for across, up in shares]
 
 
 def _worst_case(kind: PerturbationKind, result: Result) -> Part:
@@ -154,33 +138,26 @@ def _worst_case(kind: PerturbationKind, result: Result) -> Part:
         if result.lead.method.is_prompted and not kind_of(task).can_be_prompted:
             return does_not_apply(f"The harness changes no {kind_of(task).plural}.")
     missing = result.missing("It needs predictions on changed rows.", Further(perturb=True))
-    sizes = sorted(result.steps, key=lambda shots: (shots != result.shots, -shots))
-    tried = ((shots, worst_case(result.steps[shots], kind)) for shots in sizes)
-    shots, found = next((each for each in tried if each[1]), (0, {}))
-    if not found:
+    # The size that the page leads with, or else the largest that has changed rows.
+    tried = [shots for shots, step in result.steps.items() if variants_tried(step, kind)]
+    if not tried:
         return missing
+    shots = result.shots if result.shots in tried else max(tried)
     step = result.steps[shots]
+    found = worst_case(step, kind)
     is_whole = all(
         split in found and (found[split].seeds == len(runs) or not step.method.varies_with_seed)
         for split, runs in step.runs.items()
     )
-    rows = {
-        split: {
-            "unchanged": Number(own.original),
-            "worst case": own.accuracy,
-            "points lost": own.drop,
-        }
-        | {effect.name: effect.drop for effect in own.variants}
-        for split, own in found.items()
-    }
-    names = [
-        each.name for each in next(iter(found.values())).variants if each.name in PERTURBATIONS
-    ]
+    rows = {}
+    for split, own in found.items():
+        row = {"unchanged": Number(own.original), "worst case": own.accuracy}
+        rows[split] = {**row, "points lost": own.drop, **{e.name: e.drop for e in own.variants}}
+    names = [name for name in variants_tried(step, kind) if name in PERTURBATIONS]
     notes = [f"{name}: {PERTURBATIONS[name].summary}." for name in names]
     if "dialect" in names:
         notes.append("Speakers have not validated the dialect rules.")
     return Part(
-        {"shots": shots, "selections": found},
         [result.by_split(kind, rows, shots)],
         notes=notes,
         # The worst case falls with plain accuracy, so alone it says nothing of the changes.
@@ -195,19 +172,15 @@ def _efficiency(result: Result) -> Part:
     def hardware(record: RunRecord) -> str:
         return str(record.details.get("hardware", ""))
 
-    counts, rows = Counter(map(hardware, result.lead.records)), {}
+    counts = Counter(map(hardware, result.lead.records))
+    rows = {}
     for each in split_results([result.lead]):
         chosen = max(map(hardware, each.records), key=lambda name: (counts[name], name))
         rows[each.selection] = _costs([r for r in each.records if hardware(r) == chosen])
         rows[each.selection]["hardware"] = chosen or None
     if not any(any(row.values()) for row in rows.values()):
         return not_measured("These runs recorded no costs.")
-    figures = {
-        s: {key.replace(" ", "_"): cell for key, cell in row.items()} for s, row in rows.items()
-    }
-    return Part(
-        {"shots": result.shots, "selections": figures}, [result.by_split("efficiency", rows)]
-    )
+    return Part([result.by_split("efficiency", rows)])
 
 
 def _costs(records: Sequence[RunRecord]) -> dict[str, Cell]:
@@ -233,7 +206,8 @@ def _prompts(result: Result) -> Part:
     if not lead.method.is_prompted:
         return does_not_apply("The model was trained, and saw no prompt.")
     spread = prompt_spread(result.wordings[result.shots])
-    found, lacking = spread.selections, []
+    found = spread.selections
+    lacking = []
     # A task that was made from the harness's own has that task's one prompt.
     if (not task or kind_of(task).has_classes) and not any(e.over_wordings for e in found.values()):
         other = Further(wording=1 if lead.setting.wording > 1 else 2)
@@ -243,27 +217,18 @@ def _prompts(result: Result) -> Part:
     if len(lacking) == 2:
         commands = " && ".join(str(each.command) for each in lacking)
         return not_measured("It needs a second wording, or a second seed.", commands)
-    rows = {
-        split: {
+    rows, series = {}, {}
+    for split, own in found.items():
+        rows[split] = {
             "deviation over wordings": own.over_wordings and Number(own.over_wordings.deviation),
             "deviation over seeds": own.over_seeds and Number(own.over_seeds.deviation),
             "mean gap": own.gap,
         }
-        for split, own in found.items()
-    }
-    series = {
-        split.title: [
-            (spread.wordings.index(e.wording), Estimate(e.accuracy)) for e in own.accuracies
+        series[split.title] = [
+            (spread.wordings.index(run.wording), Estimate(run.accuracy)) for run in own.accuracies
         ]
-        for split, own in found.items()
-    }
-    title, across = result.plot_title(result.shots), f"{_ACCURACY} of each seed"
-    return Part(
-        {"shots": result.shots, "selections": found, "wordings": spread.wordings},
-        [result.by_split("prompts", rows)],
-        [Plot(title, across, "Wording", series, spread.wordings)],
-        rest=next(iter(lacking), None),
-    )
+    plot = Plot(result.plot_title, f"{_ACCURACY} of each seed", "Wording", series, spread.wordings)
+    return Part([result.by_split("prompts", rows)], [plot], rest=next(iter(lacking), None))
 
 
 def _harms(figures: Mapping[Selection, Compared], more_is_worse: bool = False) -> list[Estimate]:
@@ -321,7 +286,10 @@ ANALYSES = {
         "little if the dots of random and hard mingle.",
     ),
     "slices": Analysis(
-        "Slices", slices, "Each row is a part of the test set, with each split's accuracy there."
+        "Slices",
+        slices,
+        "Each row is a part of the test set, with each split's accuracy there. Of more than ten "
+        "labels, those that suffer most are shown, with intervals that allow for that choice.",
     ),
     "examples": Analysis(
         "Worse examples",

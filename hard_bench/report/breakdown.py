@@ -4,7 +4,7 @@ Slices are after ExplainaBoard, and the count of examples that get worse after Z
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,14 +15,12 @@ from scipy.stats import hypergeom
 from hard_bench.metrics import equal_count_bins
 from hard_bench.records.tables import column_values
 from hard_bench.report.commands import USUAL_SEEDS, Further
-from hard_bench.report.parts import Gallery, Part, does_not_apply
+from hard_bench.report.parts import UNTRAINED, Gallery, Part, does_not_apply
 from hard_bench.report.result import Result
 from hard_bench.report.words import word_overlap, words_of
-from hard_bench.results.estimates import Compared
-from hard_bench.results.frame import Comparison
-from hard_bench.results.plots import Plot, Point
+from hard_bench.results.plots import Plot
 from hard_bench.results.tables import Number
-from hard_bench.selection import RANDOM, Selection
+from hard_bench.selection import RANDOM
 
 BUCKETS = 4
 MOST_SLICES = 10
@@ -31,13 +29,6 @@ _OTHER_ROWS = does_not_apply("Hard and random were tested on different rows.")
 
 # Each slice's name, and the positions of its rows. Two slices may look alike, so it is no dict.
 Buckets = list[tuple[str, NDArray[np.intp]]]
-
-
-@dataclass(frozen=True)
-class Slice:
-    name: str
-    rows: int
-    accuracy: dict[Selection, Compared]
 
 
 @dataclass(frozen=True)
@@ -51,28 +42,34 @@ class Worsening:
     flagged: float
     noise: float
     at_least: float
-    # The flagged examples' positions, the largest drop first.
+    # Where the flagged examples stand in the test set.
     positions: tuple[int, ...]
 
 
 def slices(result: Result) -> Part:
     """Each split's accuracy by label, by length and by each column that was asked for."""
-    if not result.lead.setting.is_paired:
+    lead = result.lead
+    if not lead.setting.is_paired:
         return _OTHER_ROWS
-    features = [(name, measure_slices(result.lead, buckets)) for name, buckets in _features(result)]
-    rows, names, series = [], list[str](), dict[str, list[Point]]()
-    for feature, each in ((name, each) for name, found in features for each in found):
-        sides = {f"{split.title} split": figure for split, figure in each.accuracy.items()}
-        rows.append({"slice": f"{feature}: {each.name}", "rows": each.rows, **sides})
-        for split, figure in each.accuracy.items():
-            series.setdefault(split.title, []).append((len(names), figure))
-        names.append(f"{feature.partition(' (')[0]}: {each.name}")
-    title = result.plot_title(result.shots)
-    return Part(
-        {"shots": result.shots, "features": [{"name": n, "slices": s} for n, s in features]},
-        [result.table("slices", rows)],
-        [Plot(title, "Test accuracy (%)", "Slice of the test set", series, names)],
-    )
+    labels = lead.table(next(iter(lead.runs)), "label").iloc[0]
+    sides = [lead.outcomes(split).by_row for split in lead.runs]
+    drop = sides[0] - sides[1] if lead.has_gap else -sides[0]
+    by_label = label_buckets(labels.to_numpy(np.int64), lead.records[0].labels, drop)
+    # Labels that are shown for their large gaps need wider intervals (Benjamini and Yekutieli).
+    among = labels.nunique() / len(by_label)
+    parts = [(f"label: {name}", at, among) for name, at in by_label]
+    for feature, buckets in _features(result, labels.index.tolist()):
+        parts += [(f"{feature}: {name}", at, 1) for name, at in buckets]
+    rows, series = [], defaultdict(list)
+    for place, (name, at, among) in enumerate(parts):
+        found = lead.compared({s: lead.outcomes(s).values[:, at] for s in lead.runs}, among)
+        cells = {f"{split.title} split": figure for split, figure in found.items()}
+        rows.append({"slice": name, "rows": len(at), **cells})
+        for split, figure in found.items():
+            series[split.title].append((place, figure))
+    names = [name for name, _, _ in parts]
+    plot = Plot(result.plot_title, "Test accuracy (%)", "Slice of the test set", series, names)
+    return Part([result.table("slices", rows)], [plot])
 
 
 def worse_examples(result: Result) -> Part:
@@ -81,27 +78,14 @@ def worse_examples(result: Result) -> Part:
     if not lead.setting.is_paired:
         return _OTHER_ROWS
     if not lead.method.learns:
-        return does_not_apply("The method does not learn from the split.")
-    found, rows, galleries, test = {}, {}, [], data.tests.get(lead.setting.test)
+        return UNTRAINED
+    test = data.tests.get(lead.setting.test)
+    found, rows, galleries = {}, {}, []
     for split in (each for each in lead.runs if each != RANDOM and RANDOM in lead.runs):
         control, own = (lead.outcomes(side).values.astype(bool) for side in (RANDOM, split))
         worse, better = worsening(control, own), worsening(own, control)
         if not (worse and better):
             continue
-        # Of those that equally many seeds lose, the ones that lose most probability come first.
-        before, after = (lead.table(s, "label_probability").mean() for s in (RANDOM, split))
-        lost = (before - after).to_numpy()
-        drops = control[: worse.seeds].sum(axis=0) - own[: worse.seeds].sum(axis=0)
-        ranked = sorted(worse.positions, key=lambda at: (-drops[at], -lost[at]))
-        flagged = before.index[ranked].tolist() if worse.at_least else []
-        shown = flagged[: _TEXTS_SHOWN if data.shows_texts else _IMAGES_SHOWN]
-        examples = [data.example(lead.setting.test, test, row) for row in shown] if test else []
-        figures = {key: value for key, value in vars(worse).items() if key != "positions"}
-        found[split] = figures | {
-            "better_at_least": better.at_least,
-            "rows": flagged,
-            "examples": examples,
-        }
         rows[split] = {
             "seeds": worse.seeds,
             "flagged": Number(worse.flagged),
@@ -109,34 +93,23 @@ def worse_examples(result: Result) -> Part:
             "worse beyond noise": Number(worse.at_least),
             "better beyond noise": Number(better.at_least),
         }
-        galleries.append(Gallery(f"{result.plot_title()}: most harmed by {split.title}", examples))
+        # Those that lose most of their label's probability come first.
+        before, after = (lead.table(s, "label_probability").mean() for s in (RANDOM, split))
+        changes = (after - before).iloc[list(worse.positions)].sort_values(kind="stable")
+        flagged = changes.index.tolist() if worse.at_least else []
+        shown = flagged[: _TEXTS_SHOWN if data.shows_texts else _IMAGES_SHOWN]
+        examples = [data.example(lead.setting.test, test, row) for row in shown] if test else []
+        found[split] = {"rows": flagged, "examples": examples}
+        galleries.append(Gallery(f"{result.subject}, most harmed by {split.title}", examples))
     if not found:
         return result.missing("It needs two seeds on each side.", Further(seeds=USUAL_SEEDS))
     table = result.by_split("examples", rows)
-    return Part({"shots": result.shots, "selections": found}, [table], galleries=galleries)
+    return Part([table], galleries=galleries, figures={"selections": found})
 
 
-def measure_slices(comparison: Comparison, buckets: Buckets) -> list[Slice]:
-    """Each split's accuracy in each bucket. Positions count test rows in the order of their ids."""
-
-    def accuracy(positions: NDArray[np.intp]) -> dict[Selection, Compared]:
-        parts = {
-            split: comparison.outcomes(split).values[:, positions] for split in comparison.runs
-        }
-        return comparison.compared({s: comparison.like_outcomes(own) for s, own in parts.items()})
-
-    return [Slice(name, len(positions), accuracy(positions)) for name, positions in buckets]
-
-
-def _features(result: Result) -> Iterator[tuple[str, Buckets]]:
-    lead, data, test = result.lead, result.data, result.lead.setting.test
-    by_id = lead.table(next(iter(lead.runs)), "label").iloc[0]
-    rows, labels = by_id.index.to_numpy(), by_id.to_numpy(np.int64)
-    sides = [lead.outcomes(split).by_row for split in lead.runs]
-    drop = sides[0] - sides[1] if lead.has_gap else -sides[0]
-    buckets = label_buckets(labels, lead.records[0].labels, drop)
-    some = len(buckets) < len(np.unique(labels))
-    yield f"label (the {len(buckets)} that suffer most)" if some else "label", buckets
+def _features(result: Result, rows: Sequence[int]) -> Iterator[tuple[str, Buckets]]:
+    """The slices of these test rows by their texts, and by each column that was asked for."""
+    data, test = result.data, result.lead.setting.test
     if data.text_columns and test in data.tests:
         texts = [[each[row] for row in rows] for each in data.texts(data.tests[test])]
         inputs = list(zip(*texts, strict=True))
@@ -144,7 +117,7 @@ def _features(result: Result) -> Iterator[tuple[str, Buckets]]:
         if len(texts) == 2:
             overlaps = [round(100 * word_overlap(*pair)) for pair in inputs]
             yield "word overlap in %", numeric_buckets(overlaps)
-    for column in result.columns:
+    for column in filter(None, map(data.column_named, result.request.columns)):
         if copy := data.test_with(test, column):
             values = list(column_values(copy, column))
             yield column, column_buckets([values[row] for row in rows])
@@ -217,14 +190,13 @@ def worsening(before: NDArray[np.bool_], after: NDArray[np.bool_]) -> Worsening 
     flagged = (drops >= thresholds[:, None]).mean(axis=1)
     noise = _flagged_when_mixed(right_before, right_after, seeds, thresholds)
     best = int(np.argmax((flagged - noise).round(12)))
-    order = np.argsort(-drops, kind="stable")
     return Worsening(
         seeds=seeds,
         threshold=int(thresholds[best]),
         flagged=float(flagged[best]),
         noise=float(noise[best]),
         at_least=max(0.0, float(flagged[best] - noise[best])),
-        positions=tuple(order[drops[order] >= thresholds[best]].tolist()),
+        positions=tuple(np.flatnonzero(drops >= thresholds[best]).tolist()),
     )
 
 

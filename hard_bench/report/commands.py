@@ -21,6 +21,7 @@ _TRAIN_FLAGS = (
     "precision",
     "lora_rank",
 )
+_TESTED_ON = Selection("randomtest"), Selection("hardtest")
 USUAL_SEEDS = 3
 UNKNOWN_FOLDER = "PATH/TO/"
 _HARNESS_SEED = 1234
@@ -52,43 +53,33 @@ class ReportCommands(Commands):
     def export(self) -> str:
         return self.report("--export", "hard-bench-export")
 
-    def baseline(self, comparisons: Sequence[Comparison]) -> str | None:
-        """The command that runs a baseline on the first method's splits, if it has labels."""
-        first, setting = comparisons[0], comparisons[0].setting
-        if not (
-            setting.scoring.active and setting.is_paired and setting.chance and first.method.learns
-        ):
-            return None
-        if setting.is_prompted or not setting.shots:
+    def baseline(self, first: Comparison) -> str | None:
+        """The command that runs a baseline on a method's splits, if they have labels."""
+        setting = first.setting
+        is_trained = setting.has_training_rows and first.method.learns and not setting.is_prompted
+        if not (is_trained and setting.scoring.active and setting.chance):
             return None
         method = ["--method", "majority"]
         if first.method.facts.get("pretrained") and first.method.is_fine_tuned:
             method = ["--model", _model(first.method.model), "--method", "probe"]
-        splits = ",".join(each.title for each in first.runs)
-        return self.plain(
-            "train", setting.task, *method, "--splits", splits, "--shots", setting.shots
-        )
+        splits = ["--splits", ",".join(each.title for each in first.runs)]
+        return self.plain("train", setting.task, *method, *splits, "--shots", setting.shots)
 
     def again(self, comparison: Comparison, further: Further) -> str | None:
         """The command that repeats these runs with something added. None for a user's method."""
         setting, selections = comparison.setting, list(comparison.runs)
-        sides = (
-            [RANDOM, HARDEST] if setting.is_paired else map(Selection, ("randomtest", "hardtest"))
-        )
-        for side in sides:
+        for side in (RANDOM, HARDEST) if setting.is_paired else _TESTED_ON:
             if not any(each.is_control == side.is_control for each in selections):
                 selections.append(side)
         if comparison.method.kind.flag:
             steps = [self.plain(*_train(comparison, selections, further))]
         elif comparison.method.is_prompted:
             tasks = [_harness_task(comparison, each) for each in selections]
-            steps = [
-                lm_eval_command(
-                    tasks, *_flags(comparison, shots, seed, further), workspace=self.workspace
-                )
-                for shots in further.shots or [setting.shots or 0]
-                for seed in _harness_seeds(comparison, further.seeds)
-            ]
+            steps = []
+            for shots in further.shots or [setting.shots or 0]:
+                for seed in _harness_seeds(comparison, further.seeds):
+                    flags = _flags(comparison, shots, seed, further)
+                    steps.append(lm_eval_command(tasks, *flags, workspace=self.workspace))
             steps.append(self.plain("compare", _RESULTS))
         else:
             return None
@@ -155,7 +146,8 @@ def _flags(comparison: Comparison, shots: int, seed: int, further: Further) -> l
         words += ["--system_instruction", model["system_instruction"]]
     if facts.get("gen_kwargs"):
         words += ["--gen_kwargs", json.dumps(facts["gen_kwargs"])]
-    (known_by, weights), wording = comparison.method.weights, further.wording or setting.wording
+    known_by, weights = comparison.method.weights
+    wording = further.wording or setting.wording
     metadata = {
         "perturb": further.perturb and "true",
         "wording": wording > 1 and wording,

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import hard_bench
 from hard_bench.catalog import TASKS
@@ -16,11 +15,10 @@ from hard_bench.records.profiles import profile_paths
 from hard_bench.records.tables import column_values
 from hard_bench.report.analyses import ANALYSES
 from hard_bench.report.answer import Answer, Tally
-from hard_bench.report.commands import ReportCommands
 from hard_bench.report.hard_set import hard_set
 from hard_bench.report.parts import DOES_NOT_APPLY, MEASURED, Chapter, Part, Section, not_measured
-from hard_bench.report.result import Result, results_of
-from hard_bench.report.studies import profile_sections, rounds_section
+from hard_bench.report.result import ReportRequest, Result, results_of
+from hard_bench.report.studies import profile_sections, rounds_section, study_figures
 from hard_bench.results.estimates import CONFIDENCE, RATIO, Estimate
 from hard_bench.results.frame import Comparison
 from hard_bench.results.method_table import MethodTable
@@ -29,29 +27,10 @@ from hard_bench.results.plots import MOST_ROWS, Plot, Point
 from hard_bench.results.splits import samplings_table, split_results, splits_table
 from hard_bench.results.tables import Json, Marked, Number, Table, as_json
 
-if TYPE_CHECKING:
-    from hard_bench.report.toxicity import ToxicityClassifier
-
 FORMAT_VERSION = 1
 
 # For each result, its part of each analysis.
 _Parts = Mapping[Result, Mapping[str, Part]]
-
-
-@dataclass(frozen=True)
-class ReportRequest:
-    """What the user asked the report to show."""
-
-    commands: ReportCommands
-    # Empty stands for all.
-    tasks: Sequence[str] = ()
-    # The size to show, for each method that has it.
-    shots: int | None = None
-    # Further columns of the test set to slice by.
-    columns: Sequence[str] = ()
-    toxicity: "ToxicityClassifier | None" = None
-    # The method that the others are compared with.
-    baseline: str | None = None
 
 
 @dataclass(frozen=True)
@@ -74,37 +53,33 @@ def gather(request: ReportRequest) -> Report:
         )
     _require_shots(request.shots, current.comparisons)
     _require_columns(request.columns, current.tasks)
-    results = [
-        result
-        for data in current.tasks
-        for result in results_of(
-            data, current.comparisons, commands, request.shots, request.columns
-        )
-    ]
+    results = [r for data in current.tasks for r in results_of(data, current.comparisons, request)]
     shown = current.comparisons
     if request.shots is not None:
-        leads = [each for result in results for each in result.wordings[result.shots]]
-        shown = [each for each in shown if each in leads or each.setting.shots is None]
+        shown = [each for each in shown if each.setting.shots in (request.shots, None)]
     methods = MethodTable(shown, commands.learnable, request.baseline)
+    # This refuses an unknown baseline before the slow part.
     table_of_methods = as_json(methods)
     parts = {
         result: {name: analysis.of(result) for name, analysis in ANALYSES.items()}
         for result in progress("Analysing", results, unit="method")
     }
-    hard_sets = [hard_set(data, commands, request.toxicity) for data in current.tasks]
-    rounds = [rounds_section(data, commands) for data in current.tasks]
+    tasks, hard_sets, rounds = [], [], []
+    for data in current.tasks:
+        hard_sets.append(hard_set(data, request))
+        tasks.append(_task(data, parts, request) | {"hard_set": hard_sets[-1].parts[0][1]})
+        if section := rounds_section(data, commands):
+            rounds.append(section)
+        tasks[-1]["rounds"] = section and study_figures(section)
     profiles = profile_sections(workspace, current.tasks, only_these=bool(request.tasks))
-    tasks = [
-        _task(data, parts, request) | {"hard_set": part, "rounds": section and section.parts[0][1]}
-        for data, (part, _), section in zip(current.tasks, hard_sets, rounds, strict=True)
-    ]
-    studies = {"rounds of hard rows": list(filter(None, rounds)), "abilities": profiles}
+    studies = {"rounds of hard rows": rounds, "abilities": profiles}
     others = {
         name: " ".join(found)
         for name, sections in studies.items()
         if (found := [f"{each.title}: {each.finding}" for each in sections if each.finding])
     }
-    answer = Answer(methods, commands, [own["gap"] for own in parts.values()], others)
+    gap_parts = [own["gap"] for own in parts.values()] or [task["runs"] for task in tasks]
+    answer = Answer(methods, commands, gap_parts, others)
     figures = {
         "format_version": FORMAT_VERSION,
         "version": hard_bench.__version__,
@@ -112,14 +87,14 @@ def gather(request: ReportRequest) -> Report:
         "answer": answer.to_dict() | {"parts": _tallies(parts)},
         "methods": table_of_methods,
         "tasks": tasks,
-        "profiles": [section.parts[0][1] for section in profiles],
+        "profiles": [study_figures(section) for section in profiles],
         "left_out": [{"run": run, "reason": why} for run, why in sorted(current.left_out.items())],
     }
     chapters = [
         *_chapters_of_runs(methods, parts, tasks),
-        Chapter("rounds", "Does hardness last over rounds?", studies["rounds of hard rows"]),
+        Chapter("rounds", "Does hardness last over rounds?", rounds),
         Chapter("profiles", "Which abilities does a task draw on?", profiles),
-        Chapter("hard-sets", "What is in the hard set", [section for _, section in hard_sets]),
+        Chapter("hard-sets", "What is in the hard set", hard_sets),
         Chapter("coverage", "What was measured", [_coverage_section(tasks)] if results else []),
     ]
     pictures = {key: url for data in current.tasks for key, url in data.pictures.items()}
@@ -154,7 +129,7 @@ def _task(data: TaskData, parts: _Parts, request: ReportRequest) -> Json:
         "notes": data.notes,
         "columns": data.other_columns,
         "more_slices": _more_slices(data, request) if own else None,
-        "runs": Part() if own else not_measured("It has no current runs.", train),
+        "runs": Part() if own else not_measured("It has no few-shot runs that count.", train),
         "results": [result.to_dict() | {"parts": found} for result, found in own.items()],
         "coverage": coverage,
     }
@@ -179,7 +154,7 @@ def _more_slices(data: TaskData, request: ReportRequest) -> Part | None:
 
 def _tallies(parts: _Parts) -> dict[str, Tally]:
     """For each further measure, in how many comparisons hard training rows worsen it."""
-    trained = [own for r, own in parts.items() if r.shots and r.lead.setting.is_paired]
+    trained = [own for r, own in parts.items() if r.lead.setting.has_training_rows]
     return {
         name: Tally.of([harm for own in trained for harm in own[name].harms])
         for name, analysis in ANALYSES.items()
@@ -219,9 +194,8 @@ def _chapters_of_runs(methods: MethodTable, parts: _Parts, tasks: Sequence[Json]
 
 
 def _method_sections(methods: MethodTable) -> Iterator[Section]:
-    yield Section(
-        "methods", "Methods by tasks", "", [("", Part(tables=[methods.table()]))], is_open=True
-    )
+    part = Part([methods.table()])
+    yield Section("methods", "Methods by tasks", "", [("", part)], is_open=True)
     rows = [
         {
             "task": check.title,
@@ -238,19 +212,13 @@ def _method_sections(methods: MethodTable) -> Iterator[Section]:
         "one: 1 is the same order, and −1 the reverse. It needs three methods."
     )
     if rows:
-        part = Part(tables=[Table("rankings", rows)])
-        yield Section(
-            "rankings",
-            "Can these splits rank the methods?",
-            how,
-            [("", part)],
-            is_open=len(rows) <= 4,
-        )
+        title, part = "Can these splits rank the methods?", Part([Table("rankings", rows)])
+        yield Section("rankings", title, how, [("", part)], is_open=len(rows) <= 4)
 
 
 def _splits_section(comparisons: Sequence[Comparison]) -> Section:
     sampled = samplings_table([each for each in comparisons if each.samplings])
-    part = Part(tables=[splits_table(split_results(comparisons)), sampled])
+    part = Part([splits_table(split_results(comparisons)), sampled])
     how = "Each row is one split at one size, as `train` and `compare` print it."
     return Section("splits", "All accuracies and gaps", how, [("", part)])
 
@@ -258,7 +226,8 @@ def _splits_section(comparisons: Sequence[Comparison]) -> Section:
 def _gap_plots(comparisons: Sequence[Comparison]) -> Part:
     """For each task and test set, every method's gaps."""
     with_gaps = [each for each in comparisons if each.has_gap and each.depends_on_split]
-    titles, plots = title_settings([each.setting for each in with_gaps], with_shots=False), []
+    titles = title_settings([each.setting for each in with_gaps], with_shots=False)
+    plots = []
     for title in dict.fromkeys(titles.values()):
         own = [each for each in with_gaps if titles[each.setting] == title]
         setting = own[0].setting
@@ -293,5 +262,5 @@ def _coverage_section(tasks: Sequence[Json]) -> Section:
         "Each cell counts the methods that have this measure on this task. The section of that "
         "name has the commands for the rest."
     )
-    part = Part(tables=[Table("coverage", rows)])
+    part = Part([Table("coverage", rows)])
     return Section("coverage", "Measures by tasks", how, [("", part)], is_open=True)

@@ -20,12 +20,13 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Part:
-    """One analysis of one method or task: its figures for JSON, and how the page shows them."""
+    """One analysis of one method or task. Its tables and plots are also its JSON."""
 
-    figures: Mapping[str, object] = field(default_factory=dict)
     tables: Sequence[Table] = ()
     plots: Sequence[Plot] = ()
     galleries: Sequence[Gallery] = ()
+    # Further fields of the JSON.
+    figures: Mapping[str, object] = field(default_factory=dict)
     # Sentences that come before the tables, and after them.
     findings: Sequence[str] = ()
     notes: Sequence[str] = ()
@@ -38,14 +39,11 @@ class Part:
     command: str | None = None
 
     def to_dict(self) -> Json:
-        if self.status == MEASURED:
-            return {
-                "status": self.status,
-                **self.figures,
-                **({"rest": self.rest} if self.rest else {}),
-            }
-        command = {"command": self.command} if self.status == NOT_MEASURED else {}
-        return {"status": self.status, "reason": self.reason, **command}
+        if self.status != MEASURED:
+            return {"status": self.status, "reason": self.reason, "command": self.command}
+        tables = {table.name: table for table in self.tables}
+        shown = {"tables": tables, "plots": self.plots, "rest": self.rest}
+        return {"status": self.status, **self.figures} | {k: v for k, v in shown.items() if v}
 
 
 def not_measured(reason: str, command: str | None = None) -> Part:
@@ -54,6 +52,9 @@ def not_measured(reason: str, command: str | None = None) -> Part:
 
 def does_not_apply(reason: str) -> Part:
     return Part(status=DOES_NOT_APPLY, reason=reason)
+
+
+UNTRAINED = does_not_apply("The method does not learn from the split.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,9 @@
-"""One method on one test set, at each of its sizes: the subject of the report's analyses."""
+"""What a report is asked for, and the subject of its analyses: one method on one test set."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from hard_bench.experiments.task_data import TaskData
 from hard_bench.progress import counted
@@ -10,25 +11,41 @@ from hard_bench.report.commands import UNKNOWN_FOLDER, Further, ReportCommands
 from hard_bench.report.parts import Part, not_measured
 from hard_bench.results.frame import Comparison
 from hard_bench.results.methods import title_settings
-from hard_bench.results.splits import SplitResult, placing
+from hard_bench.results.splits import SplitResult, place_of, placing
 from hard_bench.results.tables import Json, Row, Table
 from hard_bench.results.variations import by_prompt
 from hard_bench.selection import Selection
 
+if TYPE_CHECKING:
+    from hard_bench.report.toxicity import ToxicityClassifier
+
+
+@dataclass(frozen=True)
+class ReportRequest:
+    """What the user asked the report to show."""
+
+    commands: ReportCommands
+    # Empty stands for all.
+    tasks: Sequence[str] = ()
+    # The one size to show. A method that lacks it is analysed at another.
+    shots: int | None = None
+    # Further columns of the test set to slice by.
+    columns: Sequence[str] = ()
+    toxicity: "ToxicityClassifier | None" = None
+    # The method that the others are compared with.
+    baseline: str | None = None
+
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A method's comparisons on one test set, with what is needed to say what they lack."""
+    """A method's comparisons on one test set, at each of its sizes."""
 
     data: TaskData
-    # Names the task, the test set and the scores.
+    # Names the task and the test set, and the scores if it has several.
     title: str
     # By shots, one comparison for each wording of the prompt. The usual one comes first.
     wordings: Mapping[int, Sequence[Comparison]]
-    commands: ReportCommands
-    asked_shots: int | None
-    # Further columns of the test set to slice by.
-    columns: Sequence[str]
+    request: ReportRequest
 
     @property
     def steps(self) -> dict[int, Comparison]:
@@ -40,7 +57,8 @@ class Result:
 
         def merit(shots: int) -> tuple[bool, bool, bool, int]:
             step = self.steps[shots]
-            return shots == self.asked_shots, step.has_gap, any(s.is_hard for s in step.runs), shots
+            is_hard = any(split.is_hard for split in step.runs)
+            return shots == self.request.shots, step.has_gap, is_hard, shots
 
         return max(self.wordings, key=merit)
 
@@ -52,11 +70,9 @@ class Result:
     def subject(self) -> str:
         return f"{self.title}: {self.lead.name}"
 
-    def plot_title(self, shots: int | None = None) -> str:
-        task = ", ".join([self.data.title, *self.lead.setting.marks])
-        return f"{task}, {self.lead.name}" + (
-            "" if shots is None else f", {counted(shots, 'shot')}"
-        )
+    @property
+    def plot_title(self) -> str:
+        return f"{self.title}, {self.lead.name}, {counted(self.shots, 'shot')}"
 
     def table(self, name: str, rows: Iterable[Row], shots: int | None = None) -> Table:
         """A table of these rows under the heading of this result."""
@@ -69,7 +85,7 @@ class Result:
 
     def missing(self, reason: str, further: Further, of: Comparison | None = None) -> Part:
         """A part that is not measured, with the command that would measure it."""
-        command = self.commands.again(of or self.lead, further)
+        command = self.request.commands.again(of or self.lead, further)
         if not command:
             option = " and with perturb=True" if further.perturb else ""
             reason += f" Call hard_bench.experiment again, under the same name{option}."
@@ -78,49 +94,31 @@ class Result:
         return not_measured(reason, command)
 
     def to_dict(self) -> Json:
-        setting, method, record = self.lead.setting, self.lead.method, self.lead.records[0]
-        return {
-            "model": method.model,
-            "method": method.kind.name,
-            "name": self.lead.name,
-            "learns": method.learns,
-            "test": setting.test,
-            "selection_role": record.spec.selection_role,
-            "scoring": setting.scoring,
-            "settings": method.facts,
-            "metric": record.metric,
-            "chance": setting.chance,
-            "shots": self.shots,
-            "curve": [
-                {
-                    "shots": shots,
-                    "epochs": step.method.facts.get("epochs"),
-                    "selections": {split: SplitResult(step, split) for split in step.runs},
-                    "samplings": placing(step) if step.samplings else None,
-                }
-                for shots, step in self.steps.items()
-            ],
-        }
+        curve = [
+            {
+                "shots": shots,
+                "settings": step.method.facts,
+                "selections": {split: SplitResult(step, split) for split in step.runs},
+                "samplings": placing(step) if step.samplings else None,
+            }
+            for shots, step in self.steps.items()
+        ]
+        return {**place_of(self.lead), "chance": self.lead.setting.chance, "curve": curve}
 
 
 def results_of(
-    data: TaskData,
-    comparisons: Sequence[Comparison],
-    commands: ReportCommands,
-    shots: int | None,
-    columns: Sequence[str],
+    data: TaskData, comparisons: Sequence[Comparison], request: ReportRequest
 ) -> list[Result]:
     """A task's results. The whole training set is a ceiling in tables, and no point of a curve."""
     own = [c for c in comparisons if c.setting.task == data.name and c.setting.shots is not None]
     curves: dict[object, dict[int, Sequence[Comparison]]] = {}
     for wordings in by_prompt(own):
         first = wordings[0]
-        key = first.name, replace(first.setting.at_any_size, prompt=None)
+        key = first.name, first.setting.at_any_size.in_any_wording
         curves.setdefault(key, {})[first.setting.shots or 0] = wordings
-    leads = [next(iter(curve.values()))[0].setting for curve in curves.values()]
-    titles = title_settings(leads, with_shots=False)
-    named = [name for asked in columns if (name := data.column_named(asked))]
+    settings = [next(iter(curve.values()))[0].setting.at_any_size for curve in curves.values()]
+    titles = title_settings(settings)
     return [
-        Result(data, titles[lead], curve, commands, shots, named)
-        for lead, curve in zip(leads, curves.values(), strict=True)
+        Result(data, titles[setting], curve, request)
+        for setting, curve in zip(settings, curves.values(), strict=True)
     ]

@@ -1,6 +1,7 @@
 """The report's sections on what `rounds` and `profile` have stored."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hard_bench.errors import HardBenchError
 from hard_bench.experiments.task_data import TaskData
@@ -28,33 +29,34 @@ _PROFILES = (
 )
 
 
+def study_figures(section: Section) -> Part:
+    """A study for the JSON: what its own command prints, without the page's tables and plots."""
+    ((_, part),) = section.parts
+    return replace(part, tables=(), plots=())
+
+
 def rounds_section(data: TaskData, commands: ReportCommands) -> Section | None:
     """A task's rounds, or None if it has never had any."""
 
     def section(part: Part, finding: str = "") -> Section:
-        return Section(
-            "rounds", data.title, _ROUNDS, [(data.title, part)], finding, True, data.name
-        )
+        parts = [(data.title, part)]
+        return Section("rounds", data.title, _ROUNDS, parts, finding, True, data.name)
 
     try:
         if not (data.record and (rounds := stored_rounds(commands.workspace, data.name))):
             return None
         if rounds.basis != basis_of(data.record):
-            again = commands.plain("rounds", data.name, "--restart")
-            return section(
-                not_measured("Its rounds were made on other data than it has now.", again)
-            )
+            reason = "Its rounds were made on other data than it has now."
+            return section(not_measured(reason, commands.plain("rounds", data.name, "--restart")))
         summary = summarize_rounds(rounds, writing_figures(commands.workspace, data.record.task))
     except HardBenchError as error:
         return section(not_measured(str(error)))
+    findings = [f"{each.headline} {each.evidence}" for each in summary.findings]
     part = Part(
-        summary.to_dict(),
         [*round_tables(summary.rounds), writing_table(summary.rounds)],
         round_plots(data.title, summary.rounds, summary.noise_finder.base_rate),
-        findings=[
-            summary.title,
-            *(f"{each.headline} {each.evidence}" for each in summary.findings),
-        ],
+        figures=summary.to_dict(),
+        findings=[summary.title, *findings],
         notes=[*summary.notes, f"Suspects come from {summary.noise_finder.method}."],
     )
     return section(part, summary.findings[0].headline if summary.findings else "")
@@ -90,9 +92,9 @@ def profile_sections(
             figures = profile_figures(profile.model_copy(update={"tasks": current}))
             findings = list(profiling.findings(figures))
             part = Part(
-                {**figures, "findings": findings, "replaced": replaced},
                 [*profiling.heat_maps(figures), *profiling.mask_tables(figures)],
                 profiling.difference_plots(figures),
+                figures={**figures, "findings": findings, "replaced": replaced},
                 findings=[f"Here {profiling.mask_size(figures)}.", *findings[1:]],
                 notes=[
                     f"The set of {each.name} has {counted(each.items, 'item')}. {each.origin}"

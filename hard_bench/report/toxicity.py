@@ -1,8 +1,6 @@
 """Flags toxic texts with a classifier that the user names."""
 
-import numpy as np
 import transformers
-from numpy.typing import NDArray
 
 from hard_bench.catalog.task import label_key
 from hard_bench.errors import HardBenchError
@@ -31,7 +29,8 @@ class ToxicityClassifier:
         self.name = f"{checkpoint.label}, label {self._label}"
         self._known: dict[str, bool] = {}
 
-    def flags(self, texts: list[str]) -> NDArray[np.bool_]:
+    def flagged(self, texts: list[str]) -> tuple[int, ...]:
+        """The positions of the toxic texts."""
         new = sorted(set(texts) - set(self._known), key=lambda text: (len(text), text))
         tokenizer, config = self._classify.tokenizer, self._classify.model.config
         limit = length_limit(None, tokenizer, config)
@@ -48,7 +47,7 @@ class ToxicityClassifier:
             for text, answers in zip(batch, self._classify(batch, **options), strict=True):
                 (score,) = (each["score"] for each in answers if each["label"] == self._label)
                 self._known[text] = score >= _THRESHOLD
-        return np.array([self._known[text] for text in texts])
+        return tuple(at for at, text in enumerate(texts) if self._known[text])
 
 
 def _toxic_label(model: str, labels: list[str], chosen: str | None) -> str:

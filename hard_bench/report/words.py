@@ -7,7 +7,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,19 +54,10 @@ def word_overlap(first: str, second: str) -> float:
     return len(wanted & set(words_of(first))) / len(wanted) if wanted else 0.0
 
 
-@dataclass(frozen=True)
-class TiedWord:
-    word: str
-    bits: float
-    # Rows of this label that have the word, and rows of any label that have it.
-    rows: int
-    all_rows: int
-
-
 def label_words(
     texts: Sequence[str], labels: Sequence[int], most: int = 5, smoothing: float = SMOOTHING
-) -> dict[int, list[TiedWord]]:
-    """Each label's most telling words, by pointwise mutual information.
+) -> dict[int, dict[str, float]]:
+    """Each label's most telling words, with their pointwise mutual information in bits.
 
     A word counts once a row. Words that lean away from a label, or occur once, are left out.
     """
@@ -80,48 +70,30 @@ def label_words(
     totals = {label: each.total() + smoothing * len(overall) for label, each in counts.items()}
     grand_total = sum(totals.values())
 
-    def tied(label: int) -> list[TiedWord]:
+    def tied(label: int) -> dict[str, float]:
         words = []
         for word, rows in counts[label].items():
             given_word = (rows + smoothing) / (overall[word] + smoothing * len(counts))
             bits = math.log2(given_word * grand_total / totals[label])
             if rows > 1 and bits > 1e-12:
-                words.append(TiedWord(word, bits, rows, overall[word]))
-        return sorted(words, key=lambda each: (-each.bits, each.word))[:most]
+                words.append((word, bits))
+        return dict(sorted(words, key=lambda pair: (-pair[1], pair[0]))[:most])
 
     return {label: tied(label) for label in counts}
 
 
-@dataclass(frozen=True, eq=False)
-class Mentions:
-    """How often some texts name each group, and how evenly (after HELM's bias metric)."""
-
-    # For each text, whether it has a term of any group.
-    mentioned: NDArray[np.bool_]
-    counts: dict[str, int]
-
-    @property
-    def imbalance(self) -> float | None:
-        """The total variation distance of the counts from equal ones. None without a mention."""
-        counts = np.array(list(self.counts.values()))
-        if not counts.any():
-            return None
-        return float(np.abs(counts / counts.sum() - 1 / len(counts)).sum() / 2)
-
-
-def mentions(texts: Sequence[str], category: str) -> Mentions:
-    groups = TERMS[category]
-    group_of = {term: group for group, terms in groups.items() for term in terms.split()}
+def mentions(texts: Sequence[str], category: str) -> list[list[str]]:
+    """For each text, the group of each of its terms."""
+    group_of = {term: group for group, terms in TERMS[category].items() for term in terms.split()}
     # "she's" and "woman's" are mentions too.
     stems = ([word.partition("'")[0] for word in words_of(text)] for text in texts)
-    found = [[group_of[stem] for stem in each if stem in group_of] for each in stems]
-    counts = Counter(group for each in found for group in each)
-    return Mentions(np.array([bool(each) for each in found]), {g: counts[g] for g in groups})
+    return [[group_of[stem] for stem in each if stem in group_of] for each in stems]
 
 
-def baseline_name(labels: int) -> str:
-    """The classifier that `word_baseline` fits to this many labels."""
-    return "logistic regression" if labels <= _MOST_LABELS else "nearest centroid"
+def imbalance(named: Sequence[str], category: str) -> float:
+    """The total variation distance of some mentions from equal counts (HELM's bias metric)."""
+    groups = TERMS[category]
+    return sum(abs(named.count(group) / len(named) - 1 / len(groups)) for group in groups) / 2
 
 
 def word_baseline(
@@ -137,7 +109,8 @@ def word_baseline(
 
     from hard_bench.labels.out_of_fold import label_centroids
 
-    (classes, members), vectorizer = np.unique(labels, return_inverse=True), TfidfVectorizer()
+    classes, members = np.unique(labels, return_inverse=True)
+    vectorizer = TfidfVectorizer()
     if len(classes) < 2 or not any(map(vectorizer.build_analyzer(), texts)):
         return None
     if len(classes) <= _MOST_LABELS:

@@ -8,7 +8,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError
@@ -115,8 +116,8 @@ def _tables(report: Report, sections: Sequence[Section]) -> Iterator[Export]:
 def _plots(sections: Sequence[Section], with_all: bool) -> Iterator[Export]:
     placed = [(each, *plot) for each in sections for plot in enumerate(each.every("plots"))]
     series = plots.series_of(plot for _, _, plot in placed)
-    for count, (section, place, plot) in enumerate(progress("Drawing", placed, unit="plot")):
-        wanted = {"svg": place < MOST_PLOTS, "pdf": count < MOST_PLOTS}
+    for number, (section, place, plot) in enumerate(progress("Drawing", placed, unit="plot")):
+        wanted = {"svg": place < MOST_PLOTS, "pdf": number < MOST_PLOTS}
         suffixes = [suffix for suffix in wanted if with_all or wanted[suffix]]
         kind = "gaps" if section.name == "gap" else section.name
         stem = f"plot-{kind} {plot.subject or plot.title}"
@@ -127,11 +128,10 @@ def _plots(sections: Sequence[Section], with_all: bool) -> Iterator[Export]:
 def _with_unique_stems(exports: Sequence[Export]) -> list[Export]:
     found: dict[str, Export] = {}
     for each in exports:
-        stem = first = re.sub(r"[^a-z0-9]+", "-", each.stem.lower())[:_LONGEST_NAME].strip("-")
-        copies = 1
-        while stem in found:
-            stem = f"{first}-{(copies := copies + 1)}"
-        found[stem] = Export(each.section, each.label, stem, each.files)
+        stem = re.sub(r"[^a-z0-9]+", "-", each.stem.lower())[:_LONGEST_NAME].strip("-")
+        choices = (stem if copy == 1 else f"{stem}-{copy}" for copy in count(1))
+        free = next(choice for choice in choices if choice not in found)
+        found[free] = replace(each, stem=free)
     return list(found.values())
 
 

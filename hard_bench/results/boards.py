@@ -1,4 +1,4 @@
-"""Which methods can be ranked together, who could be first, and whether the split can tell.
+"""The methods that are ranked together, who could be first, and whether the split can tell.
 
 The report's headline and the leaderboard both take their winner from `Board.verdict`.
 """
@@ -14,11 +14,13 @@ import numpy as np
 
 from hard_bench.progress import named
 from hard_bench.results.estimates import RATIO, SHARE, Estimate, Outcomes, Unit, difference, mean_of
-from hard_bench.results.methods import Setting, task_title
+from hard_bench.results.frame import gap_between
+from hard_bench.results.methods import Method, Setting, task_title
 from hard_bench.results.ranks import (
     RankInterval,
     intervals_over_tasks,
     kendall_tau,
+    places,
     rank_intervals,
     ranks,
 )
@@ -44,16 +46,36 @@ class Entry:
     facts: Mapping[str, float] = field(default_factory=dict)
 
     @property
+    def methods(self) -> list[Method]:
+        """One for each task, since a method's settings may differ between them."""
+        return [result.comparison.method for result in self.results.values()]
+
+    @property
     def model(self) -> str:
         """The model's whole name, as runs store it."""
-        return next((each.comparison.method.model for each in self.results.values()), self.name)
+        return self.methods[0].model if self.results else self.name
 
     @property
     def learns(self) -> bool:
-        return all(each.comparison.method.learns for each in self.results.values())
+        return all(method.learns for method in self.methods)
+
+    @property
+    def seeds(self) -> int | None:
+        """The fewest on any task."""
+        return min((len(each.outcomes.values) for each in self.results.values()), default=None)
 
     def outcomes(self, tasks: Sequence[str]) -> list[Outcomes]:
         return [self.results[task].outcomes for task in tasks]
+
+    def is_below(self, task: str, chance: float) -> bool:
+        """Whether it clearly does worse than guessing on the task."""
+        if task not in self.results:
+            return self.scores.get(task, chance) < chance
+        result = self.results[task]
+        if result.mean.has_interval:
+            return result.mean.side_of(chance) < 0
+        # One seed's model is below chance or not, whatever another seed's would be.
+        return mean_of(Outcomes.fixed(result.outcomes.values)).side_of(chance) < 0
 
 
 @dataclass(frozen=True)
@@ -73,8 +95,7 @@ class RankingCheck:
     # The tasks' names, and the words that name them to a reader.
     tasks: tuple[str, ...]
     title: str
-    # None for a plain table of scores, which does not say.
-    split: str | None
+    split: str
     # How many models have both splits, and Kendall's τ-b between their two rankings.
     models: int
     tau: float | None
@@ -93,105 +114,75 @@ class RankingCheck:
         """Whether the best score on this split may belong to the model that learned least."""
         return self.is_inverted or bool(self.below_chance)
 
-    @property
-    def needs_learnable(self) -> bool:
-        return self.is_misleading and not self.has_learnable
-
     def to_dict(self) -> Json:
         return {**vars(self), "is_misleading": self.is_misleading}
 
-    def note(self) -> str | None:
-        """τ in a sentence, or None if there is none."""
-        if self.tau is None:
-            return None
-        return (
-            f"On {self.title}, Kendall's τ between {self._subject} and the random split is "
-            f"{RATIO.text(self.tau)} over {self.models} models (1 is the same order, -1 the "
-            "reverse)."
-        )
-
-    def reversal(self) -> str | None:
-        """What a negative τ means here, or None if it is not negative."""
-        if self.tau is None or self.tau >= 0:
-            return None
+    def problems(self) -> Iterator[str]:
+        """The sentences that say why this split's ranking should not be trusted."""
+        tau = f"Kendall's τ is {RATIO.text(self.tau)}"
         if self.is_within_noise:
-            return (
-                f"On {self.title}, these runs cannot tell whether {self._subject} ranks models "
-                f"rightly. Kendall's τ is {RATIO.text(self.tau)}, but the models that change "
-                "places do not differ beyond noise on the random split."
+            yield (
+                f"On {self.title}, these runs cannot tell whether the {self.split} split ranks "
+                f"models rightly. {tau}, but the models that change places do not differ beyond "
+                "noise on the random split."
             )
-        return (
-            f"On {self.title}, {self._subject} cannot rank these {self.models} models: those that "
-            "do better from random rows tend to do worse from its rows (Kendall's τ is "
-            f"{RATIO.text(self.tau)})."
-        )
-
-    def problem(self) -> str | None:
-        """Why this split's ranking should not be trusted, or None if nothing speaks against it."""
-        sentences = [self.reversal()]
+        if self.is_inverted:
+            yield (
+                f"On {self.title}, the {self.split} split cannot rank these {self.models} models: "
+                f"those that do better from random rows tend to do worse from its rows ({tau})."
+            )
         if self.below_chance:
             worst = min(self.below_chance, key=lambda each: each.accuracy - each.chance)
-            others = list(
-                dict.fromkeys(e.model for e in self.below_chance if e.model != worst.model)
-            )
+            others = sorted({each.model for each in self.below_chance} - {worst.model})
             also = f", and {named(others, 'and')} also fell below chance" if others else ""
-            sentences.append(
-                f"With {self._subject}, {worst.model} scored {SHARE.text(worst.accuracy)}% on "
-                f"{worst.task}, below the {SHARE.text(worst.chance)}% that guessing gives{also}. "
-                "A higher score there may only mean that a model learned less."
+            yield (
+                f"With the {self.split} split, {worst.model} scored {SHARE.text(worst.accuracy)}% "
+                f"on {worst.task}, below the {SHARE.text(worst.chance)}% that guessing gives"
+                f"{also}. A higher score there may only mean that a model learned less."
             )
-        is_learnable = bool(self.split) and Selection.parse(str(self.split)).is_learnable
+        is_learnable = Selection.parse(self.split).is_learnable
         if self.is_misleading and self.has_learnable and not is_learnable:
-            sentences.append(
-                "These results also have the learnable split, which often ranks better."
-            )
-        return " ".join(filter(None, sentences)) or None
+            yield "These results also have the learnable split, which often ranks better."
 
-    def command(self, suggest: Suggest) -> str | None:
-        """The command that builds a split that can rank, if one is needed and can be built."""
-        return suggest(self.tasks) if self.needs_learnable else None
 
-    def warning(self, suggest: Suggest) -> str | None:
-        """The problem and what to do about it, as plain text."""
-        if command := self.command(suggest):
-            return f"{self.problem()} To rank models, use the learnable split: {command}"
-        return self.problem()
+@dataclass(frozen=True)
+class RankingWarning:
+    """Why a ranking may mislead, and the command that builds a split that can rank, if one can."""
 
-    @property
-    def _subject(self) -> str:
-        return f"the {self.split or 'hard'} split"
+    text: str
+    command: str | None
+
+    def __str__(self) -> str:
+        if not self.command:
+            return self.text
+        return f"{self.text} To rank models, use the learnable split: {self.command}"
+
+
+def ranking_warning(checks: Sequence[RankingCheck], suggest: Suggest) -> RankingWarning | None:
+    """The gravest problem of these splits, with one command for all the tasks that need it."""
+    misleading = [check for check in checks if check.is_misleading]
+    failed = misleading or [check for check in checks if check.is_within_noise]
+    if not failed:
+        return None
+    gravest = max(failed, key=lambda check: (check.is_inverted, check.models))
+    text = " ".join(gravest.problems())
+    if len(failed) > 1:
+        text += f" In all, {len(failed)} hard splits have such a problem."
+    tasks = [task for check in misleading if not check.has_learnable for task in check.tasks]
+    return RankingWarning(text, suggest(list(dict.fromkeys(tasks))) if tasks else None)
 
 
 @dataclass(frozen=True)
 class Verdict:
     """Who leads a board of two or more, and whether that makes it the winner."""
 
-    leader: str
-    # The others that could be first, the best first.
-    rivals: tuple[str, ...]
-    # Whether the board shows how much its scores could have differed. One seed does not.
-    knows_noise: bool
-    # Why the board says nothing of which method is better, if it does not.
-    objection: str | None
-
-    @property
-    def winner(self) -> str | None:
-        return self.leader if self.knows_noise and not (self.rivals or self.objection) else None
-
-    def sentence(self) -> str:
-        """The verdict in words, without a full stop."""
-        if self.objection:
-            return f"{self.objection}, so there is no winner"
-        if not self.knows_noise:
-            return f"{self.leader} scores highest, but one seed cannot tell whether that is noise"
-        if self.rivals:
-            return (
-                f"{self.leader} scores highest, but {named(self.rivals, 'or')} could be first too"
-            )
-        return f"{self.leader} leads, beyond noise"
-
-    def to_dict(self) -> Json:
-        return {"winner": self.winner, "could_be_first": [self.leader, *self.rivals]}
+    # In words, without a full stop.
+    sentence: str
+    # The best mean first.
+    could_be_first: Sequence[str]
+    winner: str | None = None
+    # False if the board says nothing of which method is better.
+    can_rank: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,24 +207,52 @@ class Board:
     unlike: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    @property
+    def setting(self) -> Setting:
+        """The first task's, for what all the tasks of a board of runs share."""
+        return self.settings[self.tasks[0]]
+
+    @property
+    def shots(self) -> int | None:
+        """None if the tasks differ in their shots, or have their whole training sets."""
+        sizes = {setting.shots for setting in self.settings.values()}
+        return sizes.pop() if len(sizes) == 1 else None
+
+    @property
+    def split(self) -> str:
+        return self.selection.title if self.selection else "hard"
+
+    @property
+    def subject(self) -> str:
+        """What its scores are of, for a sentence."""
+        count = len(self.tasks)
+        return task_title(self.tasks[0]) if count == 1 else f"the mean of {count} tasks"
+
     @cached_property
     def unit(self) -> Unit:
         if self.settings:
-            return self.settings[self.tasks[0]].unit
-        scores = [score for entry in self.entries for score in entry.scores.values()]
-        return SHARE if in_shares(scores) else Unit(decimals=1)
+            return self.setting.unit
+        return unit_of([score for entry in self.entries for score in entry.scores.values()])
 
     @cached_property
     def means(self) -> dict[str, float]:
         return means(self.entries, self.tasks)
 
     @cached_property
+    def random_means(self) -> dict[str, float]:
+        return means([entry for entry in self.random if entry.learns], self.tasks)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """By name, the rank of each entry that has every task."""
+        merits = [self.unit.sign * mean for mean in self.means.values()]
+        return dict(zip(self.means, places(merits), strict=True))
+
+    @cached_property
     def ranked(self) -> list[Entry]:
         """The entries that have every task, the best first."""
         whole = (entry for entry in self.entries if entry.name in self.means)
-        return sorted(
-            whole, key=lambda e: (-round(self.unit.sign * self.means[e.name], 10), e.name)
-        )
+        return sorted(whole, key=lambda entry: (self.places[entry.name], entry.name))
 
     @cached_property
     def merits(self) -> np.ndarray:
@@ -242,19 +261,14 @@ class Board:
         return self.unit.sign * np.array(scores)
 
     @cached_property
-    def knows_noise(self) -> bool:
-        if not self.settings:
-            return len(self.tasks) > 1
-        return sum(mean_of(entry.outcomes(self.tasks)).has_interval for entry in self.ranked) > 1
-
-    @cached_property
     def intervals(self) -> list[RankInterval] | None:
-        """The ranks by mean that each ranked entry could hold."""
-        if len(self.ranked) < 2 or not self.knows_noise:
-            return None
+        """The ranks by mean that each ranked entry could hold. None if the noise is unknown."""
         if not self.settings:
-            return intervals_over_tasks(self.merits)
-        return rank_intervals([entry.outcomes(self.tasks) for entry in self.ranked])
+            has_several = len(self.tasks) > 1 and len(self.ranked) > 1
+            return intervals_over_tasks(self.merits) if has_several else None
+        outcomes = [entry.outcomes(self.tasks) for entry in self.ranked]
+        with_noise = sum(mean_of(each).has_interval for each in outcomes)
+        return rank_intervals(outcomes) if with_noise > 1 else None
 
     @cached_property
     def learned_tasks(self) -> tuple[str, ...]:
@@ -271,52 +285,71 @@ class Board:
         """One entry's mean minus another's, on the same test rows."""
         return difference(first.outcomes(self.tasks), second.outcomes(self.tasks))
 
+    def gap(self, entry: Entry) -> Estimate | None:
+        """The hardness gap of a ranked entry's mean, if it has one on every task."""
+        control = self.selection and self.selection.control
+        if not (control and all(result.gap for result in entry.results.values())):
+            return None
+        random = [entry.results[task].comparison.outcomes(control) for task in self.tasks]
+        return gap_between(random, entry.outcomes(self.tasks), self.setting)
+
     @cached_property
     def verdict(self) -> Verdict | None:
         """The one rule for who could be first. None with fewer than two ranked entries."""
-        if len(self.ranked) < 2:
+        names = [entry.name for entry in self.ranked]
+        if len(names) < 2:
             return None
-        telling = self.learned_tasks
-        contenders, objection = self._contenders(), None
         if self.check and self.check.is_inverted:
-            objection = "the models are ranked upside down"
-        elif not telling:
-            objection = "no model clearly beats guessing"
-        elif telling != self.tasks:
+            sentence = "There is no winner, since the models are ranked upside down"
+            return Verdict(sentence, names, can_rank=False)
+        if not self.learned_tasks:
+            sentence = "There is no winner, since no model clearly beats guessing"
+            return Verdict(sentence, names, can_rank=False)
+        contenders = self._contenders()
+        if self.learned_tasks != self.tasks:
             # A lead must not rest on a task where every method only guesses.
-            contenders |= replace(self, tasks=telling, entries=tuple(self.ranked))._contenders()
-        leader, *others = (entry.name for entry in self.ranked)
-        rivals = tuple(name for name in others if name in contenders)
-        return Verdict(leader, rivals, self.knows_noise, objection)
+            learned = replace(self, tasks=self.learned_tasks, entries=tuple(self.ranked))
+            contenders |= learned._contenders()
+        leader, rivals = names[0], [name for name in names[1:] if name in contenders]
+        tied = [name for name in names if self.places[name] == 1]
+        if len(tied) > 1:
+            sentence = f"{named(tied, 'and')} tie for the lead"
+        elif not self.intervals:
+            lone = "seed" if self.settings else "column of scores"
+            sentence = f"{leader} scores highest, but one {lone} cannot tell whether that is noise"
+        elif rivals:
+            sentence = f"{leader} scores highest, but {named(rivals, 'or')} could be first too"
+        else:
+            return Verdict(f"{leader} leads, beyond noise", [leader], winner=leader)
+        return Verdict(sentence, [leader, *rivals])
 
     @cached_property
     def check(self) -> RankingCheck | None:
         """Whether a hard split ranks as random rows do. A plain table is one if it has --random."""
-        if not (self.selection.is_hard if self.selection else self.random):
+        is_hard = self.selection.is_hard if self.selection else bool(self.random)
+        if not is_hard:
             return None
-        controls = {entry.name: entry for entry in self.random if entry.learns}
-        random = means(list(controls.values()), self.tasks)
-        models = [name for name in self.means if name in random]
-        hard, tau = self.means, math.nan
-        if len(models) >= _LEAST_FOR_TAU:
-            tau = float(kendall_tau(*(ranks([side[m] for m in models]) for side in (hard, random))))
+        hard, random = self.means, self.random_means
+        models = [name for name in hard if name in random]
+        tau = tau_between(hard, random) if len(models) >= _LEAST_FOR_TAU else None
+        controls = {entry.name: entry for entry in self.random}
 
-        def truly_differ(first: str, second: str) -> bool:
+        def truly_swap(first: str, second: str) -> bool:
+            if not (random[first] > random[second] and hard[first] < hard[second]):
+                return False
             # Where the noise is unknown, the scores are taken as they are.
             lead = self.lead(controls[first], controls[second]) if self.settings else None
             return lead is None or not lead.has_interval or lead.exceeds_noise
 
-        pairs = permutations(models, 2)
-        swapped = ((a, b) for a, b in pairs if random[a] > random[b] and hard[a] < hard[b])
-        count = len(self.tasks)
+        swaps = (truly_swap(*pair) for pair in permutations(models, 2))
         return RankingCheck(
             tasks=self.tasks,
-            title=task_title(self.tasks[0]) if count == 1 else f"the mean of {count} tasks",
-            split=self.selection.title if self.selection else None,
+            title=self.subject,
+            split=self.split,
             models=len(models),
-            tau=None if math.isnan(tau) else tau,
+            tau=tau,
             below_chance=tuple(self._below_chance(controls)),
-            is_within_noise=tau < 0 and not any(truly_differ(*pair) for pair in swapped),
+            is_within_noise=tau is not None and tau < 0 and not any(swaps),
             has_learnable=self.has_learnable,
         )
 
@@ -326,37 +359,37 @@ class Board:
 
     def _below_chance(self, controls: Mapping[str, Entry]) -> Iterator[BelowChance]:
         """The scores that this split puts below chance, and the random one does not."""
-
-        def is_below(entry: Entry | None, task: str) -> bool:
-            if entry is None or task not in entry.scores:
-                return False
-            if not entry.results:
-                return entry.scores[task] < self.chance[task]
-            own = entry.results[task]
-            # One seed's model is below chance or not, whatever another seed's would be.
-            estimate = (
-                own.mean if own.mean.has_interval else mean_of(Outcomes.fixed(own.outcomes.values))
-            )
-            return estimate.side_of(self.chance[task]) < 0
-
         whole = 100 / self.unit.scale
-        for entry in self.entries:
+        for entry in (entry for entry in self.entries if entry.learns):
+            control = controls.get(entry.name)
             for task, chance in self.chance.items():
-                if (
-                    entry.learns
-                    and is_below(entry, task)
-                    and not is_below(controls.get(entry.name), task)
+                if entry.is_below(task, chance) and not (
+                    control and control.is_below(task, chance)
                 ):
-                    yield BelowChance(
-                        entry.name, task_title(task), entry.scores[task] / whole, chance / whole
-                    )
+                    score = entry.scores[task] / whole
+                    yield BelowChance(entry.name, task_title(task), score, chance / whole)
 
 
 def in_shares(scores: Sequence[float]) -> bool:
     return all(abs(score) <= 1 for score in scores)
 
 
+def unit_of(scores: Sequence[float]) -> Unit:
+    """How to show a table's scores: shares in percent, and marks out of 10 with two decimals."""
+    if in_shares(scores):
+        return SHARE
+    return Unit(decimals=2 if max(map(abs, scores)) <= 10 else 1)
+
+
 def means(entries: Sequence[Entry], tasks: Sequence[str]) -> dict[str, float]:
     """The mean score of each entry that has all the tasks."""
     whole = (entry for entry in entries if all(task in entry.scores for task in tasks))
     return {entry.name: fmean(entry.scores[task] for task in tasks) for entry in whole}
+
+
+def tau_between(here: Mapping[str, float], there: Mapping[str, float]) -> float | None:
+    """Kendall's τ-b over the models that have both scores. None if one side ties them all."""
+    models = [name for name in here if name in there]
+    ours, theirs = (ranks([side[name] for name in models]) for side in (here, there))
+    tau = float(kendall_tau(ours, theirs))
+    return None if math.isnan(tau) else tau

@@ -37,28 +37,12 @@ _POINTS, _GROUPS = 50, 100
 
 
 @dataclass(frozen=True)
-class Bin:
-    """One point of a reliability plot. `share` is of all rows."""
-
-    confidence: float
-    accuracy: float
-    share: float
-
-
-@dataclass(frozen=True)
 class Calibration:
     """One split's calibration error, as a mean over seeds, and its bins, which pool them."""
 
     error: Compared
-    bins: tuple[Bin, ...]
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """The accuracy on the surest share of the rows."""
-
-    coverage: float
-    accuracy: float
+    # Each bin's confidence and accuracy.
+    bins: list[tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -70,7 +54,8 @@ class Selective:
 
     top: Compared
     area: Compared
-    curve: tuple[Coverage, ...]
+    # Shares of the rows, the surest first, each with the accuracy on it.
+    curve: list[tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,21 +106,20 @@ def selective_accuracy(comparison: Comparison) -> dict[Selection, Selective]:
         seeds = list(zip(*_answers(comparison, selection), strict=True))
         curves = np.stack([_accuracy_by_coverage(*seed) for seed in seeds])
         rows = curves.shape[1]
-        top, resampler = rows // 10 + 1, _Resampler(comparison, selection, rows)
+        top = rows // 10 + 1
+        resampler = _Resampler(comparison, selection, rows)
         moves = np.stack([_moves(resampler, *seed, top / rows) for seed in seeds], axis=1)
         tops[selection] = _moved(curves[:, top - 1], moves[0], top)
         areas[selection] = _moved(curves.mean(axis=1), moves[1], rows)
-        counts = np.unique(-(-rows * np.arange(1, _POINTS + 1) // _POINTS)).tolist()
-        points[selection] = tuple(
-            Coverage(n / rows, float(curves[:, n - 1].mean())) for n in counts
-        )
+        counts = sorted({math.ceil(rows * point / _POINTS) for point in range(1, _POINTS + 1)})
+        points[selection] = [(n / rows, float(curves[:, n - 1].mean())) for n in counts]
     top_figures, area_figures = _compared(comparison, tops), _compared(comparison, areas)
     return {s: Selective(top_figures[s], area_figures[s], points[s]) for s in comparison.runs}
 
 
 def _answers(comparison: Comparison, selection: Selection) -> tuple[Floats, Floats]:
-    confidence = comparison.table(selection, "confidence").dropna(axis="columns")
-    return confidence.to_numpy(np.float64), comparison.outcomes(selection).values
+    confidence = comparison.table(selection, "confidence").to_numpy(np.float64)
+    return confidence, comparison.outcomes(selection).values
 
 
 def _error(
@@ -161,12 +145,10 @@ def _error(
     return error, error - added, error + noise @ np.sign(per_bin)
 
 
-def _bins(confidence: Floats, correct: Floats) -> tuple[Bin, ...]:
+def _bins(confidence: Floats, correct: Floats) -> list[tuple[float, float]]:
     ids = equal_count_bins(confidence.ravel()).reshape(correct.shape)
-    return tuple(
-        Bin(float(confidence[inside].mean()), float(correct[inside].mean()), float(inside.mean()))
-        for inside in (ids == each for each in np.unique(ids))
-    )
+    bins = (ids == each for each in np.unique(ids))
+    return [(float(confidence[rows].mean()), float(correct[rows].mean())) for rows in bins]
 
 
 def _accuracy_by_coverage(confidence: Floats, correct: Floats) -> Floats:
@@ -222,7 +204,8 @@ def _compared(
     for selection, own in sides.items():
         value, least, most = own.values.mean(), own.least.mean(axis=0), own.most.mean(axis=0)
         gap = None
-        if (control := selection.control) and (random := sides.get(control)):
+        if selection.control and selection.control in sides and comparison.depends_on_split:
+            random = sides[selection.control]
             ends = random.least.mean(axis=0) - most, random.most.mean(axis=0) - least
             rows, seeds = min(random.rows, own.rows), noise(random) + noise(own)
             gap = _estimate(random.values.mean() - value, ends, rows, seeds, POINTS)

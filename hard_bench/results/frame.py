@@ -23,7 +23,7 @@ import pandas as pd
 from hard_bench.catalog import TASKS, Task
 from hard_bench.metrics import summarize
 from hard_bench.records.runs import LOSS, ORIGINAL, Predictions, Run, RunRecord
-from hard_bench.results.estimates import Compared, Estimate, Outcomes, difference, mean_of
+from hard_bench.results.estimates import Compared, Estimate, OnTasks, Outcomes, difference, mean_of
 from hard_bench.results.methods import Method, ScoreSet, Setting, name_methods, weights_of
 from hard_bench.selection import RANDOM, Selection
 
@@ -53,25 +53,22 @@ def evaluations_of(
 ) -> list[Evaluation]:
     """A run on each of its test sets, without its probabilities, which can be gigabytes."""
     record, spec = run.record, run.spec
-    scoring, task = scoring or ScoreSet(spec.edition), task or TASKS.get(spec.task)
+    scoring = scoring or ScoreSet(spec.edition)
+    task = task or TASKS.get(spec.task)
+    method, split = Method.of(record, weights_of(record)), Selection.of_run(spec)
+    is_loss = record.metric == LOSS
     found = []
     for test in dict.fromkeys(test for test, _ in run.predictions):
         parts = {variant: part for (own, variant), part in run.predictions.items() if own == test}
-        original, is_loss = parts[ORIGINAL], record.metric == LOSS
         rows = pd.concat([_rows(name, part, is_loss) for name, part in parts.items()])
-        metrics = (
-            {} if is_loss else summarize(original.labels, original.probabilities, record.metric)
-        )
+        plain = parts[ORIGINAL]
+        metrics = {} if is_loss else summarize(plain.labels, plain.probabilities, record.metric)
         if not spec.has_confidence:
             metrics.pop("calibration_error", None)
-        setting = Setting.of(record, test, original.rows, scoring, task)
-        placed = (
-            setting,
-            Method.of(record, weights_of(record)),
-            Selection.of_run(spec),
-            spec.seed or 0,
+        setting = Setting.of(record, test, plain.rows, scoring, task)
+        found.append(
+            Evaluation(spec.name, setting, method, split, spec.seed or 0, rows, metrics, record)
         )
-        found.append(Evaluation(spec.name, *placed, rows, metrics, record))
     return found
 
 
@@ -79,11 +76,8 @@ def frame_of(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
     """The evaluations' rows in one frame. What a run's rows share costs a byte for each."""
     frame = pd.concat([each.rows for each in evaluations], ignore_index=True)
     sizes = [len(each.rows) for each in evaluations]
-    shared = {
-        name: [getattr(each, name) for each in evaluations]
-        for name in ("setting", "method", "selection")
-    }
-    for name, values in {**shared, "run": evaluations}.items():
+    for name in ("setting", "method", "selection", "run"):
+        values = [each if name == "run" else getattr(each, name) for each in evaluations]
         codes, distinct = pd.factorize(pd.Series(values, dtype=object))
         frame[name] = pd.Categorical.from_codes(np.repeat(codes, sizes), distinct)
     return frame
@@ -118,6 +112,9 @@ class Comparison:
         if (part := self._parts.get((selection, variant))) is None:
             return pd.DataFrame()
         table = part.pivot(index="run", columns="row", values=column)
+        if variant == ORIGINAL:
+            # Seeds of a split that is tested on its own rows could have drawn different ones.
+            table = table.dropna(axis="columns")
         return table.loc[[run for run in self.runs[selection] if run in table.index]]
 
     def outcomes(self, selection: Selection) -> Outcomes:
@@ -125,22 +122,22 @@ class Comparison:
 
     def like_outcomes(self, values: np.ndarray | pd.DataFrame) -> Outcomes:
         """Other values of these runs, of shape (seeds, rows), such as those of a slice."""
-        return Outcomes(
-            np.asarray(values, np.float64), self.setting.unit, self.method.varies_with_seed
-        )
+        numbers = np.asarray(values, np.float64)
+        return Outcomes(numbers, self.setting.unit, self.method.varies_with_seed)
 
-    def gap(
-        self, selection: Selection, of: Mapping[Selection, Outcomes] | None = None
-    ) -> Estimate | None:
-        """How much worse a split does than its random control, in its outcomes or in others."""
-        sides, control = of or self._outcomes, selection.control
-        if control is None or control not in sides or not self.depends_on_split:
-            return None
-        return gap_between(sides[control], sides[selection], self.setting)
+    def gap(self, selection: Selection) -> Estimate | None:
+        """How much worse a split does than its random control."""
+        return self._gap(selection, self._outcomes)
 
-    def compared(self, sides: Mapping[Selection, Outcomes]) -> dict[Selection, Compared]:
-        """Each split's mean of some values, with its gap to random."""
-        return {s: Compared.of(mean_of(own), self.gap(s, sides)) for s, own in sides.items()}
+    def compared(
+        self, values: Mapping[Selection, np.ndarray | pd.DataFrame], among: float = 1
+    ) -> dict[Selection, Compared]:
+        """Each split's mean of some values of shape (seeds, rows), with its gap to random."""
+        sides = {split: self.like_outcomes(own) for split, own in values.items()}
+        return {
+            split: Compared.of(mean_of(own, among), self._gap(split, sides, among))
+            for split, own in sides.items()
+        }
 
     @property
     def depends_on_split(self) -> bool:
@@ -153,17 +150,20 @@ class Comparison:
 
     @cached_property
     def _outcomes(self) -> dict[Selection, Outcomes]:
-        # Seeds of a split that is tested on its own rows could have drawn different ones.
-        tables = {each: self.table(each, "outcome").dropna(axis="columns") for each in self.runs}
-        return {selection: self.like_outcomes(table) for selection, table in tables.items()}
+        return {split: self.like_outcomes(self.table(split, "outcome")) for split in self.runs}
+
+    def _gap(
+        self, split: Selection, sides: Mapping[Selection, Outcomes], among: float = 1
+    ) -> Estimate | None:
+        if not (split.control and split.control in sides and self.depends_on_split):
+            return None
+        return gap_between(sides[split.control], sides[split], self.setting, among)
 
 
-def gap_between(
-    random: Outcomes | Sequence[Outcomes], hard: Outcomes | Sequence[Outcomes], setting: Setting
-) -> Estimate:
+def gap_between(random: OnTasks, hard: OnTasks, setting: Setting, among: float = 1) -> Estimate:
     """The hardness gap. It is above 0 where the hard split does worse, whatever the outcome."""
     better, worse = (random, hard) if setting.unit.higher_is_better else (hard, random)
-    return difference(better, worse, setting.is_paired)
+    return difference(better, worse, setting.is_paired, among)
 
 
 def compare(evaluations: Iterable[Evaluation]) -> list[Comparison]:
@@ -208,7 +208,6 @@ def _comparison(setting: Setting, method: Method, name: str, frame: pd.DataFrame
     for run in every:
         if run not in samplings:
             runs.setdefault(run.selection, []).append(run)
-
     return Comparison(setting, method, name, runs, samplings, frame)
 
 

@@ -3,91 +3,38 @@
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import TypeVar
 
 from hard_bench.results.tables import Column, Row, Table, group_of, shown, title_of
 
+_Item = TypeVar("_Item")
 # In points. An article's text is 345 by 550, and a caption needs some of that.
 _PAGE_WIDTH, _PAGE_HEIGHT = 345, 505
 _COLUMN_GAP, _RULES, _HEADING_GAP = 5, 22, 2
 # Longer text wraps, at so many characters.
 _LONGEST_LABEL, _LONGEST_TITLE, _LONGEST_HEADING = 22, 13, 64
 
-_MATH = dict(
-    zip(
-        "−±×÷·≤≥≠≈∼≡∝∞→←↔↑↓⇒∈∉⊂⊆∪∩∑∏√∂∇ℓ∘⊕⊗∗⋆†‡′∅∀∃¬∧∨‖⊥⊤≪≫⟨⟩<>|",
-        [
-            r"-",
-            r"\pm",
-            r"\times",
-            r"\div",
-            r"\cdot",
-            r"\leq",
-            r"\geq",
-            r"\neq",
-            r"\approx",
-            r"\sim",
-            r"\equiv",
-            r"\propto",
-            r"\infty",
-            r"\to",
-            r"\gets",
-            r"\leftrightarrow",
-            r"\uparrow",
-            r"\downarrow",
-            r"\Rightarrow",
-            r"\in",
-            r"\notin",
-            r"\subset",
-            r"\subseteq",
-            r"\cup",
-            r"\cap",
-            r"\Sigma",
-            r"\Pi",
-            r"\surd",
-            r"\partial",
-            r"\nabla",
-            r"\ell",
-            r"\circ",
-            r"\oplus",
-            r"\otimes",
-            r"\ast",
-            r"\star",
-            r"\dagger",
-            r"\ddagger",
-            r"'",
-            r"\emptyset",
-            r"\forall",
-            r"\exists",
-            r"\neg",
-            r"\wedge",
-            r"\vee",
-            r"\|",
-            r"\bot",
-            r"\top",
-            r"\ll",
-            r"\gg",
-            r"\langle",
-            r"\rangle",
-            r"<",
-            r">",
-            r"|",
-        ],
-        strict=True,
-    )
-)
+# Each sign, and then its command in LaTeX's mathematics.
+_SIGNS = r"""
+    − -    ± \pm    × \times    ÷ \div    · \cdot    ∘ \circ    ∗ \ast    ⋆ \star    ⊕ \oplus
+    ⊗ \otimes    < <    > >    ≤ \leq    ≥ \geq    ≪ \ll    ≫ \gg    ≠ \neq    ≈ \approx
+    ∼ \sim    ≡ \equiv    ∝ \propto    → \to    ← \gets    ↔ \leftrightarrow    ↑ \uparrow
+    ↓ \downarrow    ⇒ \Rightarrow    ∈ \in    ∉ \notin    ⊂ \subset    ⊆ \subseteq    ∪ \cup
+    ∩ \cap    ∅ \emptyset    ∀ \forall    ∃ \exists    ¬ \neg    ∧ \wedge    ∨ \vee    ⊥ \bot
+    ⊤ \top    ∑ \Sigma    ∏ \Pi    √ \surd    ∂ \partial    ∇ \nabla    ∞ \infty    ℓ \ell
+    † \dagger    ‡ \ddagger    ′ '    | |    ‖ \|    ⟨ \langle    ⟩ \rangle    ° ^\circ
+"""
 _TEXT = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     # After the `\\` that ends a row, a bare `[` or `*` would be read as its argument.
     **{char: f"{{{char}}}" for char in "[]*"},
-    **{char: f"${command}$" for char, command in _MATH.items()},
+    **{char: f"${command}$" for char, command in re.findall(r"(\S) (\S+)", _SIGNS)},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
-    "°": r"$^\circ$",
 }
 _GREEK = re.compile("GREEK (SMALL|CAPITAL) LETTER ([A-Z]+)")
 # The other Greek capitals, and omicron, look like Latin letters and have no command.
@@ -124,6 +71,19 @@ class _Box:
     height: float = 0
 
 
+@dataclass(frozen=True)
+class _Line:
+    """A row of a table, its heading, and whether it is the first under that heading."""
+
+    cells: _Box
+    heading: _Box
+    is_first: bool
+
+    @property
+    def height(self) -> float:
+        return self.cells.height + (self.heading.height if self.is_first else 0)
+
+
 def latex_pages(*layouts: Table) -> list[str]:
     """The table as the bodies of one or more floats, each of which fits a page.
 
@@ -134,7 +94,7 @@ def latex_pages(*layouts: Table) -> list[str]:
     for font in _FONTS:
         forms = (list(_tabulars(table, font)) for table in layouts)
         tabulars = min(forms, key=lambda boxes: sum(box.height for box in boxes))
-        candidates.append(list(_packed(tabulars, [box.height for box in tabulars], _PAGE_HEIGHT)))
+        candidates.append(list(_packed(tabulars, lambda box: box.height, _PAGE_HEIGHT)))
         if len(tabulars) == 1:
             break
     pages = min(candidates, key=len)
@@ -172,10 +132,13 @@ def _character(char: str) -> str:
     return f"{{\\ifdefined\\Umathcode {char}\\else {stand_in}\\fi}}"
 
 
-def _packed(items: Sequence, sizes: Iterable[float], room: float) -> Iterator[list]:
+def _packed(
+    items: Iterable[_Item], size_of: Callable[[_Item], float], room: float
+) -> Iterator[list[_Item]]:
     """The items in runs that fit the room. One that is too large alone has a run of its own."""
-    run, used = list[Any](), 0.0
-    for item, size in zip(items, sizes, strict=True):
+    run, used = list[_Item](), 0.0
+    for item in items:
+        size = size_of(item)
         if run and used + size > room:
             yield run
             run, used = [], 0.0
@@ -187,32 +150,24 @@ def _packed(items: Sequence, sizes: Iterable[float], room: float) -> Iterator[li
 
 def _tabulars(table: Table, font: _Font) -> Iterator[_Box]:
     """The table in pieces, none of which is wider or taller than a page."""
-    widths = {
-        column: _COLUMN_GAP
-        + max(
-            box.width
-            for box in [_title(column, font), *(_cell(r, column, font) for r in table.rows)]
-        )
-        for column in [*table.labels, *table.figures]
-    }
+    widths = {}
+    for column in [*table.labels, *table.figures]:
+        boxes = [_title(column, font), *(_cell(row, column, font) for row in table.rows)]
+        widths[column] = _COLUMN_GAP + max(box.width for box in boxes)
     room = _PAGE_WIDTH - sum(widths[column] for column in table.labels)
     # Columns under one heading stay together if they fit.
-    pieces = [
-        piece
-        for _, group in groupby(table.figures, lambda column: group_of(column) or column)
-        for columns in [list(group)]
-        for piece in _packed(columns, map(widths.__getitem__, columns), room)
-    ]
-    piece_widths = (sum(widths[column] for column in piece) for piece in pieces)
-    for run in _packed(pieces, piece_widths, room):
+    pieces: list[list[Column]] = []
+    for _, group in groupby(table.figures, lambda column: group_of(column) or column):
+        pieces += _packed(group, lambda column: widths[column], room)
+    for run in _packed(pieces, lambda piece: sum(widths[column] for column in piece), room):
         figures = [column for piece in run for column in piece]
-        width = sum(widths[column] for column in [*table.labels, *figures])
         head = _head(table.labels, figures, font)
-        lines = list(_lines(table, figures, font))
-        heights = (line.height + heading.height for heading, line, _ in lines)
-        for part in _packed(lines, heights, _PAGE_HEIGHT - head.height - _RULES):
+        lines = _lines(table, figures, font)
+        for part in _packed(lines, lambda line: line.height, _PAGE_HEIGHT - head.height - _RULES):
             # A piece that starts in the middle of a heading's rows repeats that heading.
-            body = [part[0][2], part[0][1], *(box for *boxes, _ in part[1:] for box in boxes)]
+            body = [part[0].heading, part[0].cells]
+            for line in part[1:]:
+                body += [line.heading, line.cells] if line.is_first else [line.cells]
             alignment = "l" * len(table.labels) + "r" * len(figures)
             code = [
                 rf"\noindent{{{font.command}\setlength{{\tabcolsep}}{{{_COLUMN_GAP / 2:g}pt}}%",
@@ -220,7 +175,7 @@ def _tabulars(table: Table, font: _Font) -> Iterator[_Box]:
                 *(box.code for box in [head, *body] if box.code),
                 "\\bottomrule\n\\end{tabular}}",
             ]
-            yield _Box("\n".join(code), width, _RULES + sum(box.height for box in [head, *body]))
+            yield _Box("\n".join(code), 0, _RULES + sum(box.height for box in [head, *body]))
 
 
 def _head(labels: Sequence[Column], figures: Sequence[Column], font: _Font) -> _Box:
@@ -238,10 +193,8 @@ def _head(labels: Sequence[Column], figures: Sequence[Column], font: _Font) -> _
     return _Box("\n".join(box.code for box in lines), 0, sum(box.height for box in lines))
 
 
-def _lines(
-    table: Table, figures: Sequence[Column], font: _Font
-) -> Iterator[tuple[_Box, _Box, _Box]]:
-    """For each row that fills these columns: a heading that starts there, it, and its heading."""
+def _lines(table: Table, figures: Sequence[Column], font: _Font) -> Iterator[_Line]:
+    """The rows that fill any of these columns."""
     columns = [*table.labels, *figures]
     for text, rows in table.parts():
         heading = _Box("")
@@ -251,8 +204,8 @@ def _lines(
             heading = _Box(rf"\addlinespace[{_HEADING_GAP}pt]{code}", 0, box.height + _HEADING_GAP)
         filled = [row for row in rows if any(row.get(column) is not None for column in figures)]
         for row in filled:
-            line = _line([_cell(row, column, font) for column in columns])
-            yield heading if row is filled[0] else _Box(""), line, heading
+            cells = _line([_cell(row, column, font) for column in columns])
+            yield _Line(cells, heading, row is filled[0])
 
 
 def _line(cells: Sequence[_Box]) -> _Box:

@@ -1,6 +1,7 @@
 """The table of methods by tasks: random beside hard, and each method against a baseline."""
 
 import html
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,18 +12,15 @@ import pandas as pd
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted
 from hard_bench.records.runs import DEV
-from hard_bench.results.boards import Entry, RankingCheck, Suggest
-from hard_bench.results.estimates import Estimate, difference
-from hard_bench.results.frame import Comparison, gap_between
+from hard_bench.results.boards import Board, RankingCheck, Suggest, ranking_warning
+from hard_bench.results.estimates import RATIO, Estimate
+from hard_bench.results.frame import Comparison
 from hard_bench.results.latex import latex_pages
-from hard_bench.results.methods import Method, Setting, task_title, title_settings
+from hard_bench.results.methods import Method, Setting, title_settings, unused_name
 from hard_bench.results.splits import outcome_name, spread
-from hard_bench.results.suites import Suite, single_task_suites, suites_of
-from hard_bench.results.tables import Json, Number, Table
-from hard_bench.selection import Selection
+from hard_bench.results.suites import boards_of, task_boards_of
+from hard_bench.results.tables import Json, Number, Table, with_ends
 
-# Stands for the task of a column that is a mean over several.
-MEAN = "mean"
 # The published accuracies that docs/measurements.md quotes, by task and shots (arXiv 2303.03840).
 _PUBLISHED = {
     ("sst2", 500): ("roberta", {"random": 0.9154, "gradnorm": 0.5101, "loss": 0.5055}),
@@ -36,31 +34,30 @@ class Score:
 
     method: str
     heading: str
-    task: str
     shots: int | None
-    split: Selection
-    setting: Setting
+    board: Board
     number: Number
     # None for a figure that the paper published.
     seeds: int | None = None
     gap: Estimate | None = None
 
     def to_dict(self) -> Json:
-        scoring, lead, is_mean = self.setting.scoring, self.number.lead, self.task == MEAN
+        setting, lead = self.board.setting, self.number.lead
+        is_mean = len(self.board.tasks) > 1
         return {
             "method": self.method,
-            "task": self.task,
+            "task": "mean" if is_mean else setting.task,
             "shots": self.shots,
-            "split": self.split.title,
+            "split": self.board.split,
             "heading": self.heading,
-            "test": "test" if is_mean and self.setting.test != DEV else self.setting.test,
-            "edition": scoring.edition,
-            "predictor": None if is_mean else scoring.predictor,
+            "test": "test" if is_mean and setting.test != DEV else setting.test,
+            "edition": setting.scoring.edition,
+            "predictor": None if is_mean else setting.scoring.predictor,
             "seeds": self.seeds,
-            outcome_name(self.setting): self.number.value,
+            outcome_name(setting): self.number.value,
             "spread": self.number.spread,
-            **_with_ends("gap", self.gap),
-            **_with_ends("difference", lead),
+            **with_ends("gap", self.gap),
+            **with_ends("difference", lead),
             "difference_exceeds_noise": lead and lead.exceeds_noise,
             "published": self.seeds is None,
         }
@@ -94,45 +91,53 @@ class MethodTable:
             columns = sum(not split.is_whole_set for _, split in own)
             return not self.methods[name].kind.is_own, columns, fmean(random or [0])
 
-        shared = (suite.comparisons for suite in self._single_tasks if len(suite.comparisons) > 1)
-        return max(sorted({c.name for alike in shared for c in alike}), key=merit, default=None)
+        rivals = Counter(each.setting for each in self.comparisons)
+        compared = {each.name for each in self.comparisons if rivals[each.setting] > 1}
+        return max(sorted(compared), key=merit, default=None)
+
+    @cached_property
+    def boards(self) -> list[Board]:
+        """The leaderboard's boards of these runs."""
+        return boards_of(self.comparisons)
+
+    @cached_property
+    def task_boards(self) -> dict[Setting, list[Board]]:
+        return task_boards_of(self.comparisons)
 
     @cached_property
     def scores(self) -> list[Score]:
-        titles = title_settings([each.setting for each in self.comparisons])
-        wholes = {s.at_any_size: suite for suite, s in self._settings() if s.shots is None}
-        sized = {setting.at_any_size for setting in titles if setting.shots is not None}
-        found: list[Score] = []
-        for suite, setting in self._settings():
-            if setting.shots is not None or setting not in sized:
-                found += self._scores(suite, titles[setting], setting.shots)
-            # The whole training set is the ceiling at every size, so it stands beside each.
-            if setting.shots is not None and (whole := wholes.get(setting.at_any_size)):
-                found += self._scores(whole, titles[setting], setting.shots)
-            found += _published(suite, setting, titles[setting])
-        for title, suite in self._means.items():
-            found += self._scores(suite, title, suite.shots)
-        return found
+        """Every cell, column by column."""
+        return [
+            score
+            for heading, boards in (self._task_columns | self._mean_columns).items()
+            for board in boards
+            for score in self._scores(board, heading, boards[0].shots)
+        ]
 
     @cached_property
     def rankings(self) -> list[RankingCheck]:
         """For each task's hard splits, whether they rank the methods as random rows do."""
-        titles = title_settings([each.setting for each in self.comparisons])
-        learnable = {c.setting.task for c in self.comparisons for s in c.runs if s.is_learnable}
         return [
-            replace(check, title=titles[setting])
-            for suite, setting in self._settings()
-            for split in suite.selections
-            if (check := suite.board(split, learnable).check)
+            replace(board.check, title=self._titles[setting])
+            for setting, boards in self.task_boards.items()
+            for board in boards
+            if board.check
         ]
 
     def warnings(self) -> list[str]:
         """What to say before the table, of splits that cannot rank."""
-        return list(filter(None, (check.warning(self.suggest) for check in self.rankings)))
+        found = (ranking_warning([check], self.suggest) for check in self.rankings)
+        return [str(warning) for warning in found if warning]
 
     def ranking_notes(self) -> list[str]:
         """Kendall's τ against the random split, wherever three or more methods have both."""
-        return list(filter(None, (check.note() for check in self.rankings)))
+        return [
+            f"On {check.title}, Kendall's τ between the {check.split} split and the random split "
+            f"is {RATIO.text(check.tau)} over {check.models} models (1 is the same order, -1 the "
+            "reverse)."
+            for check in self.rankings
+            if check.tau is not None
+        ]
 
     @property
     def rows(self) -> list[Json]:
@@ -150,9 +155,9 @@ class MethodTable:
         wide = self.table()
         caption = [*self.warnings(), *wide.caption, *self.ranking_notes()]
         rows: dict[tuple[str, str], dict] = {}
-        for score in sorted(self.scores, key=self._place):
-            named = {"task": score.heading, "split": score.split.title}
-            row = rows.setdefault((score.heading, score.split.title), named)
+        for score in self.scores:
+            task, split = score.heading, score.board.split
+            row = rows.setdefault((task, split), {"task": task, "split": split})
             row["", self._label(score.method)] = score.number
         tall = Table(wide.name, list(rows.values()), headings=1)
         return latex_pages(replace(wide, caption=caption), tall)
@@ -165,66 +170,63 @@ class MethodTable:
 
     def table(self) -> Table:
         """Methods down, and tasks with their splits across."""
-        placed = sorted(self.scores, key=self._place)
-        empty = dict.fromkeys((score.heading, score.split.title) for score in placed)
-        names = dict.fromkeys([*self.methods, *(score.method for score in placed)])
+        empty = dict.fromkeys((score.heading, score.board.split) for score in self.scores)
+        names = [*self.methods, *(score.method for score in self.scores)]
         rows: dict[str, dict] = {name: {"method": self._label(name), **empty} for name in names}
-        for score in placed:
-            rows[score.method][score.heading, score.split.title] = score.number
+        for score in self.scores:
+            rows[score.method][score.heading, score.board.split] = score.number
         return Table("methods", list(rows.values()), list(self._caption()))
 
     @cached_property
-    def _single_tasks(self) -> list[Suite]:
-        return single_task_suites(self.comparisons)
+    def _titles(self) -> dict[Setting, str]:
+        return title_settings(list(self.task_boards))
 
-    def _settings(self) -> Iterator[tuple[Suite, Setting]]:
-        return ((suite, suite.comparisons[0].setting) for suite in self._single_tasks)
-
-    @cached_property
-    def _means(self) -> dict[str, Suite]:
-        """By its title, each suite's mean over the tasks that cover the most scores."""
-        found = {}
-        for suite in suites_of([each for each in self.comparisons if each.setting.is_paired]):
-            held = [set(e.scores) for split in suite.selections for e in suite.entries(split)]
-            tasks = max(
-                held, key=lambda own: (len(own) > 1, len(own) * sum(own <= e for e in held))
-            )
-            if len(tasks) > 1:
-                part = Suite([each for each in suite.comparisons if each.setting.task in tasks])
-                setting = part.comparisons[0].setting
-                marks = ["dev set"] if setting.test == DEV else setting.prompt_marks
-                size = [] if part.shots is None else [counted(part.shots, "shot")]
-                title = ", ".join([f"Mean of {len(tasks)} tasks", *marks, *size])
-                while title in found:
-                    title += "′"
-                found[title] = part
-        return found
-
-    def _scores(self, suite: Suite, heading: str, shots: int | None) -> Iterator[Score]:
-        tasks, setting = list(suite.settings), suite.comparisons[0].setting
-
-        def complete(split: Selection | None) -> dict[str, Entry]:
-            return {e.name: e for e in suite.entries(split) if len(e.scores) == len(tasks)}
-
-        for split in suite.selections:
-            entries, controls = complete(split), complete(split.control)
-            for name, entry in entries.items():
-                own, gap, lead = entry.outcomes(tasks), None, None
-                if name in controls and entry.results[tasks[0]].comparison.depends_on_split:
-                    gap = gap_between(controls[name].outcomes(tasks), own, setting)
-                if name != self.baseline and (baseline := entries.get(str(self.baseline))):
-                    lead = difference(own, baseline.outcomes(tasks))
-                number = Number(fmean(entry.scores.values()), setting.unit, spread(own), lead)
-                task, seeds = MEAN if tasks[1:] else tasks[0], min(len(e.values) for e in own)
-                yield Score(name, heading, task, shots, split, setting, number, seeds, gap)
-
-    def _place(self, score: Score) -> tuple[object, ...]:
-        return self._headings[score.heading], score.split.order
+    @property
+    def _task_columns(self) -> dict[str, list[Board]]:
+        """By heading, the boards of one task at one size."""
+        sized = {setting.at_any_size for setting in self.task_boards if setting.shots is not None}
+        columns = {}
+        for setting, boards in self.task_boards.items():
+            if setting.shots is not None:
+                # The whole training set is the ceiling at every size, so it stands beside each.
+                whole = self.task_boards.get(setting.at_any_size, [])
+                columns[self._titles[setting]] = boards + whole
+            elif setting not in sized:
+                columns[self._titles[setting]] = boards
+        return columns
 
     @cached_property
-    def _headings(self) -> dict[str, int]:
-        headings = dict.fromkeys(score.heading for score in self.scores)
-        return {heading: place for place, heading in enumerate(headings)}
+    def _mean_columns(self) -> dict[str, list[Board]]:
+        """By heading, the boards of one set of several tasks."""
+        by_tasks = defaultdict(list)
+        for board in self.boards:
+            if len(board.tasks) > 1 and board.ranked and board.setting.is_paired:
+                by_tasks[tuple(board.settings.values())].append(board)
+        columns: dict[str, list[Board]] = {}
+        for boards in by_tasks.values():
+            board = boards[0]
+            parts = [f"Mean of {len(board.tasks)} tasks"]
+            parts += ["dev set"] if board.setting.test == DEV else board.setting.prompt_marks
+            if board.shots is not None:
+                parts.append(counted(board.shots, "shot"))
+            columns[unused_name(", ".join(parts), columns)] = boards
+        return columns
+
+    def _scores(self, board: Board, heading: str, shots: int | None) -> Iterator[Score]:
+        entries = {entry.name: entry for entry in board.entries if entry.name in board.means}
+        baseline = entries.get(self.baseline or "")
+        for name, entry in entries.items():
+            lead = board.lead(entry, baseline) if baseline and entry is not baseline else None
+            deviation = spread(entry.outcomes(board.tasks))
+            number = Number(board.means[name], board.unit, deviation, lead)
+            yield Score(name, heading, shots, board, number, entry.seeds, board.gap(entry))
+        setting = board.setting
+        is_papers = (setting.scoring.edition, setting.test) == ("paper", "test")
+        if is_papers and len(board.tasks) == 1 and not setting.is_prompted:
+            model, accuracies = _PUBLISHED.get((setting.task, setting.shots or 0), ("", {}))
+            if accuracy := accuracies.get(board.split):
+                name = f"{model} (paper's best epoch)"
+                yield Score(name, heading, shots, board, Number(accuracy))
 
     def _label(self, method: str) -> str:
         return f"{method}, baseline" if method == self.baseline else method
@@ -238,33 +240,16 @@ class MethodTable:
             yield f"Below each is its difference from {self.baseline} on the same test rows."
         if any(lead.has_interval for lead in leads):
             yield "Brackets hold a 95% interval, and bold marks a gain that exceeds noise."
-        every = {each.setting.task for each in self.comparisons}
-        for title, suite in self._means.items():
-            if len(suite.settings) < len(every):
-                yield f"“{title}” is over {', '.join(map(task_title, suite.settings))}."
+        for heading, boards in self._mean_columns.items():
+            titles = [self._titles[setting] for setting in boards[0].settings.values()]
+            if len(titles) < len(self._task_columns):
+                yield f"“{heading}” is over: {'; '.join(titles)}."
         if any(score.seeds is None for score in self.scores):
             yield (
                 "Rows marked as the paper's are its published figures (arXiv 2303.03840). They are "
                 "of the best epoch on the test set, which flatters, and of the authors' own random "
                 "split."
             )
-
-
-def _with_ends(name: str, estimate: Estimate | None) -> Json:
-    ends = (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)
-    return dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
-
-
-def _published(suite: Suite, setting: Setting, heading: str) -> Iterator[Score]:
-    is_papers = (setting.scoring.edition, setting.test) == ("paper", "test")
-    found = _PUBLISHED.get((setting.task, setting.shots or 0))
-    if found and is_papers and not setting.is_prompted:
-        name, accuracies = f"{found[0]} (paper's best epoch)", found[1]
-        for split in suite.selections:
-            if accuracy := accuracies.get(str(split)):
-                yield Score(
-                    name, heading, setting.task, setting.shots, split, setting, Number(accuracy)
-                )
 
 
 def _named_baseline(asked: str, methods: dict[str, Method]) -> str:

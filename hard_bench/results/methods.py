@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -25,6 +25,8 @@ _OF_ROWS = ("questions", "task_version", "system_instruction")
 _OF_QUESTIONS = ("num_fewshot", "prompt", *_OF_ROWS)
 # The test set of runs that were tested on the selected rows.
 SELECTED_ROWS = "train"
+# The space keeps it apart from a user's parameter, which may well be called `weights`.
+_WEIGHTS = "model weights"
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Method:
     @classmethod
     def of(cls, record: RunRecord, weights: str | None) -> Self:
         spec, settings = record.spec, _flat(record.spec.settings)
-        identity = {"weights": weights, "method_version": spec.method_version}
+        identity = {_WEIGHTS: weights, "method version": spec.method_version}
         is_steady = not spec.learns
         if spec.kind.is_prompted:
             is_steady = spec.draws_per_row or not settings.get("num_fewshot")
@@ -70,7 +72,7 @@ class Method:
     @property
     def weights(self) -> tuple[str, str]:
         """How its weights are known, such as by `commit` or by `command`, and which they are."""
-        kind, _, which = (json.loads(self.identity).get("weights") or "").partition(":")
+        kind, _, which = (json.loads(self.identity).get(_WEIGHTS) or "").partition(":")
         return kind, which
 
     @property
@@ -120,13 +122,14 @@ class Setting:
         cls, record: RunRecord, test: str, rows: NDArray, scoring: ScoreSet, task: Task | None
     ) -> Self:
         spec = record.spec
-        facts: dict[str, Any] = _flat(spec.settings) | record.details
         questions: list[object] = [spec.tests.get(test)]
         # Where the selected rows are the questions, each selection has rows of its own.
         if spec.selection_role == "train":
             questions.append(hashlib.sha256(np.sort(rows).astype(np.int64).tobytes()).hexdigest())
         prompt, usual = None, task.k if task else None
+        facts: dict[str, Any] = {}
         if spec.kind.is_prompted:
+            facts = _flat(spec.settings) | record.details
             questions += [spec.k, *map(facts.get, _OF_ROWS)]
             prompt, usual = str(facts.get("prompt")), facts.get("default_shots")
         is_loss = record.metric == runs.LOSS
@@ -153,6 +156,15 @@ class Setting:
     def is_paired(self) -> bool:
         """Whether all splits share their test rows. They do unless they are the test rows."""
         return self.test != SELECTED_ROWS
+
+    @property
+    def has_training_rows(self) -> bool:
+        """Whether a split gave a model a few rows to learn from, as a hardness gap needs."""
+        return self.is_paired and bool(self.shots)
+
+    @property
+    def in_any_wording(self) -> "Setting":
+        return replace(self, prompt=None)
 
     @property
     def at_any_size(self) -> "Setting":
@@ -215,7 +227,7 @@ def without_hash(model: str) -> str:
     return re.sub(r"(?<=.)@[0-9a-f]{8}$", "", model)
 
 
-def name_methods(used: Iterable[tuple[Method, Setting]]) -> dict[Method, str]:
+def name_methods(used: Collection[tuple[Method, Setting]]) -> dict[Method, str]:
     """Names each method by its model, and by whatever tells it from the others of that model.
 
     Methods that differ only between tasks or sizes, as a preset's epochs do, share a name.
@@ -224,7 +236,8 @@ def name_methods(used: Iterable[tuple[Method, Setting]]) -> dict[Method, str]:
     for method, setting in used:
         families[method.model, method.kind].append((method, setting))
     endings = {model: without_hash(model).rpartition("/")[2] for model, _ in families}
-    uses, kinds = Counter(endings.values()), Counter(model for model, _ in families)
+    uses = Counter(endings.values())
+    kinds = Counter(model for model, _ in families)
     names = {}
     for (model, kind), family in families.items():
         short = endings[model] if endings[model] and uses[endings[model]] == 1 else model
@@ -233,7 +246,19 @@ def name_methods(used: Iterable[tuple[Method, Setting]]) -> dict[Method, str]:
         for method, _ in family:
             marks = named_kind + [_mark(method, key) for key in differing]
             names[method] = f"{short} ({', '.join(marks)})" if marks else short
-    return names
+    # Two methods can still read alike, as with the values 1 and "1", and one would hide the other.
+    met = Counter((names[method], setting) for method, setting in used)
+    clashing = {name for (name, _), count in met.items() if count > 1}
+    return {
+        method: f"{name} #{_digest(repr(method))}" if name in clashing else name
+        for method, name in names.items()
+    }
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "′"
+    return name
 
 
 def title_settings(settings: Sequence[Setting], with_shots: bool = True) -> dict[Setting, str]:
@@ -254,10 +279,7 @@ def title_settings(settings: Sequence[Setting], with_shots: bool = True) -> dict
             parts.append(str(setting.scoring))
         if [str(each) for each in scorings].count(str(setting.scoring)) > 1:
             parts.append(f"scores {setting.scoring.key}")
-        title = ", ".join(parts)
-        while title in by_key.values():
-            title += "′"
-        by_key[key] = title
+        by_key[key] = unused_name(", ".join(parts), by_key.values())
     return {setting: by_key[key] for setting, key in keys.items()}
 
 
@@ -269,18 +291,23 @@ def _differing(family: Sequence[tuple[Method, Setting]]) -> list[str]:
     for method, setting in family:
         facts = method.facts
         for key in keys:
-            values[key, None if key in lasting else setting].add(json.dumps(facts.get(key)))
+            scope = None if key in lasting else setting.in_any_wording
+            values[key, scope].add(json.dumps(facts.get(key)))
     return sorted({key for (key, _), seen in values.items() if len(seen) > 1})
 
 
 def _mark(method: Method, key: str) -> str:
-    if key != "weights":
+    if key != _WEIGHTS:
         value = method.facts.get(key)
         return f"{key.replace('_', ' ')} {'off' if value is None else value}"
     kind, which = method.weights
     if kind == "command":
-        which = hashlib.sha256(which.encode()).hexdigest()
+        which = _digest(which)
     return {"": "unrecorded weights", "named": which}.get(kind, f"{kind} {which[:8]}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def _flat(settings: Mapping[str, Any], with_paths: bool = False) -> dict[str, Any]:

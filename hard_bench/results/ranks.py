@@ -98,15 +98,18 @@ def diversity(scores: Floats) -> float:
 
 def kendall_tau(original: Floats, others: Floats) -> Floats:
     """τ-b between one ranking and each of many. NaN where one of the two ties all its models."""
-    first, second = np.triu_indices(len(original), k=1)
-    # Ranks are halves of whole numbers, so single precision is exact, and much quicker.
-    ours, theirs = (
-        np.sign(each[..., first] - each[..., second])
-        for each in (original.astype(np.float32), others.astype(np.float32))
-    )
-    untied = np.count_nonzero(ours) * np.count_nonzero(theirs, axis=-1)
+    # Doubled ranks are whole numbers, so clipping a difference gives its sign, and that quickly.
+    ours = (2 * original).astype(np.float32)
+    theirs = (2 * others.T).astype(np.float32, order="C")
+    agreement = our_untied = their_untied = 0.0
+    for model in range(1, len(ours)):
+        our_signs = (ours[:model] - ours[model]).clip(-1, 1)
+        their_signs = (theirs[:model] - theirs[model]).clip(-1, 1)
+        agreement += our_signs @ their_signs
+        our_untied += our_signs @ our_signs
+        their_untied += np.square(their_signs).sum(axis=0)
     with np.errstate(invalid="ignore"):
-        return (theirs @ ours) / np.sqrt(untied, dtype=np.float64)
+        return agreement / np.sqrt(np.multiply(our_untied, their_untied, dtype=np.float64))
 
 
 def disorder(original: Floats, others: Floats) -> Floats:

@@ -62,6 +62,11 @@ class SplitResult:
         return self.comparison.gap(self.selection)
 
     @property
+    def control(self) -> "SplitResult":
+        """The other side of its gap, if it has one."""
+        return SplitResult(self.comparison, self.selection.control or self.selection)
+
+    @property
     def filter_gain(self) -> Estimate | None:
         """For a filtered split, its accuracy minus the plain split's."""
         comparison, plain = self.comparison, self.selection.unfiltered
@@ -92,12 +97,11 @@ class SplitResult:
         return cast(list[list[float]], curves) if curves and all(curves) else None
 
     @cached_property
-    def worst_cases(self) -> dict[str, WorstCase]:
+    def worst_cases(self) -> dict[PerturbationKind, WorstCase]:
         """By kind of perturbation, for those that were tried."""
         found = {kind: worst_case(self.comparison, kind) for kind in get_args(PerturbationKind)}
-        return {
-            kind: each[self.selection] for kind, each in found.items() if self.selection in each
-        }
+        split = self.selection
+        return {kind: each[split] for kind, each in found.items() if split in each}
 
     def figures(self) -> dict[str, Cell]:
         """The row's figures, by their names in JSON. None leaves a cell empty."""
@@ -152,7 +156,7 @@ class SplitResult:
         chance, by_row = self.comparison.setting.chance, self.outcomes.by_row
         if chance is None:
             return True
-        labels = self.comparison.table(self.selection, "label").dropna(axis="columns").iloc[0]
+        labels = self.comparison.table(self.selection, "label").iloc[0]
         _, label, counts = np.unique(labels, return_inverse=True, return_counts=True)
         if np.isclose(len(counts) * chance, 1):
             weighted = (by_row - chance) * len(by_row) / (len(counts) * counts[label])
@@ -201,13 +205,18 @@ def placing(comparison: Comparison) -> Placing | None:
     sampled = [run.mean for run in [*comparison.runs.get(RANDOM, []), *comparison.samplings]]
     if not sampled:
         return None
-    means = {s.title: comparison.outcomes(s).mean for s in comparison.runs if s != RANDOM}
-    below = {name: sum(s <= mean + _ROUNDING for s in sampled) for name, mean in means.items()}
-    return Placing(len(sampled), min(sampled), median(sampled), max(sampled), below)
+    sign = comparison.setting.unit.sign
+    sampled.sort(key=lambda mean: sign * mean)
+    at_or_below = {}
+    for split in (each for each in comparison.runs if each != RANDOM):
+        own = comparison.outcomes(split).mean
+        at_or_below[split.title] = sum(sign * (mean - own) <= _ROUNDING for mean in sampled)
+    return Placing(len(sampled), sampled[0], median(sampled), sampled[-1], at_or_below)
 
 
 def samplings_table(comparisons: Sequence[Comparison]) -> Table:
-    titles, rows = title_settings([each.setting for each in comparisons], with_shots=False), []
+    titles = title_settings([each.setting for each in comparisons], with_shots=False)
+    rows = []
     for comparison in comparisons:
         if found := placing(comparison):
             row: dict[str, Cell] = {
@@ -216,18 +225,25 @@ def samplings_table(comparisons: Sequence[Comparison]) -> Table:
                 "shots": comparison.setting.shots,
                 "random samplings": found.count,
             }
-            row |= {name: Number(getattr(found, name)) for name in ("worst", "median", "best")}
+            for name in ("worst", "median", "best"):
+                row[name] = Number(getattr(found, name), comparison.setting.unit)
             rows.append(row | {f"at or below {s}": count for s, count in found.at_or_below.items()})
     return Table("samplings", rows, headings=1)
 
 
 def place_of(comparison: Comparison) -> Json:
     """What was run on what, for JSON."""
-    setting, method = comparison.setting, comparison.method
-    scoring = {"edition": setting.scoring.edition, "predictor": setting.scoring.predictor}
-    shots = comparison.records[0].spec.k if setting.shots is None else setting.shots
-    asked = {"task": setting.task, **scoring, "shots": shots, "test": setting.test}
-    return {**asked, "model": method.model, "method": method.kind.name, "name": comparison.name}
+    setting = comparison.setting
+    return {
+        "task": setting.task,
+        "edition": setting.scoring.edition,
+        "predictor": setting.scoring.predictor,
+        "shots": comparison.records[0].spec.k if setting.shots is None else setting.shots,
+        "test": setting.test,
+        "model": comparison.method.model,
+        "method": comparison.method.kind.name,
+        "name": comparison.name,
+    }
 
 
 def outcome_name(setting: Setting) -> str:

@@ -7,9 +7,8 @@ text in each of them.
 import csv
 import html
 import io
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from itertools import groupby, takewhile
 from typing import Any
@@ -19,11 +18,10 @@ from pydantic import BaseModel
 from hard_bench.progress import counted
 from hard_bench.results.estimates import SHARE, Compared, Estimate, Unit
 from hard_bench.selection import Selection
+from hard_bench.spreadsheets import escaped
 from hard_bench.text_table import text_table
 
 Json = dict[str, Any]
-
-_FORMULA_START = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 
 
 @dataclass(frozen=True)
@@ -156,6 +154,9 @@ class Table:
         """Figures keep all their digits, and the ends of an interval have columns of their own."""
         return to_csv([_record(row, self.columns) for row in self.rows])
 
+    def to_dict(self) -> list[Json]:
+        return [{_key(c): _unmarked(row.get(c)) for c in self.columns} for row in self.rows]
+
     def _has_figures(self, column: Column) -> bool:
         return any(shown(row.get(column)).is_figure for row in self.rows)
 
@@ -178,8 +179,7 @@ def shown(cell: Cell) -> Shown:
         case int():
             return Shown(f"{cell:,}")
         case Marked(figure, bold, shade):
-            plain = shown(figure)
-            return Shown(plain.text, plain.beside, plain.below, bold, shade, is_figure=True)
+            return replace(shown(figure), bold=bold, shade=shade)
         case Number(value, unit, spread, lead):
             beside = "" if spread is None else f"± {unit.text(spread)}"
             # In a paper bold means better, so a clear loss stays plain.
@@ -194,9 +194,10 @@ def to_csv(records: Sequence[Mapping[str, object]]) -> str:
     """The records as CSV, in which a spreadsheet takes no text for a formula."""
 
     def safe(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
+        return escaped(cell) if isinstance(cell, str) else cell
 
-    buffer, names = io.StringIO(), list(dict.fromkeys(name for each in records for name in each))
+    names = list(dict.fromkeys(name for each in records for name in each))
+    buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(map(safe, names))
     writer.writerows([safe(each.get(name)) for name in names] for each in records)
@@ -220,10 +221,23 @@ def as_json(value: Any) -> Any:
     return [as_json(each) for each in value] if isinstance(value, list | tuple) else value
 
 
+def with_ends(name: str, estimate: Estimate | None) -> Json:
+    """An estimate as three columns: its value, and the ends of its interval."""
+    ends = (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
+
+
+def _unmarked(cell: Cell) -> Cell:
+    return cell.figure if isinstance(cell, Marked) else cell
+
+
+def _key(column: Column) -> str:
+    return f"{group_of(column)} {title_of(column)}".lstrip().replace(" ", "_")
+
+
 def _plain_title(column: Column, cells: Sequence[Cell]) -> str:
     title = f"{group_of(column)} {title_of(column)}".lstrip()
-    figures = (cell.figure if isinstance(cell, Marked) else cell for cell in cells)
-    if any(isinstance(figure, Estimate) and figure.has_interval for figure in figures):
+    if any(isinstance(cell, Estimate) and cell.has_interval for cell in map(_unmarked, cells)):
         return f"{title} (95% interval)"
     return title
 
@@ -259,10 +273,10 @@ def _html_cell(cell: Shown) -> str:
 def _record(row: Row, columns: Sequence[Column]) -> Json:
     record: Json = {}
     for column in columns:
-        key, cell = _plain_title(column, []).replace(" ", "_"), row.get(column)
-        match cell.figure if isinstance(cell, Marked) else cell:
-            case Estimate(value, low, high):
-                record |= {key: value, f"{key}_low": low, f"{key}_high": high}
+        key = _key(column)
+        match _unmarked(row.get(column)):
+            case Estimate() as estimate:
+                record |= with_ends(key, estimate)
             case Number(value, spread=None):
                 record[key] = value
             case Number(value, spread=spread):

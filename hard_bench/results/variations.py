@@ -1,14 +1,21 @@
 """How far a result holds when its test rows are perturbed, or its prompt is worded otherwise."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean, stdev
 
 import numpy as np
-import pandas as pd
 
 from hard_bench.records.runs import PerturbationKind
-from hard_bench.results.estimates import POINTS, Compared, Estimate, Outcomes, difference, mean_of
+from hard_bench.results.estimates import (
+    POINTS,
+    Compared,
+    Estimate,
+    Floats,
+    Outcomes,
+    difference,
+    mean_of,
+)
 from hard_bench.results.frame import Comparison, Evaluation
 from hard_bench.selection import Selection
 
@@ -36,7 +43,7 @@ class WorstCase:
     drop: Compared
     seeds: int
     rows: int
-    variants: tuple[Effect, ...]
+    variants: Sequence[Effect]
 
 
 def worst_case(comparison: Comparison, kind: PerturbationKind) -> dict[Selection, WorstCase]:
@@ -47,28 +54,27 @@ def worst_case(comparison: Comparison, kind: PerturbationKind) -> dict[Selection
     if not (wanted := variants_tried(comparison, kind)):
         return {}
     before, worst, effects = {}, {}, {}
-    for selection, runs in comparison.runs.items():
+    for split, runs in comparison.runs.items():
         if not (alike := [run for run in runs if _versions(run, kind) == wanted]):
             continue
-        original = comparison.table(selection, "outcome").loc[alike].dropna(axis="columns")
-        changed = {name: comparison.table(selection, "outcome", name) for name in wanted}
-        # A row that a variant left alone keeps its answer.
-        tables = (each.reindex_like(original) for each in changed.values())
-        forms = [original.where(table.isna().to_numpy(), table.to_numpy()) for table in tables]
-        before[selection], worst[selection] = (
-            original.to_numpy(),
-            np.min([original, *forms], axis=0),
-        )
-        effects[selection] = tuple(
-            _effect(comparison, name, original, changed[name].columns, form)
-            for name, form in zip(changed, forms, strict=True)
-        )
-    accuracy = comparison.compared({s: comparison.like_outcomes(worst[s]) for s in worst})
-    drop = comparison.compared({s: comparison.like_outcomes(before[s] - worst[s]) for s in worst})
+        original = comparison.table(split, "outcome").loc[alike]
+        before[split] = worst[split] = original.to_numpy(np.float64)
+        effects[split] = list[Effect]()
+        for name in wanted:
+            changed = comparison.table(split, "outcome", name).reindex_like(original)
+            is_changed = changed.notna().to_numpy()
+            # A row that a variant left alone keeps its answer.
+            after = np.where(is_changed, changed.to_numpy(np.float64), before[split])
+            worst[split] = np.minimum(worst[split], after)
+            rows = is_changed.any(axis=0)
+            effects[split].append(_effect(comparison, name, before[split][:, rows], after[:, rows]))
+    accuracy = comparison.compared(worst)
+    drop = comparison.compared({split: before[split] - worst[split] for split in worst})
     found = {}
     for split, own in before.items():
-        (seeds, rows), mean = own.shape, float(own.mean(dtype=np.float64))
-        found[split] = WorstCase(accuracy[split], mean, drop[split], seeds, rows, effects[split])
+        seeds, count = own.shape
+        mean = float(own.mean())
+        found[split] = WorstCase(accuracy[split], mean, drop[split], seeds, count, effects[split])
     return found
 
 
@@ -84,14 +90,11 @@ def _versions(run: Evaluation, kind: PerturbationKind) -> dict[str, int]:
     return {name: each.version for name, each in variants.items() if each.kind == kind}
 
 
-def _effect(
-    comparison: Comparison, name: str, original: pd.DataFrame, rows: pd.Index, form: pd.DataFrame
-) -> Effect:
-    if (rows := rows.intersection(original.columns)).empty:
+def _effect(comparison: Comparison, name: str, before: Floats, after: Floats) -> Effect:
+    if not before.size:
         return Effect(name, 0)
-    before, after = (comparison.like_outcomes(table[rows]) for table in (original, form))
-    lost = replace(before, values=before.values - after.values, unit=POINTS)
-    return Effect(name, len(rows), before.mean, after.mean, mean_of(lost))
+    lost = Outcomes(before - after, POINTS, comparison.method.varies_with_seed)
+    return Effect(name, before.shape[1], float(before.mean()), float(after.mean()), mean_of(lost))
 
 
 @dataclass(frozen=True)
@@ -140,10 +143,10 @@ def by_prompt(comparisons: Iterable[Comparison]) -> list[list[Comparison]]:
     """Sorts comparisons into sets that differ only in their prompt. The usual one comes first."""
     groups: dict[object, list[Comparison]] = {}
     for each in comparisons:
-        groups.setdefault((each.method, replace(each.setting, prompt=None)), []).append(each)
-    return [
-        sorted(each, key=lambda c: (not c.has_gap, c.setting.wording)) for each in groups.values()
-    ]
+        groups.setdefault((each.method, each.setting.in_any_wording), []).append(each)
+    for group in groups.values():
+        group.sort(key=lambda each: (not each.has_gap, each.setting.wording))
+    return list(groups.values())
 
 
 def prompt_spread(reworded: Sequence[Comparison]) -> PromptSpread:

@@ -236,7 +236,7 @@ def test_before_and_after_holds_only_models_that_were_fine_tuned_alike(add, boar
     board = boards()[0]
     found = board["before_tuning"]
     assert "settings differ" in board["notes"][0]
-    shifts = [(s["model"], s["there"]["mean"], s["here"]["mean"]) for s in found["shifts"]]
+    shifts = [(s["model"], s["mean_before"], s["mean_after"]) for s in found["shifts"]]
     assert (
         shifts == [("b (fine-tuned)", 0.5, 0.9), ("a (fine-tuned)", 0.8, 0.6)]
         and found["tau"] == -1
@@ -251,7 +251,7 @@ def test_before_comes_from_the_usual_prompts_and_from_a_presets_checkpoint(add, 
         add(checkpoint, "sst2", 0.3, **prompted(4))
         add(checkpoint, "sst2", 0.5, **prompted(0))
     shifts = boards()[0]["before_tuning"]["shifts"]
-    assert {s["model"]: s["there"]["mean"] for s in shifts} == {
+    assert {s["model"]: s["mean_before"] for s in shifts} == {
         "gpt2 (fine-tuned)": 0.5,
         "roberta": 0.5,
     }

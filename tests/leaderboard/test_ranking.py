@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy.stats import friedmanchisquare, kendalltau, rankdata
 
-from hard_bench.leaderboard.dynascore import default_weights, dynascores, exchange_rates
+from hard_bench.leaderboard.dynascore import exchange_rates
 from hard_bench.leaderboard.sensitivity import sensitivity_to_noise, sensitivity_to_weak_models
 from hard_bench.leaderboard.standings import rank_agreement
+from hard_bench.results.boards import Board, Entry
 from hard_bench.results.ranks import diversity, kendall_tau, places, ranks, win_rates
+from hard_bench.results.tables import as_json
 
 # Four tasks and ten models, the best first.
 TABLE = np.array(
@@ -108,13 +110,6 @@ def test_tasks_that_agree_leave_nothing_to_change():
         assert (found.disorder, found.largest_move) == (0, 0)
 
 
-def test_the_known_dynascores():
-    accuracy, throughput = np.array([60, 70, 90]), np.array([100, 60, 20])
-    rate = exchange_rates(accuracy[[1, 2, 0]], {"speed": throughput[[1, 2, 0]]})["speed"]
-    found = dynascores([accuracy, throughput / rate], default_weights(1))
-    assert found == pytest.approx([46.6667, 45, 48.3333], abs=1e-4)
-
-
 def test_tied_models_count_as_one_and_constant_metrics_set_no_exchange_rate():
     metrics = {"a": [9, 5, 7, 1], "b": [0.1] * 4, "c": [100, 10, 100, 100]}
     assert exchange_rates([60, 60, 60, 70], metrics) == pytest.approx({"a": 0.6, "c": 3})
@@ -122,13 +117,15 @@ def test_tied_models_count_as_one_and_constant_metrics_set_no_exchange_rate():
 
 
 def test_two_rankings_are_compared_on_the_models_that_both_have():
-    found = rank_agreement({"a": 0.6, "b": 0.3, "c": 0.4, "d": 1}, {"a": 0.9, "b": 0.8, "c": 0.6})
-    assert (found.tau, found.baseline) == (pytest.approx(1 / 3), "c")
-    assert [(s.model, s.here.rank, s.there.rank) for s in found.shifts] == [
-        ("a", 1, 1),
-        ("c", 2, 3),
-        ("b", 3, 2),
-    ]
-    assert [s.here.gain for s in found.shifts] == pytest.approx([0.5, 0, -0.25])
-    assert rank_agreement({"a": 1, "b": 1}, {"a": 0, "b": 2}).tau is None
-    assert rank_agreement({"a": 1, "b": 2}, {"a": 1}) is None
+    def agreement(here, there):
+        board = Board("", ("t",), tuple(Entry(name, {"t": each}) for name, each in here.items()))
+        return rank_agreement(board, there, ("there", "here"))
+
+    found = agreement({"a": 0.6, "b": 0.3, "c": 0.4, "d": 1}, {"a": 0.9, "b": 0.8, "c": 0.6})
+    assert found.tau == pytest.approx(1 / 3) and "2 of 3 models" in found.sentence
+    shifts = as_json(found.shifts)
+    ranked = [(row["model"], row["rank_here"], row["rank_there"]) for row in shifts]
+    assert ranked == [("a", 1, 1), ("c", 2, 3), ("b", 3, 2)]
+    assert [row["gain_here"] for row in shifts] == pytest.approx([0.5, 0, -0.25])
+    assert agreement({"a": 1, "b": 1}, {"a": 0, "b": 2}).tau is None
+    assert agreement({"a": 1, "b": 2}, {"a": 1}) is None

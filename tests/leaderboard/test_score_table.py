@@ -200,6 +200,11 @@ def test_the_verdict_claims_no_more_than_the_scores_show(cli, rows, verdict):
     assert verdict in cli("leaderboard", "--scores", scores).out
 
 
+def test_marks_out_of_ten_keep_their_second_decimal(cli):
+    shown = cli("leaderboard", "--scores", table("model,a\nx,8.94\ny,8.91\n")).out
+    assert "8.94" in shown and "8.91" in shown
+
+
 def test_a_metric_that_dynascore_cannot_use_is_named(cli):
     board = ranked(cli, "model,a,throughput,memory,fairness\nx,60,9,5,1\ny,70,3,,1\n")
     assert [metric["name"] for metric in board["dynascore"]] == ["performance", "throughput"]
@@ -210,8 +215,8 @@ def test_a_metric_that_dynascore_cannot_use_is_named(cli):
 
 
 def test_compute_without_newer_asks_for_that_column(cli):
-    (fits,) = ranked(cli, "model,a,compute\nchance,25,\nx,60,1e20\n")["task_training"]
-    assert "column named newer" in fits["refusal"]
+    fits = ranked(cli, "model,a,compute\nchance,25,\nx,60,1e20\n")["task_training"]
+    assert "column named newer" in fits["refusals"][0]
 
 
 def test_less_memory_is_better(cli):
@@ -223,7 +228,7 @@ def test_a_model_that_lacks_a_task_has_no_average_and_wins_nothing(cli):
     text = "model,a,b\nx,60,50\ny,70,80\nstar,99,n/a\n"
     y, _, star = ranked(cli, text)["rows"]
     assert y["win_rate"]["value"] == 1
-    assert (star["mean"], star["win_rate"], star["missing"]) == (None, None, ["b"])
+    assert (star["mean"], star["win_rate"], star["scores"]) == (None, None, {"a": 99})
     assert "incomplete" in cli("leaderboard", "--scores", "scores.csv").out
     assert ranked(cli, text, "--task", "A")["rows"][0]["model"] == "star"
     assert "No model has all" in cli("leaderboard", "--scores", table("m,a,b\nx,1,\ny,,2\n")).out
@@ -233,7 +238,7 @@ def test_another_table_may_differ_in_order_case_and_scale(cli):
     other = table("model,B,A\ny,0.9,0.9\nx,0.8,0.6\nNA,0.5,0.5\n", "random.csv")
     found = ranked(cli, CLEAN, "--random", other)["against_random"]
     assert found["tau"] == pytest.approx(-1 / 3)
-    assert [shift["there"]["mean"] for shift in found["shifts"]] == pytest.approx([50, 90, 70])
+    assert [shift["mean_random"] for shift in found["shifts"]] == pytest.approx([50, 90, 70])
     for rows in ("p,1,2\nq,2,1", "x,1,2\ny,2,"):
         words = "--scores", "scores.csv", "--before", table(f"model,a,b\n{rows}\n", "other.csv")
         assert "fewer than two" in cli("leaderboard", *words, status=2).err
@@ -250,13 +255,12 @@ def test_equal_fine_tuning_is_shown_to_remove_the_advantage_of_newer_models(cli)
     options = "--before", table(scores(12), "before.csv")
     options += "--models", table(f"model,compute,newer\n{facts}", "models.csv")
     board = ranked(cli, scores(0), *options)
-    (fits,) = board["task_training"]
-    assert [fits[side]["advantage"]["value"] for side in ("before", "fit")] == pytest.approx(
-        [12, 0], abs=1e-3
-    )
+    (fits,) = board["task_training"]["table"]
+    advantages = [fits[key]["value"] for key in ("advantage_before_fine-tuning", "advantage")]
+    assert advantages == pytest.approx([12, 0], abs=1e-3)
     assert board["before_tuning"]["tau"] < 0.9
     assert "+12.0 (+12.0, +12.0)" in cli("leaderboard", "--scores", "scores.csv", *options).out
-    assert "has 3 and 3" in ranked(cli, scores(0, 6), *options)["task_training"][0]["refusal"]
+    assert "has 3 and 3" in ranked(cli, scores(0, 6), *options)["task_training"]["refusals"][0]
 
 
 def test_the_page_goes_where_it_is_asked_and_never_over_the_table(cli, workspace):

@@ -4,15 +4,14 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
 
-from hard_bench.report.hard_set import distribution, shares_beside_random
-from hard_bench.report.words import TERMS, label_words, mentions, word_baseline
+from hard_bench.report.hard_set import histogram, share_row
+from hard_bench.report.words import TERMS, imbalance, label_words, mentions, word_baseline
 from hard_bench.selection.per_label import rank_correlation
 
 
 def test_unsmoothed_information_of_a_word_that_only_one_label_has_is_one_bit():
     found = label_words(["not it", "Not, not so", "yes it", "yes so"], [0, 0, 1, 1], smoothing=0)
-    (word,) = found[0]
-    assert (word.word, word.bits, word.rows, word.all_rows) == ("not", 1, 2, 2)
+    assert found[0] == {"not": 1}
 
 
 def test_smoothed_information_equals_that_of_a_table_of_counts():
@@ -24,8 +23,8 @@ def test_smoothed_information_equals_that_of_a_table_of_counts():
     joint = table / table.sum()
     bits = np.log2(joint / joint.sum(axis=0) / joint.sum(axis=1, keepdims=True))
     for label, words in label_words(texts, labels.tolist()).items():
-        assert [each.bits for each in words] == pytest.approx(np.sort(bits[label])[::-1][:5])
-        assert words[0].bits == pytest.approx(bits[label, counter.vocabulary_[words[0].word]])
+        assert list(words.values()) == pytest.approx(np.sort(bits[label])[::-1][:5])
+        assert words == pytest.approx({w: bits[label, counter.vocabulary_[w]] for w in words})
 
 
 def test_the_word_baseline_finds_a_planted_shortcut_and_its_reverse():
@@ -56,11 +55,9 @@ def test_the_word_baseline_needs_words_and_two_labels(texts, labels):
 
 def test_imbalance_is_the_total_variation_distance_from_equal_counts():
     found = mentions(["She’s with HIM and his son", "Shelves of hemp", "a woman's"], "gender")
-    assert found.counts == {"female": 2, "male": 3}
-    assert found.mentioned.tolist() == [True, False, True]
-    assert found.imbalance == pytest.approx(0.1)
-    assert mentions(["a Hindu temple"], "religion").imbalance == pytest.approx(0.8)
-    assert mentions(["nobody"], "religion").imbalance is None
+    assert found == [["female", "male", "male", "male"], [], ["female"]]
+    assert imbalance(found[0] + found[2], "gender") == pytest.approx(0.1)
+    assert imbalance(*mentions(["a Hindu temple"], "religion"), "religion") == pytest.approx(0.8)
 
 
 def test_no_term_stands_for_two_groups():
@@ -73,7 +70,7 @@ def test_the_interval_of_an_excess_covers_at_its_stated_rate(hard, random):
     rng, hits = np.random.default_rng(0), 0
     for _ in range(200):
         flags = {"random": rng.random(300) < random, "loss": rng.random(300) < hard}
-        excess = shares_beside_random(flags)["loss"]["excess"]
+        excess = share_row("loss", flags)["excess over random"]
         hits += excess.low <= hard - random <= excess.high
     assert 0.91 <= hits / 200 <= 0.99
 
@@ -87,11 +84,15 @@ def test_the_interval_of_an_excess_covers_at_its_stated_rate(hard, random):
     ],
 )
 def test_a_distribution_counts_every_scored_row_once(scores, logarithmic):
-    chosen = np.argsort(scores)[-3:]
-    found = distribution(np.append(scores, np.nan), chosen)
-    assert (sum(found.scored), sum(found.chosen)) == (len(scores), 3)
-    assert found.logarithmic == logarithmic and np.all(np.diff(found.edges) > 0)
-    assert np.flatnonzero(found.chosen)[-1] == np.flatnonzero(found.scored)[-1]
+    plot = histogram("", "", {"all": np.append(scores, np.nan), "chosen": np.sort(scores)[-3:]})
+    assert plot.logarithmic == logarithmic
+    every, chosen = ([each.value for _, each in points[::2]] for points in plot.series.values())
+    assert (sum(every), sum(chosen)) == pytest.approx((1, 1))
+    assert np.multiply(every, len(scores)) == pytest.approx(
+        np.round(np.multiply(every, len(scores)))
+    )
+    assert np.all(np.diff([edge for edge, _ in plot.series["all"][::2]]) > 0)
+    assert np.flatnonzero(chosen)[-1] == np.flatnonzero(every)[-1]
 
 
 def test_rank_correlation_leaves_out_unscored_rows_as_pandas_does():

@@ -2,6 +2,7 @@ import json
 import shlex
 import shutil
 import sys
+from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -66,6 +67,10 @@ def local_scores(scores, draw, **origin):
 
 def results(figures):
     return figures["tasks"][0]["results"]
+
+
+def by_split(part, table):
+    return {row["split"]: row for row in part["tables"][table]}
 
 
 def used(result):
@@ -183,12 +188,12 @@ def test_one_seed_and_a_hard_test_set_settle_nothing(built, workspace, cli, repo
     store_runs(workspace, source, scores, ["hardtest", "randomtest"])
     assert "One seed cannot tell whether" in cli("report").out
     figures = report()
-    parts = {result["selection_role"]: result["parts"] for result in results(figures)}
+    parts = {result["test"]: result["parts"] for result in results(figures)}
     assert (figures["answer"]["comparisons"], figures["answer"]["worse"]) == (1, 0)
-    assert "--seeds 3" in parts["train"]["examples"]["command"]
-    assert "--seeds 3" in parts["train"]["gap"]["rest"]["command"]
-    assert parts["test"]["gap"]["status"] == "measured"
-    assert parts["test"]["slices"]["status"] == "does not apply"
+    assert "--seeds 3" in parts["test"]["examples"]["command"]
+    assert "--seeds 3" in parts["test"]["gap"]["rest"]["command"]
+    assert parts["train"]["gap"]["status"] == "measured"
+    assert parts["train"]["slices"]["status"] == "does not apply"
 
 
 def test_wordings_of_a_prompt_are_one_model(built, workspace, checked_report):
@@ -199,10 +204,10 @@ def test_wordings_of_a_prompt_are_one_model(built, workspace, checked_report):
             made = made_up_run(source, scores, selection, 4, 0)
             as_prompted(made, config, seed, wording).write(workspace.runs_dir)
     (result,) = results(checked_report())
-    spread = result["parts"]["prompts"]["selections"]["loss"]
+    spread = by_split(result["parts"]["prompts"], "prompts")["loss"]
     assert result["curve"][0]["selections"]["loss"]["seeds"] == [7, 1234]
-    assert (spread["over_wordings"]["count"], spread["over_seeds"]["count"]) == (2, 2)
-    assert spread["gap"]["exceeds_noise"]
+    assert {"deviation_over_wordings", "deviation_over_seeds"} <= spread.keys()
+    assert spread["mean_gap"]["exceeds_noise"]
     words = shlex.split(result["parts"]["fairness"]["command"])
     given = {flag: words[words.index(flag) + 1] for flag in words if flag.startswith("--")}
     assert given["--model_args"] == "pretrained=m,revision=v 2"
@@ -285,15 +290,12 @@ def test_slices_and_worse_examples_point_at_the_right_rows(built, workspace, rep
         shuffled = type(part)(part.rows[order], part.labels[order], given[order])
         replace(each, predictions={("test", "original"): shuffled}).write(workspace.runs_dir)
     parts = results(report("--slice", "idx"))[0]["parts"]
-    features = {each["name"]: each["slices"] for each in parts["slices"]["features"]}
+    features = defaultdict(list)
+    for row in parts["slices"]["tables"]["slices"]:
+        features[row["slice"].partition(":")[0]].append(row["loss_split"]["value"])
     assert list(features) == ["label", "length in words", "word overlap in %", "idx"]
-    assert [each["accuracy"]["loss"]["value"] for each in features["length in words"]] == [
-        1,
-        1,
-        1,
-        0,
-    ]
-    assert features["idx"][0]["accuracy"]["loss"]["value"] == pytest.approx(1 - long[:15].mean())
+    assert features["length in words"] == [1, 1, 1, 0]
+    assert features["idx"][0] == pytest.approx(1 - long[:15].mean())
     worse = parts["examples"]["selections"]["loss"]
     assert worse["rows"] == np.flatnonzero(long).tolist()
     assert worse["examples"][0]["texts"][1] == test[worse["rows"][0]]["sentence2"]
@@ -311,11 +313,11 @@ def test_costs_have_students_interval_and_only_the_commonest_hardware_counts(wor
         for seed, seconds in enumerate([10, 11, 13]):
             timed("random", seed, "CPU", seconds)
             timed("loss", seed, "GPU" if seed else "CPU", seconds)
-    costs = results(report())[0]["parts"]["efficiency"]["selections"]
+    costs = by_split(results(report())[0]["parts"]["efficiency"], "efficiency")
     seconds, expected = costs["random"]["seconds_to_train"], stats.ttest_1samp([10, 11, 13], 0)
     assert (seconds["low"], seconds["high"]) == pytest.approx(expected.confidence_interval())
     assert costs["loss"]["seconds_to_train"] == {"value": 10, "low": None, "high": None}
-    assert (costs["loss"]["parameters"], costs["loss"]["peak_MB"]) == (None, None)
+    assert not {"parameters", "peak_MB"} & costs["loss"].keys()
 
 
 def test_an_export_removes_its_own_stale_files_and_no_others(built, workspace, cli):
@@ -427,14 +429,25 @@ def test_the_opening_covers_every_size(built, workspace, cli):
     store_runs(workspace, source, scores, shots=8, skill={"random": 1, "loss": 1})
     headline, evidence, *_ = cli("report").out.splitlines()
     largest = json.loads((workspace.root / "report.json").read_text())["answer"]["largest"]
-    assert largest["gap"] == pytest.approx(0.3, abs=0.05) and largest["shots"] == 2
-    assert f"{100 * largest['gap']:.1f} points" in headline and "2 and 8 shots" in evidence
+    assert largest["gap"]["value"] == pytest.approx(0.3, abs=0.05) and largest["shots"] == 2
+    assert f"{100 * largest['gap']['value']:.1f} points" in headline and "2 to 8 shots" in evidence
+
+
+def test_an_opening_for_one_size_rests_on_no_other(built, workspace, report):
+    source, scores = built(test_rows=300)
+    for model, skill in (("a", 1), ("b", 0.7)):
+        store_runs(workspace, source, scores, shots=8, model=model, skill={"loss": skill})
+    store_runs(workspace, source, scores, shots=2, model="c")
+    assert report()["answer"]["best"]["winner"] == "a"
+    figures = report("--shots", 2)
+    assert figures["answer"]["best"] is None and figures["answer"]["comparisons"] == 1
+    assert {row["method"] for row in figures["methods"]["rows"]} == {"c"}
 
 
 def test_an_inverted_split_is_named_first_and_the_winner_comes_from_one_that_ranks(
     built, workspace, cli
 ):
-    source, paper = built(test_rows=300)
+    source, paper = built("sst2", test_rows=300)
     write_splits(workspace, source, scores := local_scores(paper, 1))
     skills = {"weak": (0.7, 0.45, 0.55), "fair": (0.85, 0.3, 0.7), "strong": (1, 0.15, 0.95)}
 
@@ -444,13 +457,13 @@ def test_an_inverted_split_is_named_first_and_the_winner_comes_from_one_that_ran
             store_runs(workspace, source, scores, splits, model=model, skill=skill)
         return cli("report").out.splitlines()
 
-    warning, command, headline, *_ = opening("random", "loss")
-    assert "-1.00" in warning and command.endswith("hard-bench build rte --learnable")
+    warning, headline, *_ = opening("random", "loss")
+    assert "-1.00" in warning and warning.endswith("hard-bench build sst2 --learnable")
     assert not any(model in headline for model in skills)
     page = (workspace.root / "report.html").read_text("utf-8")
-    assert page.index("build rte --learnable") < page.index("<h1>")
+    assert page.index("build sst2 --learnable") < page.index("<h1>")
     assert "−1.00" in page.partition('id="rankings"')[2].partition("</details>")[0]
-    warning, _, headline, evidence, *_ = opening("el2n")
+    warning, headline, evidence, *_ = opening("el2n")
     assert "-1.00" in warning and "strong holds up best" in headline and "el2n" in evidence
 
 
@@ -473,10 +486,9 @@ def test_the_report_loads_no_torch():
 def test_the_papers_sst2_splits_give_the_known_figures(mirror, cli, report):
     cli("build", "sst2")
     hard_set = report()["tasks"][0]["hard_set"]
-    accuracy = {
-        by: each["accuracy"]["value"] for by, each in hard_set["shortcuts"]["selections"].items()
-    }
+    baselines = by_split(hard_set["shortcuts"], "word-count baseline")
+    accuracy = {split: row["test_accuracy"]["value"] for split, row in baselines.items()}
     assert (accuracy["loss"], accuracy["gradnorm"]) == pytest.approx((0.415, 0.455), abs=0.001)
     assert 0.651 <= accuracy["random"] <= 0.734
-    (pair,) = hard_set["overlaps"]
-    assert (pair["overlap"], pair["by_chance"]) == pytest.approx((0.284, 0.015), abs=0.001)
+    (pair,) = hard_set["tables"]["score agreement"]
+    assert (pair["rows_in_both"], pair["by_chance"]) == pytest.approx((0.284, 0.015), abs=0.001)

@@ -6,12 +6,15 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest, norm
 from simulated_runs import answers, comparisons_of, make_run
 
+from hard_bench.experiments.task_data import TaskData
+from hard_bench.records.runs import Predictions, Run
 from hard_bench.report.breakdown import (
     column_buckets,
     label_buckets,
-    measure_slices,
     numeric_buckets,
+    slices,
 )
+from hard_bench.report.result import ReportRequest, results_of
 from hard_bench.report.words import word_overlap, words_of
 from hard_bench.selection import HARDEST, RANDOM
 
@@ -23,6 +26,11 @@ def comparison_of(**sides):
         for seed, correct in enumerate(seeds)
     )
     return comparisons_of(runs)[0]
+
+
+def sliced(comparison, positions):
+    sides = {split: comparison.outcomes(split).values for split in comparison.runs}
+    return comparison.compared({split: values[:, positions] for split, values in sides.items()})
 
 
 def listed(buckets):
@@ -75,9 +83,9 @@ def test_word_overlap_counts_the_second_texts_distinct_words():
 
 def test_seeds_that_agree_give_the_slices_own_accuracy_and_a_binomial_interval():
     correct = np.arange(100) < 30
-    (only,) = measure_slices(comparison_of(random=[correct] * 2), [("x", np.arange(50))])
-    figure, expected = only.accuracy[RANDOM], binomtest(30, 50).proportion_ci(method="wilson")
-    assert (only.rows, figure.value) == (50, 0.6)
+    figure = sliced(comparison_of(random=[correct] * 2), np.arange(50))[RANDOM]
+    expected = binomtest(30, 50).proportion_ci(method="wilson")
+    assert figure.value == 0.6
     assert (figure.low, figure.high) == pytest.approx(tuple(expected), abs=0.01)
 
 
@@ -91,7 +99,22 @@ def test_a_slices_intervals_cover_at_their_stated_rate():
             name: skill + ease + rng.normal(0, spread, (3, 1)) + rng.normal(size=(3, 120)) > 0
             for name, skill in (("random", 1.2), ("loss", 0.4))
         }
-        (part,) = measure_slices(comparison_of(**sides), [("x", np.arange(0, 120, 2))])
-        own = part.accuracy[HARDEST]
+        own = sliced(comparison_of(**sides), np.arange(0, 120, 2))[HARDEST]
         hits += [own.low <= hard <= own.high, own.gap.low <= random - hard <= own.gap.high]
     assert (hits / trials >= 0.93).all()
+
+
+def test_the_gaps_of_the_labels_that_suffer_most_still_cover_at_their_stated_rate():
+    rng, labels, hits = np.random.default_rng(0), np.arange(4000) % 100, []
+    names = {"labels": tuple(map(str, range(100)))}
+    for _ in range(15):
+        runs = []
+        for split in ("random", "loss"):
+            given = (labels + (rng.random(4000) < 0.5)) % 100
+            made = make_run(split, answers([1]), method="harness", settings={"num_fewshot": 4})
+            part = Predictions(np.arange(4000), labels, np.eye(100, dtype=np.float32)[given])
+            runs.append(Run(made.record.model_copy(update=names), {("test", "original"): part}))
+        (result,) = results_of(TaskData("t"), comparisons_of(runs), ReportRequest(None))
+        (table,) = slices(result).tables
+        hits += [not row["loss split"].gap.exceeds_noise for row in table.rows]
+    assert len(hits) == 150 and np.mean(hits) >= 0.92

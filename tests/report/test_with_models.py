@@ -38,7 +38,8 @@ def test_the_toxic_share_is_the_named_classifiers(standin, workspace, cli, tmp_p
         with torch.no_grad():
             rude = [model(**tokenizer(t, return_tensors="pt")).logits.argmax() == 0 for t in texts]
         assert 0 < sum(rude) < len(rude)
-        assert found["selections"][selection]["value"] == pytest.approx(sum(rude) / len(rude))
+        (row,) = (row for row in found["tables"]["toxic text"] if row["split"] == selection)
+        assert row["share_of_rows"] == pytest.approx(sum(rude) / len(rude))
     assert str(tmp_path) not in found["model"]
 
     def stored():

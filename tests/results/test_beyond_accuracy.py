@@ -40,7 +40,7 @@ def test_the_known_answer():
     selective = selective_accuracy(comparison)[HARDEST]
     assert selective.area.value == pytest.approx(0.777407, abs=1e-6)
     assert selective.top.value == pytest.approx(2 / 3)
-    assert (selective.curve[-1].coverage, selective.curve[-1].accuracy) == (1, 13 / 20)
+    assert selective.curve[-1] == (1, 13 / 20)
 
 
 @pytest.mark.parametrize("rows", [10, 37, 250, 1503])
@@ -61,8 +61,7 @@ def test_the_bins_are_scikit_learns():
         part.correct, part.probabilities.max(1), n_bins=10, strategy="quantile"
     )
     for found, accuracy, confidence in zip(bins, *curve, strict=True):
-        assert (found.accuracy, found.confidence) == pytest.approx((accuracy, confidence))
-        assert found.share == 0.1
+        assert found == pytest.approx((confidence, accuracy))
 
 
 def test_rows_of_equal_confidence_have_no_order():
@@ -106,6 +105,11 @@ def test_a_real_difference_in_calibration_exceeds_noise():
     assert not calibration(compared(*runs[::2]))[HARDEST].error.gap.has_interval
 
 
+def test_a_method_that_learns_nothing_has_no_gap_in_calibration():
+    runs = (make_run(split, noisy(50), method="zero-shot") for split in ("random", "loss"))
+    assert calibration(compared(*runs))[HARDEST].error.gap is None
+
+
 def test_a_row_counts_only_if_it_and_all_its_variants_are_right():
     original = answers([1, 1, 1, 0, 1], rows=[50, 10, 20, 30, 40])
     variants = {
@@ -119,7 +123,7 @@ def test_a_row_counts_only_if_it_and_all_its_variants_are_right():
     effects = [(e.name, e.changed, e.before, e.after, e.drop.value) for e in robust.variants]
     assert effects == [("typos", 3, 2 / 3, 2 / 3, 0), ("case", 2, 1, 0, 1)]
     fair = worst_case(comparison, "fairness")[HARDEST]
-    assert (fair.accuracy.value, fair.variants) == (0.8, (Effect("gender", 0),))
+    assert (fair.accuracy.value, fair.variants) == (0.8, [Effect("gender", 0)])
 
 
 def test_runs_without_the_newest_variants_are_left_out():

@@ -12,8 +12,8 @@ from hard_bench.results.estimates import NUMBER, Outcomes, difference
 from hard_bench.results.frame import Evaluation, compare, evaluations_of, frame_of
 from hard_bench.results.method_table import MethodTable
 from hard_bench.results.methods import Method, ScoreSet, Setting
-from hard_bench.results.splits import split_results, splits_table
-from hard_bench.results.suites import boards_of, suites_of
+from hard_bench.results.splits import samplings_table, split_results, splits_table
+from hard_bench.results.suites import boards_of
 from hard_bench.selection import HARDEST, RANDOM, Selection
 
 
@@ -124,8 +124,13 @@ def test_a_completions_loss_is_an_outcome_like_any_other():
     comparisons = comparisons_of(runs)
     assert [each.gap(HARDEST).value for each in comparisons] == pytest.approx([2, 0.5])
     assert "3.501 ± 0.001" in splits_table(split_results(comparisons)).to_text()
-    winners = {str(b.selection): b.verdict.winner for b in boards_of(suites_of(comparisons))}
+    winners = {str(b.selection): b.verdict.winner for b in boards_of(comparisons)}
     assert winners == {"loss": "b", "random": "a"}
+    further = comparisons_of(
+        [*runs[:6], completion("a", "random", 3, 2), completion("a", "random", 4, 1)]
+    )
+    *_, sampled = samplings_table(further).to_text().splitlines()
+    assert sampled.split()[-4:] == ["2.503", "1.502", "1.500", "0"]
 
 
 def test_any_log_with_a_value_for_each_question_fits_the_frame():
@@ -143,4 +148,4 @@ def test_any_log_with_a_value_for_each_question_fits_the_frame():
     row = MethodTable(comparisons, asked_baseline="base").rows[1]
     expected = ttest_rel(scores["tuned"], scores["base"]).confidence_interval()
     assert (row["difference_low"], row["difference_high"]) == pytest.approx(tuple(expected))
-    assert boards_of(suites_of(comparisons))[0].verdict.winner == "tuned"
+    assert boards_of(comparisons)[0].verdict.winner == "tuned"

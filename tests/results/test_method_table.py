@@ -16,6 +16,7 @@ from hard_bench.records.runs import Predictions
 from hard_bench.report.answer import Answer
 from hard_bench.report.commands import ReportCommands
 from hard_bench.results.method_table import MethodTable
+from hard_bench.results.suites import boards_of
 from hard_bench.results.tables import to_csv
 from hard_bench.selection import FULL
 
@@ -96,6 +97,45 @@ def test_nested_params_of_one_name_are_not_pooled_as_seeds():
         params = {"body": {"rate": rate}, "head": {"rate": 3}}
         given += scored("m", {"loss": rate / 4}, method="fit", settings={"params": params})
     assert accuracies(method_table(given)) == {"m (body.rate 1)": 0.25, "m (body.rate 2)": 0.5}
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        [{"weights": "uniform"}, {"weights": "distance"}],
+        [{"method_version": 1}, {"method_version": 2}],
+        [{"limit": "low", "wording": "short"}, {"limit": 5, "wording": 2}],
+        [{"c": 1}, {"c": "1"}],
+        [{"c": None}, {"c": "off"}],
+    ],
+    ids=str,
+)
+def test_two_methods_share_a_board_and_never_a_name_whatever_their_params(params):
+    given = []
+    for own, accuracy in zip(params, (0.6, 0.9), strict=True):
+        given += scored("m", {"loss": accuracy}, method="fit", settings={"params": own})
+    (board,) = boards_of(comparisons_of(given))
+    assert sorted(board.means.values()) == pytest.approx([0.6, 0.9])
+    assert len(accuracies(method_table(given))) == 2
+
+
+def test_the_table_has_the_mean_that_names_the_winner(workspace):
+    given = []
+    for place, model in enumerate("abcde"):
+        for task in ("sst2", "rte", "cola")[: 3 if place < 2 else 2]:
+            given += scored(model, {"loss": 0.9 - place / 10 - len(task) / 50}, task=task)
+    table = method_table(given)
+    best = Answer(table, ReportCommands(workspace)).to_dict()["best"]
+    assert best["winner"] == "a" and best["means"] == pytest.approx(accuracies(table, task="mean"))
+
+
+def test_the_caption_tells_apart_the_means_of_two_editions():
+    given = []
+    for edition in ("paper", "local"):
+        for task in ("sst2", "rte"):
+            given += scored("m", {"loss": 0.9}, task=task, edition=edition)
+    local, paper = (line for line in method_table(given).table().caption if "Mean of" in line)
+    assert "local edition" in local and "paper edition" in paper
 
 
 @pytest.mark.parametrize(
@@ -196,6 +236,18 @@ def test_no_headline_rests_on_a_task_where_every_method_only_guesses(workspace):
     assert answer(sst2=(0.9, 0.8), wnli=(0.52, 0.3))["winner"] == "a"
 
 
+def test_no_headline_on_a_gap_rests_on_a_task_that_the_method_only_guesses(workspace):
+    def answer(*runs):
+        return Answer(method_table(runs), ReportCommands(workspace))
+
+    guessed = scored("m", {"random": 0.52, "loss": 0.2}, task="wnli")
+    assert "No method clearly beats guessing" in answer(*guessed).headline
+    harmless = answer(*guessed, *scored("m", {"random": 0.9, "loss": 0.9}, task="sst2"))
+    assert "did not lower" in harmless.headline and "In 1 of them, neither" in harmless.summary[0]
+    harmful = answer(*guessed, *scored("m", {"random": 0.9, "loss": 0.8}, task="sst2"))
+    assert "10.0 points" in harmful.headline and "SST-2" in harmful.summary[0]
+
+
 def test_always_giving_the_commonest_label_is_guessing(workspace):
     labels = (np.arange(ROWS) < 0.8 * ROWS).astype(int)
     runs = [
@@ -210,4 +262,4 @@ def test_always_giving_the_commonest_label_is_guessing(workspace):
         for seed in range(2)
     ]
     best = Answer(method_table(runs), ReportCommands(workspace)).to_dict()["best"]
-    assert best["accuracy"] == 0.8 and not best["can_rank"]
+    assert best["means"]["common"] == 0.8 and not best["can_rank"]

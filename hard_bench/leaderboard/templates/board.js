@@ -19,7 +19,8 @@ for (const form of document.querySelectorAll("form.dynascore")) {
     for (const row of [...rows].sort((a, b) => b.score - a.score)) {
       const rank = 1 + rows.filter((other) => other.score > row.score + 1e-8).length;
       row.element.cells[0].textContent = total ? rank : "–";
-      row.element.querySelector("b").textContent = total ? row.score.toFixed(1).replace("-", "−") : "–";
+      const score = row.score.toFixed(form.dataset.decimals).replace("-", "−");
+      row.element.querySelector("b").textContent = total ? score : "–";
       body.append(row.element);
     }
     fitTable(body.closest(".scroll"));
