@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -237,6 +237,10 @@ def run_grid(
                 diverged.append(f"{runner.learner.name} on {trial.name}")
                 continue
             after_run(run)
+            if not runner.extras.test_every_epoch:
+                # An earlier command's best epoch flatters, so it is shown only on request.
+                details = {**run.record.details, "epoch_accuracy": {}}
+                run = replace(run, record=run.record.model_copy(update={"details": details}))
             evaluations += (found := evaluations_of(run, scoring, task))
             figures = ", ".join(
                 f"{outcome_name(e.setting)} {e.setting.unit.text(e.mean)}" for e in found

@@ -23,6 +23,7 @@ from hard_bench.records.files import remove, write_bytes
 from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.recipe import Recipe
 from hard_bench.records.rounds import Choice, RoundsRecord, latest_version, stored_rounds
+from hard_bench.records.scores import PredictorFolder
 from hard_bench.records.splits import RoundSettings, TaskRecord
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
@@ -44,6 +45,8 @@ _USUAL_TOTAL = _USUAL_SEEDS = 3
 _ROUNDS_IN_A_LABEL = 10
 # The file that says which version an unfinished `--restart` has begun.
 _RESTART_MARK = "restart-v{}"
+# A record has a folder's name and hash. Its path lies beside it, and is never published.
+_MODEL_FOLDER = "model-folder.json"
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,9 @@ def run_rounds(
     folder, first = workspace.unfinished_dir(f"rounds-{task.name}"), accelerator.is_main_process
     with first_process_lock(workspace, folder.name, accelerator):
         rounds = None if restart else _stored_version(workspace, task, record, flags)
-        rounds = rounds or _new_version(workspace, task, record, flags, folder, accelerator)
+        if rounds is None:
+            flags = _with_the_tasks_predictor(workspace, flags, task, record.origin)
+            rounds = _new_version(workspace, task, record, flags, folder, accelerator)
         # Every process has read the record before the first one changes it.
         accelerator.wait_for_everyone()
         if total and total < len(rounds.rounds) - 1:
@@ -155,7 +160,7 @@ def _stored_version(
         )
     # Rounds of an earlier release have only the model's name, which is enough to show them.
     if flags.model and (settings.model_identity or model_label(flags.model) != settings.model):
-        _model_of(flags, settings, task)
+        _model_of(workspace, stored, flags, task)
     return stored
 
 
@@ -199,7 +204,11 @@ def _extended(
 
     if not (choice := chosen()):
         return rounds
-    learner = _Learner(_model_of(flags, settings, task), task, settings, accelerator)
+    model = _model_of(workspace, rounds, flags, task)
+    if model.folder and accelerator.is_main_process:
+        note = PredictorFolder(label=settings.model, path=model.folder)
+        note.write(rounds.path(workspace).with_name(_MODEL_FOLDER))
+    learner = _Learner(model, task, settings, accelerator)
     runner = Runner(learner, Workspace(folder / "round"), accelerator=accelerator)
     # A model that cannot be loaded is found before the suspects, which can take long.
     learner.check()
@@ -223,8 +232,6 @@ def _new_settings(
     flags: RoundOptions, task: Task, record: TaskRecord, accelerator: Accelerator
 ) -> RoundSettings:
     """The settings of a new version of a task's rounds."""
-    if flags.model is None:
-        flags = _with_the_tasks_predictor(flags, task, record.origin)
     model = flags.model or task.predictor.model
     typical = median_low(count for count in record.source_label_counts if count)
     k = flags.k or min(record.k, max(typical // _ROUNDS_IN_A_LABEL, 1))
@@ -241,19 +248,20 @@ def _new_settings(
 
 
 def _with_the_tasks_predictor(
-    flags: RoundOptions, task: Task, origin: ScoresOrigin
+    workspace: Workspace, flags: RoundOptions, task: Task, origin: ScoresOrigin
 ) -> RoundOptions:
     """The flags, with the model that the active local scores' predictor was trained from."""
-    if origin.edition != "local":
+    if flags.model or origin.edition != "local":
         return flags
-    if "@" in origin.predictor:
-        reason = f"came from a folder {origin.predictor.rpartition('@')[0]}, whose path is not kept"
-    elif origin.settings.get("epochs") == 0:
+    model = _name_of(origin.predictor, workspace.predictor_folder_path(task.name))
+    if origin.settings.get("epochs") == 0:
         reason = f"({origin.predictor}) was trained elsewhere, perhaps on these very rows"
+    elif model is None:
+        reason = f"came from a folder {origin.predictor.rpartition('@')[0]}, which is not found"
     else:
         was_pretrained = bool(origin.settings.get("pretrained", True))
         pretrained = was_pretrained if flags.pretrained is None else flags.pretrained
-        return replace(flags, model=origin.predictor, pretrained=pretrained)
+        return replace(flags, model=model, pretrained=pretrained)
     warnings.warn(
         f"{task.name}'s predictor {reason}, so the rounds use {task.predictor.model}. "
         "For another model, add: --restart --model MODEL",
@@ -263,10 +271,21 @@ def _with_the_tasks_predictor(
     return flags
 
 
-def _model_of(flags: RoundOptions, settings: RoundSettings, task: Task) -> Checkpoint:
+def _name_of(label: str, note: Path) -> str | None:
+    """What `--model` would be for a record's model. None for a folder that has moved or changed."""
+    if "@" not in label:
+        return label
+    folder = str(PredictorFolder.read(note).path) if note.is_file() else ""
+    return folder if model_label(folder) == label else None
+
+
+def _model_of(
+    workspace: Workspace, rounds: RoundsRecord, flags: RoundOptions, task: Task
+) -> Checkpoint:
     """The model that further rounds start from, which must have the earlier rounds' weights."""
-    # A record has a folder's name and hash, and never its path.
-    if flags.model is None and "@" in settings.model:
+    settings = rounds.settings
+    name = flags.model or _name_of(settings.model, rounds.path(workspace).with_name(_MODEL_FOLDER))
+    if name is None:
         raise HardBenchError(
             f"{task.name}'s rounds start from the model in a folder "
             f"{settings.model.rpartition('@')[0]}. To add rounds, give its path again with --model."
@@ -274,7 +293,7 @@ def _model_of(flags: RoundOptions, settings: RoundSettings, task: Task) -> Check
     # A Hub model that is not named again is taken at the rounds' commit, wherever its name points.
     kind, _, commit = (settings.model_identity or "").partition(":")
     revision = commit if kind == "commit" and flags.model is None else None
-    model = locate(flags.model or settings.model, task, settings.pretrained, revision)
+    model = locate(name, task, settings.pretrained, revision)
     if not model.is_same(settings.model, settings.model_identity):
         raise HardBenchError(
             f"{task.name}'s rounds were made with {settings.model}, and {model.name} is not known "

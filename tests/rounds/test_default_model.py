@@ -35,6 +35,6 @@ def test_rounds_do_not_take_a_predictor_that_was_trained_elsewhere(model_of_roun
     assert model == "ffn" and "--restart --model" in messages
 
 
-def test_rounds_say_that_a_folder_has_to_be_named(model_of_rounds, tmp_path):
+def test_rounds_take_the_folder_that_regenerate_trained(model_of_rounds, tmp_path):
     model, messages = model_of_rounds("--predictor", image_model(tmp_path / "my-vit"))
-    assert model == "ffn" and "my-vit" in messages and "--restart --model" in messages
+    assert model.startswith("my-vit@") and "--model" not in messages

@@ -11,7 +11,7 @@ import torch
 from datasets import load_dataset
 from killing import killed_at
 from own_datasets import text_rows, write_csv
-from reviewing import a_check, a_try, own_task, served, store_of, write_logs
+from reviewing import a_check, a_try, at, own_task, served, store_of, write_logs
 from simulated_runs import stored_runs
 from tiny_models import cached_on_hub, text_model
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
@@ -113,7 +113,6 @@ def test_nothing_but_a_larger_total_changes_anything(rounds, workspace, cli):
     assert "Plan" not in rounds("--rounds", 2, *FLAGS).err
     assert "epochs 12, not 3; k 6, not 5" in rounds("--k", 5, "--epochs", 3, status=2).err
     assert "max length unset, not 64" in rounds("--max-length", 64, status=2).err
-    assert "give its path again" in cli("rounds", "mine", status=2).err
     assert "mine_round2" in cli("build", "mine", "--k", 3).err
     assert files() == before
     assert "round0 to round2 (version 1)" in cli("list").out
@@ -156,14 +155,23 @@ def test_rounds_go_on_only_from_the_same_weights(rounds, made, cli, workspace, t
 
 
 def test_rounds_that_recorded_only_a_hub_name_show_but_do_not_go_on(rounds, made, cli, workspace):
-    cached_on_hub("lab/m", "a" * 40, made.model)
+    cached_on_hub("lab/old", "a" * 40, made.model)
     record = stored_rounds(workspace, "mine")
-    settings = record.settings.model_copy(update={"model": "lab/m", "model_identity": None})
+    settings = record.settings.model_copy(update={"model": "lab/old", "model_identity": None})
     record.model_copy(update={"settings": settings}).write(record.path(workspace))
-    command = ("rounds", "mine", "--model", "lab/m", "--rounds")
+    command = ("rounds", "mine", "--model", "lab/old", "--rounds")
     assert "mine_round2" in cli(*command, 2).out
     assert "--restart" in cli(*command, 3, status=2).err
     assert "--restart" in rounds("--rounds", 2, status=2).err
+
+
+def test_a_folder_needs_naming_again_only_once_it_has_moved(rounds, made, cli, tmp_path):
+    folder = shutil.copytree(made.model, tmp_path / "base")
+    quick = ("--seeds", 1, "--epochs", 1, "--k", 2)
+    cli("rounds", "mine", "--model", folder, "--restart", "--rounds", 1, *quick)
+    assert "mine_round2" in cli("rounds", "mine", "--rounds", 2).out
+    folder.rename(tmp_path / "moved")
+    assert "give its path again" in cli("rounds", "mine", status=2).err
 
 
 def test_a_deleted_versions_number_is_not_given_to_other_rounds(rounds, workspace, cli):
@@ -207,7 +215,7 @@ def test_after_a_corrected_label_the_write_tab_names_a_command_that_works(
         source = imported(workspace, tmp_path / "mine.csv", corrected)
     with served(ReviewStore(workspace, source, "loss"), "a", "random") as url:
         page = browser.new_page()
-        page.goto(url + "write")
+        page.goto(at(url, "write"))
         advice = page.wait_for_selector("#obstacle:has-text('hard-bench')").inner_text()
         quick = ("--model", made.model, "--rounds", 1, "--seeds", 1, "--epochs", 1)
         cli(*advice.partition("hard-bench")[2].split(), *quick)
@@ -333,6 +341,6 @@ def test_damage_is_named_and_never_built_upon(rounds, workspace, cli):
 
 def test_digits_need_nothing_but_the_command(cli, workspace):
     done = cli("rounds", "digits", "--rounds", 1, "--seeds", 1, "--epochs", 1, "--k", 2)
-    assert "digits_round1" in done.out and "With one seed" in done.out
+    assert "digits_round1" in done.out and "One seed" in done.out
     data = load_dataset("hard-bench", "digits_round1")
     assert data.num_rows == {"train": 20, "test": 500} and data["train"][0]["image"].size
