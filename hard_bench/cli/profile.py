@@ -73,8 +73,8 @@ def profile(
     if not 0 <= chance < 1:
         raise HardBenchError("--chance is a share from 0 to below 1, such as 0.25.")
 
-    from hard_bench.profiling.diagnostics import export_sets
     from hard_bench.profiling.diagnostics.assembly import choose_sets
+    from hard_bench.profiling.diagnostics.files import export_sets
 
     sets = choose_sets([Path(p) for p in diagnostics or ()], abilities or (), seed, items, held_out)
     if export_diagnostics:

@@ -24,7 +24,7 @@ from hard_bench.selection import HARDEST, RANDOM, parse_config
 # Only a file that starts with this line is ever replaced or removed.
 _HEADER = "# Written by `hard-bench register`. To change it, include it from a file of your own.\n"
 # Where a suggested command registers tasks, since the harness's own folder may be read-only.
-_SUGGESTED_FOLDER = "hard-bench-tasks"
+_SUGGESTED_FOLDER = Path("hard-bench-tasks")
 _MOST_SHOTS = 16
 # 1,024 tokens at three bytes each. English takes a little over four.
 _PROMPT_BYTES = 3072
@@ -65,9 +65,8 @@ def lm_eval_command(
     if include_path is None and unseen:
         include_path = shipped_dir()
         if not all((include_path / f"{name}.yaml").is_file() for name in unseen):
-            include_path = Path(_SUGGESTED_FOLDER)
-            options = ["--home", str(workspace.root), "--to", _SUGGESTED_FOLDER]
-            start = f"hard-bench register {shlex.join(options)} && {start}"
+            include_path = _SUGGESTED_FOLDER
+            start = f"{workspace.command('register', '--to', include_path)} && {start}"
     if include_path:
         words += ["--include_path", str(include_path)]
     return start + shlex.join(words)

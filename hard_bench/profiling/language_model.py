@@ -1,16 +1,22 @@
-"""A causal language model in the harness, and a diagnostic item as that model meets it."""
+"""A causal language model, run quietly in the harness, and a diagnostic item as it meets it."""
 
 import hashlib
+import io
+import logging
 import os
+import sys
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from logging.handlers import BufferingHandler
+from types import SimpleNamespace
 from typing import Self
 
 import torch
 from lm_eval.api.instance import Instance
+from lm_eval.api.model import CacheHook
 from lm_eval.models.huggingface import HFLM
 from lm_eval.utils import simple_parse_args_string
 from torch import Tensor, nn
@@ -20,11 +26,12 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.causal_lm.token_rows import TokenRow, collate
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
 from hard_bench.harness.answers import label_probabilities
 from hard_bench.harness.evaluated_model import restore_output_layer
-from hard_bench.profiling.diagnostics import Item
-from hard_bench.profiling.quiet import quiet_harness
+from hard_bench.models.names import model_folder
+from hard_bench.profiling.diagnostics.sets import Item
+from hard_bench.progress import progress
 from hard_bench.records.origin import short_hash
 from hard_bench.scoring.kernels import linear
 from hard_bench.training.batches import all_sent
@@ -42,7 +49,7 @@ def require_model(name: str, model_args: str) -> None:
             "`profile` runs in one process. Start it without a launcher, and spread a large "
             "model over GPUs with: --model-args parallelize=True"
         )
-    if name.startswith((".", "/", "~")) and not Path(name).expanduser().is_dir():
+    if name.startswith((".", "/", "~")) and not model_folder(name):
         raise HardBenchError(f"There is no folder {name}. Check the path.")
     if not all("=" in part for part in model_args.split(",") if part.strip()):
         raise HardBenchError("--model-args takes pairs, such as revision=main,max_length=512.")
@@ -111,6 +118,49 @@ def _reads_ahead(lm: HFLM) -> bool:
     return bool(
         (first - second).abs().max() > 16 * torch.finfo(lm.model.dtype).eps * first.abs().max()
     )
+
+
+@contextmanager
+def quiet_harness(warned: set[str] | None = None) -> Iterator[None]:
+    """Silences the harness, which draws three progress bars for each of hundreds of runs.
+
+    With `warned`, the harness's and the tasks' warnings are passed on, each one once.
+    """
+    logger, log = logging.getLogger("lm_eval"), BufferingHandler(sys.maxsize)
+    log.setLevel(logging.WARNING)
+    logger.addHandler(log)
+    try:
+        with redirect_stderr(io.StringIO()), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", HardBenchWarning)
+            yield
+    finally:
+        logger.removeHandler(log)
+    ours = [str(each.message) for each in caught if each.category is HardBenchWarning]
+    by_place = {(each.pathname, each.lineno): each.getMessage() for each in log.buffer}
+    for message in [*ours, *by_place.values()]:
+        if warned is not None and message not in warned:
+            warned.add(message)
+            warnings.warn(in_our_flags(message), HardBenchWarning, stacklevel=1)
+
+
+def in_our_flags(message: str) -> str:
+    return message.replace("--num_fewshot", "--shots")
+
+
+@contextmanager
+def one_bar(
+    lm: HFLM, description: str, requests: int, warned: set[str] | None = None
+) -> Iterator[None]:
+    """Shows one progress bar for a run of the harness.
+
+    The harness tells its cache of each answer, so a stand-in for the cache can count them.
+    """
+    with progress(description, total=requests, unit="request") as bar, quiet_harness(warned):
+        lm.set_cache_hook(SimpleNamespace(add_partial=lambda *_: bar.update()))
+        try:
+            yield
+        finally:
+            lm.set_cache_hook(CacheHook(None))
 
 
 @dataclass(frozen=True)

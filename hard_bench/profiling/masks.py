@@ -20,7 +20,7 @@ from safetensors.numpy import save_file
 from torch import Tensor
 
 from hard_bench.errors import HardBenchError
-from hard_bench.profiling.diagnostics import DiagnosticSet, Item
+from hard_bench.profiling.diagnostics.sets import DiagnosticSet, Item
 from hard_bench.profiling.language_model import Encoded, choice_loss, items_fingerprint
 from hard_bench.profiling.weights import Positions, Weights, importance
 from hard_bench.progress import progress, say

@@ -1,5 +1,6 @@
-"""One harness task, asked in the same words under every mask, with a score for each row."""
+"""The harness's tasks: found by name, asked alike under every mask, and scored row by row."""
 
+import difflib
 import inspect
 import re
 import warnings
@@ -9,21 +10,40 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from numbers import Real
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from lm_eval.evaluator import evaluate
 from lm_eval.models.huggingface import HFLM
+from lm_eval.tasks import TaskManager
 
 from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
 from hard_bench.harness.evaluated_model import excess_tokens
 from hard_bench.harness.logs import STAMP_KEY
-from hard_bench.profiling.quiet import in_our_flags, one_bar, quiet_harness
+from hard_bench.harness.registration import default_dir, lm_eval_command, shipped_dir
+from hard_bench.harness.task_data import HOME_KEY
+from hard_bench.profiling.language_model import in_our_flags, one_bar, quiet_harness
+from hard_bench.progress import say
+from hard_bench.records.files import sha256_of
 from hard_bench.records.origin import short_hash
 from hard_bench.records.profiles import ProfiledSplit, Rows
+from hard_bench.records.workspace import Workspace
 from hard_bench.seeding import seeded_globally
 from hard_bench.training.memory import is_out_of_memory
+
+_OURS = "hardbench_"
+_PREFERRED = ("acc", "exact_match", "acc_norm")
+# These are computed over the whole set from each row's (label, prediction), which gives accuracy.
+_FROM_PAIRS = ("mcc", "f1")
+_CHOSEN, _PASSED_OVER = (-1e-6, True), (-1e4, False)
+_FEW_ANSWERS = 10
+_FIELDS = (
+    *("output_type", "num_fewshot", "description", "doc_to_text", "doc_to_choice"),
+    *("doc_to_target", "generation_kwargs", "repeats", "filter_list", "metric_list"),
+    "process_results",
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +56,74 @@ class Asking:
     # For tasks without choices, where the harness cannot know it.
     chance: float = 0.0
     seed: int = 0
+
+
+def find_tasks(
+    workspace: Workspace, names: Sequence[str], folder: Path | None, model: str, seed: int
+) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """Loads the named tasks. Gives them by name, and each named group's members.
+
+    A `_hardtest` task brings its `_randomtest` control.
+    """
+    if folder is not None and not folder.is_dir():
+        raise HardBenchError(f"There is no folder {folder}. Check --include-path.")
+    manager = _manager(names, folder, {"pretrained": model, HOME_KEY: str(workspace.root)})
+    tasks: dict[str, Any] = {}
+    groups = {}
+    wanted = [match for given in names for match in _matches(manager, given, workspace)]
+    for name in dict.fromkeys(wanted):
+        try:
+            with seeded_globally(seed):
+                loaded = manager.load([name])
+        except HardBenchError:
+            raise
+        except Exception as error:  # A task's own code runs here, and a download.
+            flags = "--model", "dummy", "--limit", 1
+            command = lm_eval_command([name], *flags, workspace=workspace, include_path=folder)
+            raise HardBenchError(
+                f"The harness cannot load {name} ({first_line(error)}). Check the network, and "
+                f"that this works: {command}"
+            ) from error
+        for each, task in loaded["tasks"].items():
+            if _recipe(tasks.setdefault(each, task)) != _recipe(task):
+                raise HardBenchError(
+                    f"{name} has {each} with other settings than an earlier one of --tasks has. "
+                    "Profile them in two commands."
+                )
+        if name in loaded["groups"] and len(loaded["tasks"]) > 1:
+            groups[name] = list(loaded["tasks"])
+    return tasks, groups
+
+
+def _manager(names: Sequence[str], folder: Path | None, metadata: dict[str, str]) -> TaskManager:
+    paths = [path for path in (shipped_dir(), default_dir(), folder) if path and path.is_dir()]
+    # Indexing the harness's thousands of tasks takes a while, and ours need none of them.
+    with quiet_harness():  # An editable install's tasks are in two of these folders.
+        few = TaskManager(include_path=paths, metadata=metadata, include_defaults=False)
+    whole = {*few.all_subtasks, *(name for name in few.all_groups if name.startswith("hardbench"))}
+    if whole.issuperset(names):
+        return few
+    say("Looking through the harness's tasks")
+    with quiet_harness():
+        return TaskManager(include_path=paths, metadata=metadata)
+
+
+def _matches(manager: TaskManager, name: str, workspace: Workspace) -> Iterator[str]:
+    known = manager.all_tasks
+    if not (matches := manager.match_tasks([name])):
+        ours = [each.removeprefix(_OURS) for each in known if each.startswith(_OURS)]
+        near = [_OURS + each for each in difflib.get_close_matches(name, ours, n=1)]
+        near += difflib.get_close_matches(name, known, n=2)
+        hint = f" Did you mean {' or '.join(dict.fromkeys(near))}?" if near else ""
+        raise HardBenchError(
+            f"The harness has no task {name!r}.{hint} `lm_eval ls tasks` lists them, and "
+            f"`{workspace.command('register')}` adds your own data's."
+        )
+    for match in matches:
+        yield match
+        control = match.removesuffix("_hardtest") + "_randomtest"
+        if match.endswith("_hardtest") and control in known:
+            yield control
 
 
 class Questions:
@@ -53,22 +141,28 @@ class Questions:
         # As in the harness, a task that says 0 cannot be given demonstrations.
         self.shots = (default or 0) if asking.shots is None or default == 0 else asking.shots
         task.set_config(key="num_fewshot", value=self.shots)
+        # A task's functions may call any helper in the Python files beside its own file.
+        source = Path((task.get_config("metadata") or {}).get("config_source", ""))
+        beside = sorted(source.parent.glob("*.py")) if source.is_file() else []
+        self._code = [sha256_of(path) for path in beside]
         self._warned: set[str] = set()
         with self._with_faults_explained():
             with quiet_harness(self._warned), seeded_globally(asking.seed):
                 task.set_fewshot_seed(seed=asking.seed)
                 task.build_all_requests(limit=asking.limit)
             rows, self._asked = self._by_row(), self._prompts()
-            scoring = [recipe(task), self.metric.key, self.metric.filter, version("lm-eval")]
+            scoring = [_recipe(task), self.metric.key, self.metric.filter, version("lm-eval")]
             docs = [_plain(row[0].doc) for row in rows]
             self.fingerprint = short_hash([name, self._asked, docs, scoring, asking.seed])
             self.chance, self.constant = self.metric.baselines(task, rows, asking.chance)
 
     def key(self, lm: HFLM) -> object:
         """All that decides the scores, but for the model's fingerprint and the mask."""
-        if self._task.OUTPUT_TYPE != "generate_until":
-            return self.fingerprint
-        return [self.fingerprint, _plain(lm.model.generation_config.to_dict()), lm.think_end_token]
+        further = []
+        if self._task.OUTPUT_TYPE == "generate_until":
+            further = [_plain(lm.model.generation_config.to_dict()), lm.think_end_token]
+        further += self._code
+        return [self.fingerprint, *further] if further else self.fingerprint
 
     @property
     def selection(self) -> ProfiledSplit | None:
@@ -140,13 +234,6 @@ class Questions:
                 f"The harness cannot run {self.name} ({first_line(error)}). Check its file, and "
                 f"that it has rows enough for --shots {self.shots}."
             ) from error
-
-
-_PREFERRED = ("acc", "exact_match", "acc_norm")
-# These are computed over the whole set from each row's (label, prediction), which gives accuracy.
-_FROM_PAIRS = ("mcc", "f1")
-_CHOSEN, _PASSED_OVER = (-1e-6, True), (-1e4, False)
-_FEW_ANSWERS = 10
 
 
 @dataclass(frozen=True)
@@ -256,14 +343,7 @@ def _keys(name: str, task: Any) -> dict[str, str]:
     return keys
 
 
-_FIELDS = (
-    *("output_type", "num_fewshot", "description", "doc_to_text", "doc_to_choice"),
-    *("doc_to_target", "generation_kwargs", "repeats", "filter_list", "metric_list"),
-    "process_results",
-)
-
-
-def recipe(task: Any) -> object:
+def _recipe(task: Any) -> object:
     """The settings that decide a task's prompts and scores."""
     parts = [task.get_config(field) for field in _FIELDS]
     return _plain([*parts, task.VERSION, type(task).process_results])

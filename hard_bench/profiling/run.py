@@ -10,20 +10,20 @@ from importlib.metadata import version
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.profiling.diagnostics import DiagnosticSet, Item
-from hard_bench.profiling.find_tasks import find_tasks
+from hard_bench.models.names import model_folder
+from hard_bench.profiling.diagnostics.sets import DiagnosticSet, Item
 from hard_bench.profiling.impact import is_above_chance
 from hard_bench.profiling.language_model import (
     Encoded,
     items_fingerprint,
     load_model,
     model_fingerprint,
+    one_bar,
     require_model,
     right_probabilities,
 )
 from hard_bench.profiling.masks import NO_MASK, Cache, Masks, Rankings, WeightMask, overlaps
-from hard_bench.profiling.questions import Asking, Questions
-from hard_bench.profiling.quiet import one_bar
+from hard_bench.profiling.questions import Asking, Questions, find_tasks
 from hard_bench.profiling.weights import Weights
 from hard_bench.progress import say
 from hard_bench.records.origin import library_versions, short_hash
@@ -73,12 +73,12 @@ def profile(workspace: Workspace, request: ProfileRequest) -> Profile:
     _require_sound(request)
     with workspace.lock("profiles"):
         pass  # A folder that cannot be a workspace is refused before the work, not after it.
-    found = find_tasks(
+    found, members = find_tasks(
         workspace, request.tasks, request.include_path, request.model, request.asking.seed
     )
     rankings, spec = _prepare(workspace, request)
     stored_tasks(workspace, spec)  # A damaged record is refused now, too.
-    tasks = [Questions(name, task, request.asking) for name, task in found.tasks.items()]
+    tasks = [Questions(name, task, request.asking) for name, task in found.items()]
     for questions in tasks:
         questions.require_room(rankings.lm)
     # Unmasked runs come first: they show early whether the hours that follow can tell anything.
@@ -87,14 +87,14 @@ def profile(workspace: Workspace, request: ProfileRequest) -> Profile:
 
     masks = rankings.masks(request.sets, spec.spares_shared, spec.random_masks, spec.seed)
     rows, held_out = {}, {}
+    runs = len(masks.most) + len(masks.least) + len(masks.random)
     for questions in tasks:
-        runs = len(masks.most) + len(masks.least) + len(masks.random)
         say(f"Running {questions.name} under {runs} masks")
         rows[questions.name] = _task_rows(rankings, questions, masks)
     for each in (each for each in request.sets if each.held_out):
         say(f"Checking the masks on held-out items of {each.ability}")
         held_out[each.ability] = _held_out_rows(rankings, each.held_out, masks)
-    groups = [pooled(name, [rows[n] for n in names]) for name, names in found.groups.items()]
+    groups = [pooled(name, [rows[n] for n in names]) for name, names in members.items()]
     result = Profile(
         spec=spec,
         date=datetime.now(UTC),
@@ -134,9 +134,9 @@ def _prepare(workspace: Workspace, request: ProfileRequest) -> tuple[Rankings, P
         )
     for item in (item for each in request.sets for item in (*each.items, *each.held_out)):
         Encoded.of(lm, item)  # A faulty item is refused now, and not hours in.
-    folder = Path(request.model).expanduser()
+    folder = model_folder(request.model)
     spec = ProfileSpec(
-        model=folder.resolve().name if folder.is_dir() else request.model,
+        model=folder.name if folder else request.model,
         model_fingerprint=model_fingerprint(lm),
         precision=str(lm.model.dtype).removeprefix("torch."),
         parameters=parameters,

@@ -8,8 +8,9 @@ import pytest
 from launching import ROOT
 
 from hard_bench.errors import HardBenchError
-from hard_bench.profiling.diagnostics import Item, export_sets, generate, read_sets
-from hard_bench.profiling.diagnostics.files import MOST_BYTES
+from hard_bench.profiling.diagnostics.assembly import generate
+from hard_bench.profiling.diagnostics.files import MOST_BYTES, export_sets, read_sets
+from hard_bench.profiling.diagnostics.sets import Item
 
 SUM = {"question": "What is 2 + 2?", "choices": ["3", "4"], "answer": "4"}
 CAFE = {"question": "Where is a café crème drunk?", "choices": ["Paris", "Oslo"], "answer": 0}
@@ -240,8 +241,8 @@ def second(**changes):
         (second(answer=True), "item 2 .*true is none of"),
         (second(answer=["3", "4"]), 'item 2 .*"answer" is'),
         (second(choices=[1, 2], answer=1), "item 2 .*may be a choice or a position"),
-        (second(Answer="3"), 'item 2, has "answer" twice'),
-        ('{"question": "Why?", "answer": 0, "answer": 1}', "'answer' twice in the item 'Why"),
+        (second(Answer="3"), '"answer" twice in the item "What is 2'),
+        ('{"question": "Why?", "answer": 0, "answer": 1}', '"answer" twice in the item "Why'),
         ({"items": [SUM, CAFE, SUM]}, "item 3, repeats item 1"),
         (
             {"items": [CAFE, SUM], "held_out": [{**SUM, "choices": ["4", "3"]}]},

@@ -20,8 +20,8 @@ from diagnostic_solvers import (
 from launching import ROOT
 
 from hard_bench.errors import HardBenchError
-from hard_bench.profiling.diagnostics import ABILITIES, generate
-from hard_bench.profiling.diagnostics.assembly import draw_items
+from hard_bench.profiling.diagnostics.assembly import draw_items, generate
+from hard_bench.profiling.diagnostics.sets import ABILITIES
 
 # Of seed 0's items. If one changes, raise GENERATOR_VERSION with it.
 PINNED = {

@@ -11,7 +11,7 @@ from torch import nn
 
 from hard_bench.errors import HardBenchError
 from hard_bench.profiling import language_model as recompute
-from hard_bench.profiling.diagnostics import Item
+from hard_bench.profiling.diagnostics.sets import Item
 from hard_bench.profiling.language_model import (
     Encoded,
     choice_loss,

@@ -12,10 +12,9 @@ from tokenizers import Tokenizer, processors
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.harness.registration import shipped_dir
 from hard_bench.profiling.diagnostics.assembly import choose_sets
-from hard_bench.profiling.find_tasks import find_tasks
 from hard_bench.profiling.language_model import load_model
 from hard_bench.profiling.masks import Cache, Rankings
-from hard_bench.profiling.questions import Asking, Questions
+from hard_bench.profiling.questions import Asking, Questions, find_tasks
 from hard_bench.profiling.weights import Weights
 
 FILTERS = [
@@ -36,12 +35,12 @@ def lm(planted):
 def ask(workspace, tmp_path, monkeypatch):
     """Each call writes the task `own` anew. Ours stay out of the index, which saves time."""
     for place in ("shipped_dir", "default_dir"):
-        monkeypatch.setattr(f"hard_bench.profiling.find_tasks.{place}", lambda: None)
+        monkeypatch.setattr(f"hard_bench.profiling.questions.{place}", lambda: None)
 
     def ask(rows, asking=None, **fields):
         write_task(tmp_path, "own", rows, **fields)
-        (task,) = find_tasks(workspace, ["own"], tmp_path, "", 0).tasks.values()
-        return Questions("own", task, asking or Asking(chance=0.1))
+        tasks, _ = find_tasks(workspace, ["own"], tmp_path, "", 0)
+        return Questions("own", tasks["own"], asking or Asking(chance=0.1))
 
     return ask
 
@@ -74,6 +73,14 @@ def test_whatever_changes_a_score_changes_the_runs_key(ask, lm, monkeypatch):
     monkeypatch.setattr(lm.model.generation_config, "repetition_penalty", 2.0)
     keys.append(ways[-1]().key(lm))
     assert len(set(map(json.dumps, keys))) == len(keys)
+
+
+def test_a_change_to_a_helper_beside_the_task_changes_the_runs_key(ask, lm, tmp_path):
+    keys = []
+    for code in ("CUT = 1", "CUT = 2", "CUT = 1"):
+        (tmp_path / "utils.py").write_text(code)
+        keys.append(ask(colours(8)).key(lm))
+    assert keys[0] == keys[2] != keys[1]
 
 
 def test_masks_with_other_positions_have_other_keys(planted, lm, tmp_path):
@@ -146,7 +153,7 @@ def test_a_task_under_two_settings_is_refused(workspace, tmp_path):
 
 def test_a_misspelt_task_gets_ours_suggested(workspace, monkeypatch):
     ours = TaskManager(include_path=shipped_dir(), include_defaults=False)
-    monkeypatch.setattr("hard_bench.profiling.find_tasks._manager", lambda *_: ours)
+    monkeypatch.setattr("hard_bench.profiling.questions._manager", lambda *_: ours)
     with pytest.raises(HardBenchError, match=r"no task 'sst3'\. Did you mean hardbench_sst2\?"):
         find_tasks(workspace, ["sst3"], None, "", 0)
 
