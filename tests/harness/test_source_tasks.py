@@ -214,7 +214,7 @@ def test_a_shared_draw_gives_all_questions_one_prefix_and_needs_seeds(made, ask,
     tasks = json.loads(command("compare", "out", "--json"))["models"][0]["tasks"]
     covered = {"shared_draw" in t: t["selections"]["loss"]["gap"]["covers_seeds"] for t in tasks}
     assert covered == {False: True, True: False}
-    assert "quiz, local, shared draw" in command("compare", "out")
+    assert "tiny (shared draw True)" in command("compare", "out")
     results = json.loads(command("report", "--json"))["tasks"][0]["results"]
     (rest,) = filter(None, (result["parts"]["gap"]["rest"] for result in results))
     assert rest["command"].count("--metadata shared_draw=true") == 2

@@ -49,5 +49,7 @@ def test_each_suggested_line_measures_what_was_missing(
     (model,) = json.loads(command("compare", "results", "--json", "--home", HOME))["models"]
     assert model["tasks"][0]["selections"]["loss"]["gap"]
 
-    missing = reported()["parts"]["perturbations"]
-    print(reported()["parts"])
+    missing = reported()["parts"]["robustness"]
+    assert missing["status"] == "not measured"
+    paste(missing["command"])
+    assert reported()["parts"]["robustness"]["status"] == "measured"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -150,8 +151,8 @@ def test_wordings_and_seeds_stay_apart_and_give_a_spread(evaluate, compare, cli,
     assert {(c["wording"], c["seed"]): c["accuracy"] for c in cells} == pytest.approx(expected)
     cli("compare", OUT, "--home", "kept")
     notes = " ".join(capsys.readouterr().err.split())
-    part = f"cover 1 of 2 seeds. Set them beside that part's accuracy, {100 * expected['1', 2]:.1f}"
-    assert f"2 shots, loss: robust and fair {part}" in notes and "sst2, 2 shots, loss: " in notes
+    assert f"1 of 2 seeds, whose accuracy is {100 * expected['1', 2]:.1f}" in notes
+    assert re.search(r"2 shots, loss: [\d.]+ to [\d.]+ over 2 wordings", notes)
 
 
 def test_every_shipped_wording_differs_and_shows_all_of_a_rows_text(evaluate):
