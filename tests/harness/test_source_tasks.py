@@ -216,7 +216,7 @@ def test_a_shared_draw_gives_all_questions_one_prefix_and_needs_seeds(made, ask,
     assert covered == {False: True, True: False}
     assert "tiny (shared draw True)" in command("compare", "out")
     results = json.loads(command("report", "--json"))["tasks"][0]["results"]
-    (rest,) = filter(None, (result["parts"]["gap"]["rest"] for result in results))
+    (rest,) = filter(None, (result["parts"]["gap"].get("rest") for result in results))
     assert rest["command"].count("--metadata shared_draw=true") == 2
 
 

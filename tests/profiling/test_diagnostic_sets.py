@@ -183,7 +183,7 @@ def test_seed_0_gives_the_pinned_items_here_and_in_another_process():
     assert made("recall", 0).generator_version == 1
     script = (
         "import hashlib\n"
-        "from hard_bench.profiling.diagnostics import ABILITIES, generate\n"
+        "from hard_bench.profiling.diagnostics.assembly import ABILITIES, generate\n"
         "for found in map(generate, ABILITIES):\n"
         "    rows = [(i.question, i.choices, i.answer) for i in found.items + found.held_out]\n"
         "    print(hashlib.sha256(ascii(rows).encode()).hexdigest()[:12])"

@@ -12,6 +12,7 @@ from hard_bench.records.profiles import (
     ProfileSpec,
     TaskRows,
 )
+from hard_bench.results.tables import as_json
 
 ROWS = 400
 
@@ -47,7 +48,8 @@ def figures(*tasks, held_out=None):
         abilities=abilities,
     )
     rest = {"date": "2026-01-01T00:00Z", "versions": {}, "overlap": np.eye(len(abilities)).tolist()}
-    return profile_figures(Profile(spec=spec, held_out=held_out or {}, tasks=tasks, **rest))
+    profile = Profile(spec=spec, held_out=held_out or {}, tasks=tasks, **rest)
+    return as_json(profile_figures(profile))
 
 
 @pytest.mark.parametrize(
