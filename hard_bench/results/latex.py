@@ -159,7 +159,9 @@ def _tabulars(table: Table, font: _Font) -> Iterator[_Box]:
     pieces: list[list[Column]] = []
     for _, group in groupby(table.figures, lambda column: group_of(column) or column):
         pieces += _packed(group, lambda column: widths[column], room)
-    for run in _packed(pieces, lambda piece: sum(widths[column] for column in piece), room):
+    runs = list(_packed(pieces, lambda piece: sum(widths[column] for column in piece), room))
+    # A table of words alone has no figures, and is one piece.
+    for run in runs or [[]]:
         figures = [column for piece in run for column in piece]
         head = _head(table.labels, figures, font)
         lines = _lines(table, figures, font)
@@ -195,14 +197,14 @@ def _head(labels: Sequence[Column], figures: Sequence[Column], font: _Font) -> _
 
 def _lines(table: Table, figures: Sequence[Column], font: _Font) -> Iterator[_Line]:
     """The rows that fill any of these columns."""
-    columns = [*table.labels, *figures]
+    columns, shown = [*table.labels, *figures], figures or table.labels
     for text, rows in table.parts():
         heading = _Box("")
         if text:
             box = _wrapped(text, _LONGEST_HEADING, font, "t", "l")
             code = rf"\multicolumn{{{len(columns)}}}{{l}}{{\itshape {box.code}}} \\"
             heading = _Box(rf"\addlinespace[{_HEADING_GAP}pt]{code}", 0, box.height + _HEADING_GAP)
-        filled = [row for row in rows if any(row.get(column) is not None for column in figures)]
+        filled = [row for row in rows if any(row.get(column) is not None for column in shown)]
         for row in filled:
             cells = _line([_cell(row, column, font) for column in columns])
             yield _Line(cells, heading, row is filled[0])
