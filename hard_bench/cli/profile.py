@@ -61,13 +61,15 @@ def profile(
     json: bool = JSON,
 ) -> None:
     """Find which abilities of a language model a task draws on."""
+    from hard_bench.records.workspace import Workspace
+
+    workspace = Workspace.for_runs(home)
     if export_diagnostics and (model or tasks):
         raise HardBenchError("--export-diagnostics runs nothing. Leave out --model and --tasks.")
     if not export_diagnostics and not (model and tasks):
-        raise HardBenchError(
-            "Name a model and tasks, for example: hard-bench profile "
-            "--model HuggingFaceTB/SmolLM2-135M-Instruct --tasks hardbench_sst2_hardtest"
-        )
+        name, task = "HuggingFaceTB/SmolLM2-135M-Instruct", "hardbench_sst2_hardtest"
+        example = workspace.command("profile", "--model", name, "--tasks", task)
+        raise HardBenchError(f"Name a model and tasks, for example: {example}")
     if not 0 < percent <= _MOST_PERCENT:
         raise HardBenchError(f"--percent must be above 0 and at most {_MOST_PERCENT}.")
     if not 0 <= chance < 1:
@@ -86,7 +88,6 @@ def profile(
     from hard_bench.profiling.questions import Asking
     from hard_bench.profiling.summary import profile_figures
     from hard_bench.profiling.tables import LEGEND, profile_text
-    from hard_bench.records.workspace import Workspace
 
     request = run.ProfileRequest(
         model=model or "",
@@ -102,7 +103,6 @@ def profile(
         batch_size=batch_size,
         include_path=include_path and include_path.expanduser(),
     )
-    workspace = Workspace.for_runs(home)
     figures = profile_figures(run.profile(workspace, request))
     if json:
         print_json({"format_version": 1, **figures})

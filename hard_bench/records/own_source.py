@@ -108,7 +108,7 @@ class OriginalRows:
 
     @classmethod
     def read(cls, path: Path, with_cells: bool = True) -> Self:
-        with opened_parquet(path, "Import the data again with: hard-bench regenerate PATH") as file:
+        with opened_parquet(path, import_again(path.parents[1].name, path)) as file:
             header = OriginalHeader.header_of(file, path)
             own = [str(position) for position in range(len(header.columns))] if with_cells else []
             table = file.read([*PLACES.names, *own])

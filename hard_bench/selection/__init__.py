@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from hard_bench.catalog import TABLES, round_number
+from hard_bench.catalog import EPOCH_SCORES, FEWEST_EPOCHS, LOGIT_SCORES, TABLES, round_number
 from hard_bench.errors import HardBenchError
 from hard_bench.records.runs import RunSpec
 from hard_bench.records.scores import Scores
@@ -249,9 +249,12 @@ def require_config(workspace: Workspace, scores: Scores, by: str, task: str) -> 
             f"{task}_{by} is a round. Only `rounds` makes one, and no verdict changes it. Later "
             f"rounds leave out the rows that you reject in: {workspace.command('review', config)}"
         )
+    score = by if by in (*LOGIT_SCORES, *EPOCH_SCORES) else "NAME"
+    epochs = ["--epochs", FEWEST_EPOCHS] if by in EPOCH_SCORES else []
+    again = workspace.command("regenerate", task, "--score", score, *epochs)
     raise HardBenchError(
         f"The {scores.origin.edition} edition of {task} has no score {by!r}. Choose from "
-        f"{', '.join(scores.names)}, or run: {workspace.command('regenerate', task, '--score', by)}"
+        f"{', '.join(scores.names)}, or run: {again}"
     )
 
 

@@ -9,9 +9,10 @@ from simulated_runs import answers, make_run
 
 
 def test_the_demo_shows_that_hard_digits_teach_less(cli, workspace):
+    suggested = cli("report", "--home", workspace.root, status=2).err.partition(": hard-bench ")[2]
     with workspace.lock():
         make_run("random", answers([True]), task="sst2").write(workspace.runs_dir)
-    demo = cli("demo", "--json", "--home", workspace.root)
+    demo = cli(*shlex.split(suggested), "--json")
     random, gradnorm, loss = json.loads(demo.out)["splits"]
     assert len(loss["accuracies"]) == 5
     assert random["accuracy"] > 0.8
