@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from hard_bench.catalog import TASKS
 from hard_bench.records.runs import Run
@@ -38,7 +39,8 @@ class Summary:
         self.comparisons = compare(found)
         models = defaultdict(list)
         for each in self.comparisons:
-            instruction = each.records[0].spec.settings["model"].get("system_instruction")
+            loaded_as = cast(Json, each.records[0].spec.settings["model"])
+            instruction = loaded_as.get("system_instruction")
             models[each.method.model, each.method.identity, instruction].append(each)
         self._models = [(own, _glue_means(own)) for own in models.values()]
         self._means = [mean for _, means in self._models for mean in means]
@@ -141,7 +143,7 @@ def _under_each_limit(comparisons: Sequence[Comparison]) -> Iterator[Comparison]
     """A --limit of 100 asks all of WNLI's 71 questions, so that run counts with and without it."""
     limits = dict.fromkeys(each.setting.limit for each in comparisons)
     for each in comparisons:
-        rows, own = each.records[0].details["all_rows"], each.setting.limit
+        rows, own = cast(int, each.records[0].details["all_rows"]), each.setting.limit
         whole = [limit for limit in limits if limit is None or limit >= rows]
         for limit in whole if own in whole else [own]:
             yield replace(each, setting=replace(each.setting, limit=limit))

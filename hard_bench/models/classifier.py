@@ -75,8 +75,9 @@ class Classifier(nn.Module):
         if not any(all(map(_NUMBERED.fullmatch, names)) for names in (plain, ours)):
             self._other_labels, head = theirs, set(self.head)
             for layer in self.network.modules():
-                is_head = isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight in head
-                if is_head and len(layer.weight) == len(labels):
+                if not isinstance(layer, nn.Linear | nn.Conv2d):
+                    continue
+                if layer.weight in head and len(layer.weight) == len(labels):
                     layer.reset_parameters()
         return labels
 
