@@ -49,13 +49,15 @@ def test_lora_on_chats_is_tested_by_transformers_own_loss(scored, cli, model, wo
     assert again.err.count("finished before") == 8 and f"{gap['value']:+.3f}" in again.out
 
     cli("report", "--export", "paper")
-    exported = pd.read_csv("paper/table-losses.csv").set_index("split").loc["loss"]
-    assert (exported.test_loss, exported.gap) == pytest.approx((rows["loss"]["loss"], gap["value"]))
+    table = pd.read_csv("paper/table-accuracies.csv").set_index(["method", "split"])
+    exported = table.loc["tiny (LoRA)", "loss"]
+    assert (exported.loss, exported.gap) == pytest.approx((rows["loss"]["loss"], gap["value"]))
     page = next(workspace.root.parent.rglob("report.html"))
     (task,) = json.loads(page.with_suffix(".json").read_text())["tasks"]
-    assert (
-        rows["loss"] in task["losses"][0]["splits"] and f"{gap['value']:+.3f}" in page.read_text()
-    )
+    (result,) = (each for each in task["results"] if each["method"] == "lora")
+    reported = result["curve"][0]["selections"]["loss"]
+    assert all(reported[key] == rows["loss"][key] for key in ("runs", "loss", "losses", "gap"))
+    assert f"{gap['value']:+.3f}" in page.read_text()
     answers = np.array(hard_bench.load("data_scores")["train"]["answer_tokens"])
     for split, lengths in task["hard_set"]["lengths"]["splits"].items():
         mean = answers[hard_bench.load(f"data_{split}")["train"]["row"]].mean()
@@ -64,7 +66,9 @@ def test_lora_on_chats_is_tested_by_transformers_own_loss(scored, cli, model, wo
             f"{mean:.1f}" in page.read_text()
             and f"| {mean:.1f} |" in workspace.card_path.read_text()
         )
-    assert "only a loss" in cli("leaderboard", status=2).err
+    cli("leaderboard")
+    board = (workspace.root / "leaderboard.html").read_text()
+    assert f"{rows['loss']['loss']:.3f}" in board and "tiny (LoRA) scores highest" in board
 
     for refused in (
         ["--perturb"],
