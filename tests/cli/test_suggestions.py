@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -221,7 +222,7 @@ SITUATIONS = [
         "train notes --method majority --splits round2", "There is no notes_round2", "rounds"
     ),
     Situation("review notes_loss --status", "no model to write against", adding=QUICK),
-    Situation(read_the_report, "no current runs", adding="--seeds 1 --epochs 1"),
+    Situation(read_the_report, "runs that count", adding="--seeds 1 --epochs 1"),
     Situation(read_the_report, "Name a classifier"),
     Situation(load("notes_loss", shots=5), "holds 3 rows"),
     Situation(load("notes_verdicts"), "is no config"),
@@ -368,9 +369,10 @@ class User:
         assert message in said, said
         found = re.search(r"(?:: |`)hard-bench ([^`\n]*)", said.partition(message)[2])
         assert found, said
-        words = [PLACEHOLDERS.get(word, word) for word in shlex.split(found[1])]
-        worked, said = self._command([*words, *shlex.split(adding)])
-        assert worked, f"{found[1]}\n{said}"
+        for command in found[1].split(" && hard-bench "):
+            words = [PLACEHOLDERS.get(word, word) for word in shlex.split(command)]
+            worked, said = self._command([*words, *shlex.split(adding)])
+            assert worked, f"{command}\n{said}"
         assert not Path("hard-bench").exists()
         return said
 
@@ -473,6 +475,40 @@ def test_an_inverted_board_leads_to_the_learnable_split(user, shared):
     user.do(load("notes_learnable"))
 
 
+def test_the_next_steps_of_a_report_lead_to_a_baseline_on_the_same_edition(user, shared):
+    begin(user, shared, "sst2")
+    user.do("train sst2 --model bert --splits loss --seeds 1 --epochs 1")
+    user.do("regenerate sst2")
+    steps = []
+    while "--method probe" not in " ".join(steps):
+        said = user.do(read_the_report).partition("What to do next")[2]
+        steps.append(said.partition("\n")[0])
+        assert len(steps) == len(set(steps))
+        user.follow(said, "</b>")
+    assert "--edition paper" in steps[0]
+
+
+@pytest.fixture
+def small_harness(monkeypatch):
+    """The harness takes long to index its own tasks, so it gets none but `small_harness.own`."""
+    real, harness = TaskManager.__init__, SimpleNamespace(own=None)
+
+    def of_few(self, *_, include_path=None, **options):
+        options["include_defaults"] = False
+        real(self, include_path=include_path or harness.own, **options)
+
+    monkeypatch.setattr(TaskManager, "__init__", of_few)
+    return harness
+
+
+def test_a_task_that_the_harness_lacks_is_registered_as_suggested(user, shared, small_harness):
+    begin(user, shared, "notes")
+    said = user.attempt(f"profile --model {SMALL_LANGUAGE_MODEL} --tasks hardbench_notes")[1]
+    # Without --to, it would write into the installed harness.
+    user.follow(said, "has no task", "--to registered")
+    assert "hardbench_notes" in TaskManager(include_path="registered").all_tasks
+
+
 @pytest.mark.parametrize(
     "step",
     [
@@ -481,19 +517,13 @@ def test_an_inverted_board_leads_to_the_learnable_split(user, shared):
         "regenerate lm_eval:typo",
     ],
 )
-def test_a_suggested_call_of_the_harness_shows_the_task(user, capsys, monkeypatch, step):
-    # The harness takes long to index its own tasks, so the quiz takes their place.
-    real = TaskManager.__init__
-
-    def of_few(self, *_, include_path=None, **options):
-        folder = include_path or ("my tasks" if "typo" in step else None)
-        real(self, include_path=folder, **options | {"include_defaults": False})
-
-    monkeypatch.setattr(TaskManager, "__init__", of_few)
+def test_a_suggested_call_of_the_harness_shows_the_task(user, small_harness, capsys, step):
+    if "typo" in step:
+        small_harness.own = "my tasks"
     rows = Path("my tasks/quiz-train.jsonl").rename("elsewhere")
     command = re.search(r"lm_eval (ls|--)[^`\n]*", user.attempt(step)[1])[0]
     rows.rename("my tasks/quiz-train.jsonl")
-    monkeypatch.setattr(sys, "argv", shlex.split(command))
+    user.monkeypatch.setattr(sys, "argv", shlex.split(command))
     cli_evaluate()
     assert "|quiz" in capsys.readouterr().out
 
