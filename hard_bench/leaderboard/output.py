@@ -25,9 +25,10 @@ def leaderboard_text(
         board, table = each.board, each.table()
         lines = [board.title, _warning(board, commands), table.to_text(), _verdict(board)]
         lines += [f"{name}: {sentence}" for name, sentence in each.checks().items()]
+        lines += table.caption
         if fits := each.task_training:
             lines += ["Newer models at equal compute:", fits.table.to_text(), *fits.refusals]
-        parts.append("\n".join(str(line) for line in [*lines, *table.caption] if line))
+        parts.append("\n".join(str(line) for line in lines if line))
     return "\n\n".join([*parts, *(ladder.table().to_text() for ladder in ladders)])
 
 

@@ -24,6 +24,7 @@ from hard_bench.results.variations import prompt_spread, variants_tried, worst_c
 from hard_bench.selection import Selection
 
 _USUAL_SHOTS, _USUAL_DEMONSTRATIONS = (16, 32, 100), (2, 4, 8)
+BOTH_SIDES = "Run both a hard split and the random one, to get a gap."
 _ACCURACY = "Test accuracy (%)"
 _COST = Unit(bounds=(0, float("inf")))
 
@@ -49,11 +50,10 @@ def _gap(result: Result) -> Part:
     if not lead.depends_on_split:
         return UNTRAINED
     if not lead.has_gap:
-        return result.missing("A gap needs both sides.", Further())
+        return result.missing(BOTH_SIDES, Further())
     if all(each.gap is None or each.gap.has_interval for each in split_results([lead])):
         return Part()
-    again = "another draw" if lead.method.is_prompted else "training again"
-    reason = f"One seed does not show the noise of {again}."
+    reason = "Run more seeds, since one does not show how much another would differ."
     return Part(rest=result.missing(reason, Further(seeds=USUAL_SEEDS)))
 
 

@@ -7,7 +7,7 @@ from itertools import chain
 
 from hard_bench.progress import counted
 from hard_bench.report.commands import ReportCommands
-from hard_bench.report.parts import NOT_MEASURED, Part
+from hard_bench.report.parts import Part
 from hard_bench.results.boards import Board, RankingWarning, Verdict, ranking_warning
 from hard_bench.results.estimates import SHARE, Estimate, Unit
 from hard_bench.results.method_table import MethodTable
@@ -111,12 +111,8 @@ class Answer:
             advice = "Build the learnable split, and run the same methods on it."
             return NextStep(advice, self.warning.command)
         for part in self.gap_parts:
-            if part.status == NOT_MEASURED:
-                advice = "Run both a hard split and the random one, to get a gap."
-                return NextStep(advice, part.command)
-            if part.rest:
-                advice = "Run more seeds, to tell differences from noise."
-                return NextStep(advice, part.rest.command)
+            if lack := part.lack:
+                return NextStep(lack.reason, lack.command)
         if not self.ranking:
             advice = "Run a second method on the same splits, to have something to compare with."
             return NextStep(advice, self.commands.baseline(self.methods.comparisons[0]))

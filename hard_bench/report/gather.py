@@ -13,7 +13,7 @@ from hard_bench.kinds import kind_of
 from hard_bench.progress import counted, progress
 from hard_bench.records.profiles import profile_paths
 from hard_bench.records.tables import column_values
-from hard_bench.report.analyses import ANALYSES
+from hard_bench.report.analyses import ANALYSES, BOTH_SIDES
 from hard_bench.report.answer import Answer, Tally
 from hard_bench.report.hard_set import hard_set
 from hard_bench.report.parts import DOES_NOT_APPLY, MEASURED, Chapter, Part, Section, not_measured
@@ -66,18 +66,19 @@ def gather(request: ReportRequest) -> Report:
     }
     tasks, hard_sets, rounds = [], [], []
     for data in current.tasks:
+        task = _task(data, parts, request)
         hard_sets.append(hard_set(data, request))
-        tasks.append(_task(data, parts, request) | {"hard_set": hard_sets[-1].parts[0][1]})
-        if section := rounds_section(data, commands):
+        _, task["hard_set"] = hard_sets[-1].parts[0]
+        section = rounds_section(data, commands)
+        task["rounds"] = section and study_figures(section)
+        if section:
             rounds.append(section)
-        tasks[-1]["rounds"] = section and study_figures(section)
+        tasks.append(task)
     profiles = profile_sections(workspace, current.tasks, only_these=bool(request.tasks))
-    studies = {"rounds of hard rows": rounds, "abilities": profiles}
-    others = {
-        name: " ".join(found)
-        for name, sections in studies.items()
-        if (found := [f"{each.title}: {each.finding}" for each in sections if each.finding])
-    }
+    others = {}
+    for name, sections in (("rounds of hard rows", rounds), ("abilities", profiles)):
+        if findings := [f"{each.title}: {each.finding}" for each in sections if each.finding]:
+            others[name] = " ".join(findings)
     gap_parts = [own["gap"] for own in parts.values()] or [task["runs"] for task in tasks]
     answer = Answer(methods, commands, gap_parts, others)
     figures = {
@@ -129,7 +130,7 @@ def _task(data: TaskData, parts: _Parts, request: ReportRequest) -> Json:
         "notes": data.notes,
         "columns": data.other_columns,
         "more_slices": _more_slices(data, request) if own else None,
-        "runs": Part() if own else not_measured("It has no few-shot runs that count.", train),
+        "runs": Part() if own else not_measured(BOTH_SIDES, train),
         "results": [result.to_dict() | {"parts": found} for result, found in own.items()],
         "coverage": coverage,
     }

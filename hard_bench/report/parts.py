@@ -38,6 +38,11 @@ class Part:
     reason: str = ""
     command: str | None = None
 
+    @property
+    def lack(self) -> "Part | None":
+        """What says why all or some of it was not measured, and how to measure that."""
+        return self if self.status == NOT_MEASURED else self.rest
+
     def to_dict(self) -> Json:
         if self.status != MEASURED:
             return {"status": self.status, "reason": self.reason, "command": self.command}
@@ -91,13 +96,11 @@ class Section:
     @property
     def missing(self) -> list[tuple[str, str | None]]:
         """What was not measured, each with the command that measures it."""
-        found = []
-        for subject, part in self.parts:
-            if part.status == NOT_MEASURED:
-                found.append((f"{subject}. {part.reason}", part.command))
-            elif part.rest:
-                found.append((f"{subject}, in part. {part.rest.reason}", part.rest.command))
-        return found
+        return [
+            (f"{subject}{', in part' if part.rest else ''}. {part.lack.reason}", part.lack.command)
+            for subject, part in self.parts
+            if part.lack
+        ]
 
 
 @dataclass(frozen=True)

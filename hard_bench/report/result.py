@@ -87,8 +87,8 @@ class Result:
         """A part that is not measured, with the command that would measure it."""
         command = self.request.commands.again(of or self.lead, further)
         if not command:
-            option = " and with perturb=True" if further.perturb else ""
-            reason += f" Call hard_bench.experiment again, under the same name{option}."
+            option = ", with perturb=True" if further.perturb else ""
+            reason += f" Call hard_bench.experiment again for all the method's tasks{option}."
         elif UNKNOWN_FOLDER in command:
             reason += f" Runs keep no paths, so put the model's own in place of {UNKNOWN_FOLDER}."
         return not_measured(reason, command)
