@@ -67,13 +67,6 @@ _OF_PREDICTIONS = {
 }
 
 
-def metric_names(own_metric: str) -> tuple[str, ...]:
-    """The metrics of a task whose own metric is the one named."""
-    return tuple(
-        dict.fromkeys(["accuracy", own_metric, "worst_label_accuracy", "calibration_error"])
-    )
-
-
 def measure(name: str, labels: ArrayLike, probabilities: ArrayLike) -> float:
     """One metric by name, from probabilities of shape (rows, classes). Ties go to the lower id."""
     if name == "calibration_error":
@@ -86,7 +79,8 @@ def summarize(
     labels: ArrayLike, probabilities: ArrayLike, own_metric: str = "accuracy"
 ) -> dict[str, float]:
     """Every metric of a task, by name."""
-    return {name: measure(name, labels, probabilities) for name in metric_names(own_metric)}
+    names = dict.fromkeys(["accuracy", own_metric, "worst_label_accuracy", "calibration_error"])
+    return {name: measure(name, labels, probabilities) for name in names}
 
 
 # Wide enough for a softmax that was computed in bfloat16.

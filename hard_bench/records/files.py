@@ -26,10 +26,6 @@ _WRITER = re.compile(r"\.([0-9a-f]{6})-([0-9]{1,9})-[0-9a-f]{8}\.partial$")
 _ABANDONED_SECONDS = 24 * 3600
 
 
-class FileAppearedError(HardBenchError):
-    """A file that another process wrote while this one was preparing its own."""
-
-
 @contextmanager
 def replacing(target: Path, overwrite: bool = True) -> Iterator[Path]:
     """Yields a free path beside `target`. The file or folder made there becomes `target`.
@@ -48,7 +44,7 @@ def replacing(target: Path, overwrite: bool = True) -> Iterator[Path]:
             with suppress(OSError):
                 target.hardlink_to(draft)
             if os.path.lexists(target) and not target.samefile(draft):
-                raise FileAppearedError(
+                raise HardBenchError(
                     f"{target} was written by another command meanwhile. Choose another name."
                 )
         move(draft, target)

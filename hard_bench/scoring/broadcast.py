@@ -33,7 +33,7 @@ def expand(site: Site, value: Tensor, *sizes: Any, **options: Any) -> Tensor | N
     pairs = zip(reversed(value.shape), reversed(output.shape), strict=False)
     if not _spreads(site, value, output.shape) or any(old not in (1, new) for old, new in pairs):
         return None
-    return site.tap(output, [(value, lambda gradient: site.summed(gradient, value.shape))], [])
+    return site.tap(output, [site.broadcast(value)], [])
 
 
 def attention(
@@ -62,7 +62,7 @@ def _copies(site: Site, value: Tensor, shape: Sequence[int]) -> Tensor:
     sizes = [1] * (len(shape) - value.ndim) + list(value.shape)
     sizes[site.axis] = shape[site.axis]
     copies = value.detach().expand(sizes)
-    return site.tap(copies, [(value, lambda gradient: site.summed(gradient, value.shape))], [])
+    return site.tap(copies, [site.broadcast(value)], [])
 
 
 _ARITHMETIC = [

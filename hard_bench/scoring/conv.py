@@ -15,7 +15,6 @@ from hard_bench.scoring.terms import (
     GradientTerm,
     Rules,
     Site,
-    Use,
     alike,
     budget,
     in_chunks,
@@ -212,9 +211,7 @@ def convolution(
         images, gradients = alike(site.by_example(input), site.by_example(gradient))
         return Patches(images, gradients, weight.shape, strides, margins, dilations, groups)
 
-    uses: list[Use] = [(weight, of_weight)]
-    if bias is not None:
-        uses.append((bias, lambda gradient: site.summed(gradient, bias.shape, channels_first=True)))
+    uses = [(weight, of_weight), site.broadcast(bias, channels_first=True)]
     options = stride, padding, dilation, groups
     output = kernels.convolution(site.function, input, site.cut(weight), site.cut(bias), *options)
     return site.tap(output, uses, [input])

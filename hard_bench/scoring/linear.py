@@ -14,7 +14,6 @@ from hard_bench.scoring.terms import (
     Memo,
     Rules,
     Site,
-    Use,
     alike,
     in_chunks,
     row_squares,
@@ -103,9 +102,7 @@ def _affine(
         outputs, inputs = site.tokens(gradient), site.tokens(input)
         return Outer(inputs, outputs) if transposed else Outer(outputs, inputs, memo)
 
-    uses: list[Use] = [(weight, of_weight)]
-    if bias is not None:
-        uses.append((bias, lambda gradient: site.summed(gradient, bias.shape)))
+    uses = [(weight, of_weight), site.broadcast(bias)]
     matrix = site.cut(weight).T if transposed else site.cut(weight)
     return site.tap(kernels.linear(input, matrix, site.cut(bias)), uses, [input])
 

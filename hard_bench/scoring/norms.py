@@ -4,7 +4,8 @@ The normalised input is made again in the backward pass, which costs less than k
 Norms that are written out by hand, as Llama's and T5's are, end in a product: see `broadcast`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,105 +13,57 @@ from torch import Tensor
 from torch.nn import functional
 
 from hard_bench.scoring.batch import at_least_float32
-from hard_bench.scoring.terms import GradientTerm, Rules, Site, Use
+from hard_bench.scoring.terms import GradientTerm, Rules, Site
 
 
-def layer_norm(
-    site: Site,
-    input: Tensor,
-    normalized_shape: Sequence[int],
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    eps: float = 1e-5,
-) -> Tensor | None:
-    """The rule for input (..., *normalized_shape). Weight and bias have that shape."""
-    if not site.holds_batch(input.shape[: -len(normalized_shape)]):
-        return None
-    return _scaled(
-        site, input, weight, bias, lambda w, b: site.function(input, normalized_shape, w, b, eps)
-    )
-
-
-def rms_norm(
+def over_last_axes(
     site: Site,
     input: Tensor,
     normalized_shape: Sequence[int],
     weight: Tensor | None = None,
     eps: float | None = None,
-) -> Tensor | None:
-    """The rule for input (..., *normalized_shape). The weight has that shape."""
-    if not site.holds_batch(input.shape[: -len(normalized_shape)]):
-        return None
-    return _scaled(
-        site, input, weight, None, lambda w, _: site.function(input, normalized_shape, w, eps)
-    )
-
-
-def batch_norm(
-    site: Site,
-    input: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
     **options: Any,
 ) -> Tensor | None:
-    """Batch and instance norm: input (B, C, ...), weight and bias (C,)."""
-    # A batch's statistics tie its examples together, and running ones must not be updated twice.
-    updates = options.get("use_input_stats") and running_mean is not None
-    if options.get("training") or updates:
+    """Layer and RMS norm: input (..., *normalized_shape). Weight and bias have that shape."""
+    if not site.holds_batch(input.shape[: -len(normalized_shape)]):
         return None
-
-    def normalise(weight: Tensor | None, bias: Tensor | None) -> Tensor:
-        return site.function(input, running_mean, running_var, weight, bias, **options)
-
-    return _scaled(site, input, weight, bias, normalise, channels_first=True)
+    return _scaled(site, input, [normalized_shape], {**options, "weight": weight, "eps": eps})
 
 
-def group_norm(
-    site: Site,
-    input: Tensor,
-    num_groups: int,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    eps: float = 1e-5,
-) -> Tensor | None:
-    """The rule for input (B, C, ...), with weight and bias (C,)."""
-
-    def normalise(weight: Tensor | None, bias: Tensor | None) -> Tensor:
-        return site.function(input, num_groups, weight, bias, eps)
-
-    return _scaled(site, input, weight, bias, normalise, channels_first=True)
+def over_channels(site: Site, input: Tensor, *args: Any, **options: Any) -> Tensor | None:
+    """Batch, instance and group norm: input (B, C, ...), weight and bias (C,)."""
+    # A batch's statistics tie its examples together, and running ones must not be updated twice.
+    updates = options.get("use_input_stats") and options.get("running_mean") is not None
+    if options.get("training") or updates or site.axis != 0 or not site.holds_batch(input.shape):
+        return None
+    return _scaled(site, input, args, options, channels_first=True)
 
 
 def _scaled(
     site: Site,
     input: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    normalise: Callable[[Tensor | None, Tensor | None], Tensor],
+    args: Sequence[Any],
+    options: Mapping[str, Any],
     channels_first: bool = False,
-) -> Tensor | None:
-    if channels_first and (site.axis != 0 or not site.holds_batch(input.shape)):
-        return None
-    uses: list[Use] = []
-    if weight is not None:
+) -> Tensor:
+    """`functional` passes the weight and the bias on by name, however it was given them."""
+    affine = {name: options[name] for name in ("weight", "bias") if name in options}
+    normalise = partial(site.function, input, *args, **options)
 
-        def of_weight(gradient: Tensor) -> GradientTerm:
-            products = at_least_float32(normalise(None, None)).mul_(gradient)
-            return site.summed(products, weight.shape, channels_first)
+    def of_weight(gradient: Tensor) -> GradientTerm:
+        products = at_least_float32(normalise(**dict.fromkeys(affine))).mul_(gradient)
+        return site.summed(products, affine["weight"].shape, channels_first)
 
-        uses.append((weight, of_weight))
-    if bias is not None:
-        uses.append((bias, lambda gradient: site.summed(gradient, bias.shape, channels_first)))
-    return site.tap(normalise(site.cut(weight), site.cut(bias)), uses, [input])
+    uses = [(affine.get("weight"), of_weight), site.broadcast(affine.get("bias"), channels_first)]
+    output = normalise(**{name: site.cut(each) for name, each in affine.items()})
+    return site.tap(output, uses, [input])
 
 
 RULES: Rules = {
-    functional.layer_norm: layer_norm,
-    functional.rms_norm: rms_norm,
-    torch.rms_norm: rms_norm,
-    functional.batch_norm: batch_norm,
-    functional.instance_norm: batch_norm,
-    functional.group_norm: group_norm,
+    functional.layer_norm: over_last_axes,
+    functional.rms_norm: over_last_axes,
+    torch.rms_norm: over_last_axes,
+    functional.batch_norm: over_channels,
+    functional.instance_norm: over_channels,
+    functional.group_norm: over_channels,
 }

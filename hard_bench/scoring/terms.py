@@ -146,6 +146,10 @@ class Site:
         """(..., width) -> (B, T, width), where T counts all of an example's positions."""
         return self.by_example(values).reshape(self.examples, -1, values.shape[-1])
 
+    def broadcast(self, operand: Any, channels_first: bool = False) -> Use:
+        """The use of an operand that is added to the result, as a bias is. It may be None."""
+        return operand, lambda gradient: self.summed(gradient, operand.shape, channels_first)
+
     def summed(self, values: Tensor, shape: Sequence[int], channels_first: bool = False) -> Dense:
         """Undo the broadcast of an operand of `shape`, for each example: (B, *shape)."""
         missing = (1,) * (values.ndim - len(shape))
