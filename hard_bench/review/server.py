@@ -108,6 +108,9 @@ def serving(
         refreshing.join()
         listener.close()
     store.refresh()
+    # If Python exited while a request still loads the model, PyTorch would print a traceback.
+    with store.model_lock:
+        pass
 
 
 def wait_for_stop(url: str) -> None:

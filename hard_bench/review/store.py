@@ -95,6 +95,8 @@ class ReviewStore:
         self.labels, self.keys = self.rows.labels, self.rows.verdict_keys
         self.suspects: Suspects | None = None
         self.known_rows = cache(lambda: KnownRows(source))
+        # Held while the writers' model loads or runs. A tokenizer serves one thread at a time.
+        self.model_lock = threading.Lock()
         self._ranking: tuple[object, Ranking] | None = None
         self._kind = kind_of(self.task)
         self.has_images = bool(self._kind.image_columns(self.task))

@@ -3,7 +3,6 @@
 Nothing imports torch until somebody writes.
 """
 
-import threading
 import unicodedata
 import uuid
 from collections.abc import Sequence
@@ -87,20 +86,18 @@ class TargetModel:
 
     def __init__(self, store: ReviewStore) -> None:
         self._store, self._task = store, store.task
-        # A tokenizer serves one thread at a time.
-        self._lock = threading.RLock()
         self._loaded: tuple[CurrentModel, Classifier] | None = None
 
     def prepare(self) -> None:
         """Does the slow part of a first try, while the writer types it."""
-        with self._lock:
+        with self._store.model_lock:
             self._classifier(model_to_fool(self._store))
             self._store.known_rows()
 
     def probabilities(self, model: CurrentModel, texts: Sequence[str]) -> dict[str, float]:
         cells = zip(self._task.inputs, texts, strict=True)
         rows = as_dataset(pa.table({name: [text] for name, text in cells}))
-        with self._lock:
+        with self._store.model_lock:
             classifier = self._classifier(model)
             encoded = cast("TextExamples", classifier.encode(rows))
             if encoded.cut_off[0]:

@@ -3,14 +3,29 @@
 import json
 import shlex
 import shutil
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
 import torch
 import transformers
 from own_datasets import write_images
-from reviewing import a_check, a_try, give, log_of, own_task, store_of, text_task, write_logs
+from reviewing import (
+    a_check,
+    a_try,
+    give,
+    log_of,
+    own_task,
+    served,
+    store_of,
+    text_task,
+    write_logs,
+)
 from tiny_models import text_model
 
 from hard_bench import HardBenchWarning
@@ -188,6 +203,24 @@ def test_servers_that_share_only_the_files_log_each_text_once(store, rounds):
 
     with ThreadPoolExecutor(2) as pool:
         assert sum(pool.map(work, servers)) == len(tries_of(store)) == 12
+
+
+def test_a_server_that_is_stopped_lets_the_model_finish_loading(store, rounds, monkeypatch):
+    loading, stopped, loaded = (threading.Event() for _ in range(3))
+
+    def load(*_):
+        loading.set()
+        stopped.wait(60)
+        time.sleep(0.2)
+        loaded.set()
+
+    monkeypatch.setattr(writing.TargetModel, "_classifier", load)
+    monkeypatch.setattr(store, "refresh", stopped.set)
+    with served(store) as url, closing(HTTPConnection(urlsplit(url).netloc)) as connection:
+        path, body = f"/write/prepare?{urlsplit(url).query}", json.dumps({"reviewer": "a"})
+        connection.request("POST", path, body, {"Content-Type": "application/json"})
+        assert loading.wait(60)
+    assert loaded.is_set()
 
 
 def test_a_try_that_cannot_be_logged_gets_no_answer(store, rounds):
