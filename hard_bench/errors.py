@@ -1,4 +1,8 @@
-"""What Hard-Bench raises and warns with."""
+"""What Hard-Bench raises and warns with, and how a library's error becomes one of ours."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class HardBenchError(Exception):
@@ -17,7 +21,25 @@ class HardBenchWarning(UserWarning):
     """The work went on, but the user should know how."""
 
 
+def warn(message: str, stacklevel: int = 1) -> None:
+    warnings.warn(message, HardBenchWarning, stacklevel=stacklevel + 1)
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote inside one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(". ") if lines else type(error).__name__
+
+
+@contextmanager
+def explained(fault: str, fix: str, kind: type[HardBenchError] = HardBenchError) -> Iterator[None]:
+    """Turns a library's failure in the block into one error, with its reason and a fix.
+
+    The errors of HTTP clients, zip, XML, YAML and Arrow share no narrower base class.
+    """
+    try:
+        yield
+    except HardBenchError:
+        raise
+    except Exception as error:
+        raise kind(f"{fault} ({first_line(error)}). {fix}") from error

@@ -1,6 +1,7 @@
 """Messages and progress bars. They go to stderr, so that stdout holds only results."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 # Imported on use, so that `--help` does without it.
 if TYPE_CHECKING:
     from tqdm import tqdm
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def is_first_process() -> bool:
@@ -64,6 +67,18 @@ def named(names: Sequence[str], joint: str) -> str:
     """Names in a sentence, such as "a, b or c". Of more than three, the rest are counted."""
     *first, last = names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} others"]
     return f"{', '.join(first)} {joint} {last}" if first else last
+
+
+def listed(values: Sequence[object], most: int = 5) -> str:
+    """Lists the first few values for a message, each cut to a readable length."""
+    texts = [printable(" ".join(str(value).split())) for value in values[:most]]
+    shown = ", ".join(text if len(text) <= 60 else f"{text[:59]}…" for text in texts)
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def printable(text: str) -> str:
+    """Escapes the control characters in a user's text, which a terminal would obey."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def progress(description: str, items: Iterable[Any] | None = None, **options: Any) -> "tqdm":

@@ -1,7 +1,6 @@
 """`hard_bench.select`: the hardest rows, by scores that the user already has."""
 
 import re
-import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.progress import counted
 from hard_bench.selection.per_label import Ints, hardest_per_label, warn_of_short_labels
 
@@ -67,13 +66,11 @@ def select(
             "Give it a number, such as -inf to rank it last."
         )
     if len(among) < len(ids):
-        message = f"Left out {counted(len(ids) - len(among), 'unlabelled row')}."
-        warnings.warn(message, HardBenchWarning, stacklevel=2)
+        warn(f"Left out {counted(len(ids) - len(among), 'unlabelled row')}.", stacklevel=2)
     if labels is not None:
         warn_of_short_labels(np.bincount(ids[among]).tolist(), names, int(k), "select")
     elif len(values) < k:
-        message = f"k is {k:,}, but the scores cover only {counted(len(values), 'row')}."
-        warnings.warn(message, HardBenchWarning, stacklevel=2)
+        warn(f"k is {k:,}, but the scores cover only {counted(len(values), 'row')}.", stacklevel=2)
     return hardest_per_label(values, ids, int(k), among).tolist()
 
 

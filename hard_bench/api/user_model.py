@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hard_bench.causal_lm.answer_logits import AnswerLogits
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.scoring.batch import without_autocast
 
 _NO_TOKEN = -1
@@ -109,7 +108,7 @@ def _warning_of_rounding(model: nn.Module, device: torch.device) -> Iterator[Non
     def report(*_: object) -> None:
         hooks.close()
         if causes:
-            _warn(
+            warn(
                 f"The scores are not exact: the model {', and '.join(sorted(causes))}. "
                 'Change that, or accept it with precision="bfloat16".'
             )
@@ -131,16 +130,12 @@ def warn_if_mostly_frozen(model: UserModel, exclude: Sequence[str]) -> None:
     names = [name for name, parameter in kept.items() if parameter.requires_grad]
     covered, total = sum(kept[name].numel() for name in names), sum(map(torch.numel, kept.values()))
     if 2 * covered < total:
-        _warn(
+        warn(
             f"The model is mostly frozen, so gradnorm covers {covered:,} of its {total:,} weights: "
             f"{', '.join(names[:4])}{' and more' if len(names) > 4 else ''}. For all of them, "
             "merge any adapter and call `model.requires_grad_(True)`. For an adapter's own, load "
             "it with `is_trainable=True`. If this is meant, name the frozen parts in exclude=."
         )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, HardBenchWarning, stacklevel=2)
 
 
 def _parts(result: Any) -> dict[int | str, Any]:

@@ -1,6 +1,5 @@
 """The paper's experiment: methods × splits × shots × seeds, on one task's scores."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hard_bench.catalog import STANDARD_SPLITS, Task
-from hard_bench.errors import DivergedError, HardBenchError, HardBenchWarning
+from hard_bench.errors import DivergedError, HardBenchError, warn
 from hard_bench.experiments.dev_set import DevSet
 from hard_bench.experiments.results import Results
 from hard_bench.experiments.trials import make_trial
@@ -233,7 +232,7 @@ def run_grid(
             try:
                 run, reused = runner.run(trial)
             except DivergedError as error:
-                warnings.warn(str(error), HardBenchWarning, stacklevel=1)
+                warn(str(error))
                 diverged.append(f"{runner.learner.name} on {trial.name}")
                 continue
             after_run(run)

@@ -1,6 +1,5 @@
 """The methods of `train`: fine-tuning, LoRA, a linear probe, zero-shot and the majority class."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.experiments.runner import EpochTest, Extras, Fitted, Learner
 from hard_bench.experiments.trials import Trial
 from hard_bench.kinds import (
@@ -123,11 +122,9 @@ class FineTuning(ModelLearner):
         if self._classifier and self.settings.epochs == 0:
             self._classifier.require_own_labels(task)
         if self.settings.epochs == 0 and self._has_random_weights:
-            warnings.warn(
+            warn(
                 f"{self.label} has no trained head for {task.name}'s labels, so with --epochs 0 it "
-                "only guesses. To test a language model or CLIP, use --method zero-shot.",
-                HardBenchWarning,
-                stacklevel=1,
+                "only guesses. To test a language model or CLIP, use --method zero-shot."
             )
         self._classifier = None
 

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +16,7 @@ from pydantic import JsonValue
 from scipy.special import softmax
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
+from hard_bench.errors import HardBenchError, first_line, warn
 from hard_bench.experiments.grid import Grid, active_scores, resolve_grid, run_grid
 from hard_bench.experiments.results import Commands, Results
 from hard_bench.experiments.revisions import revision_of, stored_records
@@ -190,10 +189,9 @@ class _OwnMethod(Learner):
             )
         others = [key for key in unfilled if key not in self.asked]
         if others and (unused := [key for key in params if key not in self.arguments]):
-            warnings.warn(
+            warn(
                 f"`fit` has no parameter `{unused[0]}`, so that setting only names the runs. "
                 f"It has: {', '.join(others)}.",
-                HardBenchWarning,
                 stacklevel=3,
             )
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from itertools import chain
@@ -14,11 +13,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hard_bench import spreadsheets
-from hard_bench.errors import HardBenchError, HardBenchWarning
-from hard_bench.progress import counted, progress, say
+from hard_bench.errors import HardBenchError, warn
+from hard_bench.progress import counted, listed, progress, say
 from hard_bench.records.files import replacing
 from hard_bench.records.own_source import Dialect
-from hard_bench.sources.files.table import cell_text, listed
+from hard_bench.sources.files.table import cell_text
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _ROWS_AT_ONCE = 1000
@@ -181,5 +180,4 @@ def _warn_of_odd_cells(table: pa.Table, suffix: str, is_exact: bool) -> None:
         is_odd, fate = spreadsheets.looks_like_a_formula, "would run as a formula in a spreadsheet"
     texts = [c for c in table.columns if c.type in (pa.string(), pa.large_string())]
     if odd := sum(is_odd(cell) for column in texts for cell in column.to_pylist() if cell):
-        message = f"{counted(odd, 'cell')} {fate}. To avoid that, export to {safe}."
-        warnings.warn(message, HardBenchWarning, stacklevel=1)
+        warn(f"{counted(odd, 'cell')} {fate}. To avoid that, export to {safe}.")

@@ -1,6 +1,5 @@
 """The rows that an export starts from, and what is left of them once verdicts are applied."""
 
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -11,7 +10,7 @@ from datasets import ClassLabel, Dataset
 from numpy.typing import NDArray
 
 from hard_bench.catalog.task import OWN
-from hard_bench.errors import HardBenchWarning
+from hard_bench.errors import warn
 from hard_bench.kinds import kind_of
 from hard_bench.labels.suspects import whole_dataset
 from hard_bench.labels.verdicts import DROPPING, Ruling, ruling, verdicts_by_row
@@ -68,13 +67,11 @@ class ExportRows:
         original = stored_original(task)
         if original is None and task.family == OWN:
             again = workspace.command("regenerate", "PATH", "--name", task.name)
-            warnings.warn(
+            warn(
                 f"{task.name}'s original rows are not in the workspace. So the export lacks the "
                 "rows that were left out, each row's place, and the columns' own names, and has "
                 "the training rows first. To get them, import the data again, adding the flags "
-                f"that you first gave: {again}",
-                HardBenchWarning,
-                stacklevel=1,
+                f"that you first gave: {again}"
             )
         original = original or _stored_rows(source)
         given = verdicts_by_row(whole, Log(workspace, task.name, Verdict).read())

@@ -1,7 +1,6 @@
 """From a task in the workspace to an exported file."""
 
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.export.formats import SUFFIXES, holds_bytes, holds_images, require_room, write_table
 from hard_bench.export.rows import CleaningCounts, Column, ExportRows, clean
 from hard_bench.kinds import kind_of, require_classes
@@ -105,11 +104,9 @@ def _own_dialect(rows: ExportRows, path: Path) -> Dialect:
 
 def _warn_of_newer_import(workspace: Workspace, task: Task) -> None:
     if latest_revision(workspace, task.name) not in (None, task.revision):
-        warnings.warn(
+        warn(
             f"{task.name} was imported again, but its `regenerate` has not finished, so the export "
-            f"has the earlier data. To finish, run: {workspace.command('regenerate', task.name)}",
-            HardBenchWarning,
-            stacklevel=1,
+            f"has the earlier data. To finish, run: {workspace.command('regenerate', task.name)}"
         )
 
 

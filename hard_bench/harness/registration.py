@@ -1,7 +1,6 @@
 """Task files that make the harness see an editable install, and the user's own tasks."""
 
 import shlex
-import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,7 +12,7 @@ import yaml
 
 from hard_bench.catalog import STANDARD_SPLITS, TASKS, shipped_dir
 from hard_bench.catalog.task import HARNESS
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.harness.logs import EASIEST
 from hard_bench.kinds import kind_of
 from hard_bench.records.files import write_text
@@ -102,11 +101,9 @@ def register(workspace: Workspace, folder: Path) -> tuple[list[str], list[str]]:
         if (easiest := f"{record.task.name}_{EASIEST}") in workspace.task_names():
             configs.pop(f"hardbench_{easiest}", None)
         if taken := sorted(configs.keys() & {*shipped, *own}):
-            warnings.warn(
+            warn(
                 f"{record.task.name} is left out, because {taken[0]} names another task. "
-                "Give it another name.",
-                HardBenchWarning,
-                stacklevel=1,
+                "Give it another name."
             )
         else:
             own |= configs

@@ -1,11 +1,10 @@
 """The class behind a task that was made from one of the harness's own, such as `arc_easy`."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from hard_bench.catalog.task import HARNESS, TaskInfo
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.harness.few_shot import Demonstrating, Pool, Row
 from hard_bench.harness.logs import QUESTION_KEY
 from hard_bench.harness.task_data import TaskData, read_data, refuse_variants
@@ -135,11 +134,9 @@ def _marked(docs: Sequence[Row], stored: Sequence[Row], task: TaskInfo, again: s
         if len(found) < len(stored) and repr(doc) == repr(_as_doc(stored[len(found)], task)):
             found[position] = stored[len(found)]
     if len(found) < len(stored):
-        warnings.warn(
+        warn(
             f"{task.source} no longer has the questions that were stored, so the stored ones are "
-            f"asked. If its data has changed, run: {again}",
-            HardBenchWarning,
-            stacklevel=1,
+            f"asked. If its data has changed, run: {again}"
         )
         docs, found = [_as_doc(row, task) for row in stored], dict(enumerate(stored))
     return [

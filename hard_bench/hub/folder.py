@@ -8,7 +8,6 @@ import io
 import json
 import os
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -24,7 +23,7 @@ from datasets import Dataset, Features, Value
 from numpy.typing import NDArray
 
 from hard_bench.catalog import SCORES, TABLES, Task
-from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
+from hard_bench.errors import HardBenchError, first_line, warn
 from hard_bench.kinds import kind_of
 from hard_bench.records.files import remove, sha256_of, write_bytes, write_text
 from hard_bench.records.judgements import describe_judge
@@ -127,7 +126,7 @@ def activate(workspace: Workspace, record: TaskRecord) -> None:
         try:
             records.append(record if each == name else workspace.record(each))
         except DamagedError as error:
-            warnings.warn(f"Left off the card: {error}", HardBenchWarning, stacklevel=1)
+            warn(f"Left off the card: {error}")
     card = render_card(list(filter(None, records)), suffix=_signature(workspace))
     record.write(workspace.record_path(name))
     write_text(workspace.card_path, card)
@@ -174,11 +173,9 @@ def reload_cached(workspace: Workspace, names: Iterable[str]) -> None:
                         str(workspace.root), name, download_mode="force_redownload"
                     )
     except Exception as error:  # The splits are built, whatever `datasets` makes of them.
-        warnings.warn(
+        warn(
             f"The cache of `datasets` was not refreshed ({first_line(error)}), so load_dataset may "
-            f"give the old rows from another folder. To prevent that, delete {cache}",
-            HardBenchWarning,
-            stacklevel=1,
+            f"give the old rows from another folder. To prevent that, delete {cache}"
         )
 
 

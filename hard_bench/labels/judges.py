@@ -18,7 +18,7 @@ from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.kinds import KINDS, kind_of
 from hard_bench.models.names import Checkpoint, locate
-from hard_bench.progress import progress
+from hard_bench.progress import listed, progress
 from hard_bench.records.files import sha256_of
 from hard_bench.records.judgements import FILE_JUDGE, JudgedHeader
 from hard_bench.records.tables import column_values
@@ -26,7 +26,6 @@ from hard_bench.same_text import text_key
 from hard_bench.selection.per_label import Ints, rank_within_label
 from hard_bench.sources import Source
 from hard_bench.sources.files import FileTable, read_table
-from hard_bench.sources.files.table import listed
 
 Floats = NDArray[np.float64]
 Groups = NDArray[np.uint64]

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hard_bench.catalog import TASKS, Task
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.kinds import kind_of
 from hard_bench.labels.judges import (
     IMAGENET_JUDGE,
@@ -26,7 +25,7 @@ from hard_bench.labels.judges import (
 from hard_bench.labels.verdicts import rejected
 from hard_bench.models.names import model_label
 from hard_bench.models.presets import PRESETS
-from hard_bench.progress import progress, say
+from hard_bench.progress import listed, progress, say
 from hard_bench.records.files import write_text
 from hard_bench.records.judgements import Judgements, JudgementsHeader, is_near_chance
 from hard_bench.records.logs import Log
@@ -37,7 +36,6 @@ from hard_bench.selection import LEARNABLE, Mask
 from hard_bench.selection.per_label import Ints, hardest_per_label, rank_within_label
 from hard_bench.sources import Source
 from hard_bench.sources.files import column_key
-from hard_bench.sources.files.table import listed
 
 # By the kind's plain features. The quicker goes first, and spares the other the rows it refuses.
 DEFAULT_JUDGES = {
@@ -123,11 +121,9 @@ def warn_of_few_approved(judgements: Judgements, source: Source, k: int) -> None
     counts = np.bincount(labels[judgements.approved], minlength=len(task.labels))
     if len(short := np.flatnonzero(counts < np.minimum(totals, k))):
         named = listed([f"{task.labels[label]!r} has {counts[label]}" for label in short])
-        warnings.warn(
+        warn(
             f"{task.name}_learnable has fewer rows than {task.name}_random, which can widen its "
-            f"gap. The judges approve fewer than {k} rows of a label: {named}.",
-            HardBenchWarning,
-            stacklevel=2,
+            f"gap. The judges approve fewer than {k} rows of a label: {named}."
         )
 
 
@@ -143,7 +139,7 @@ def warn_of_related_model(model: str, task: str, recipe: LearnableRecipe) -> Non
         role = f"the predictor of {split}, whose rows are chosen to mislead it. It may rank too low"
     else:
         return
-    warnings.warn(f"{model} is {role}.", HardBenchWarning, stacklevel=2)
+    warn(f"{model} is {role}.")
 
 
 def _is_same_model(first: str, second: str) -> bool:
@@ -214,7 +210,7 @@ def _unjudged(
     plain = find_judge(task, kind_of(task).plain_features)
     if plain in judges:
         message = f"{task.name}: the judge {plain.name} is also the predictor, so it approves "
-        warnings.warn(message + "none of the rows that are hard.", HardBenchWarning, stacklevel=1)
+        warn(message + "none of the rows that are hard.")
     predictor = SampledJudge(source, plain, groups, cache)
     recipe = LearnableRecipe(
         predictor=RatedModel(name=plain.name, accuracy=predictor.accuracy),

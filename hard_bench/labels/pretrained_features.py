@@ -1,7 +1,6 @@
 """Rows as the features of a frozen pretrained network, and a cache of them."""
 
 import hashlib
-import warnings
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.kinds import Examples, kind_of, token_limit
 from hard_bench.kinds.image_examples import transformed_images
 from hard_bench.models.loading import opened
@@ -152,13 +151,11 @@ class CachedFeatures:
         task = self._source.task
         extractor = Extractor(self._checkpoint, task)
         if extractor.classes == len(task.labels):
-            warnings.warn(
+            warn(
                 f"The judge {self._checkpoint.name} was trained to classify {extractor.classes:,} "
                 f"labels, as many as {task.name} has. If it learned from {task.name}'s rows, it "
                 "has seen the labels that it judges, and will vouch for wrong ones. Then give "
-                "--judge another model, or a file of out-of-fold probabilities.",
-                HardBenchWarning,
-                stacklevel=1,
+                "--judge another model, or a file of out-of-fold probabilities."
             )
         return extractor
 

@@ -5,7 +5,6 @@ judged too, for a review of the whole dataset, but what is found there never rea
 """
 
 import os
-import warnings
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hard_bench.errors import HardBenchError, HardBenchWarning, UnavailableError
+from hard_bench.errors import HardBenchError, UnavailableError, warn
 from hard_bench.kinds import kind_of
 from hard_bench.labels.judges import (
     IMAGENET_JUDGE,
@@ -30,14 +29,13 @@ from hard_bench.labels.judges import (
     require_made_by,
     weigh,
 )
-from hard_bench.progress import counted, say
+from hard_bench.progress import counted, listed, say
 from hard_bench.records.judgements import JUDGE_SEPARATOR, Suspects, SuspectsHeader
 from hard_bench.records.tables import as_dataset, as_table, column_values
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import Mask
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
-from hard_bench.sources.files.table import listed
 from hard_bench.sources.fingerprint import fingerprint
 
 TEXT_JUDGE, IMAGE_JUDGE = "intfloat/e5-small-v2", "timm/resnet18.a1_in1k"
@@ -67,7 +65,7 @@ def ensure_suspects(workspace: Workspace, source: Source, names: Sequence[str] =
             found.write(workspace.suspects_path(task.name))
         suspects = Suspects.read(workspace.suspects_path(task.name))
     if suspects.caveat:
-        warnings.warn(f"{task.name}: {suspects.caveat}", HardBenchWarning, stacklevel=2)
+        warn(f"{task.name}: {suspects.caveat}")
     return suspects
 
 
@@ -153,11 +151,9 @@ def _judged_labels(source: Source, groups: Groups) -> NDArray[np.bool_]:
     distinct = np.unique(np.stack([source.labels.astype(np.uint64), groups]), axis=1)
     judged = np.bincount(distinct[0].astype(np.int64), minlength=len(names)) >= _FEWEST_EXAMPLES
     if few := [repr(names[label]) for label in np.flatnonzero(~judged)]:
-        warnings.warn(
+        warn(
             f"{source.task.name}: a label with fewer than {_FEWEST_EXAMPLES} different rows is not "
-            f"checked for mislabels: {listed(few)}.",
-            HardBenchWarning,
-            stacklevel=2,
+            f"checked for mislabels: {listed(few)}."
         )
     return judged
 

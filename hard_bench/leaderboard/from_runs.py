@@ -1,13 +1,12 @@
 """A workspace's boards, with what its runs say of each model's costs and of its fine-tuning."""
 
 import math
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from hard_bench.errors import HardBenchWarning
+from hard_bench.errors import warn
 from hard_bench.experiments.current_runs import current_runs
 from hard_bench.leaderboard.dynascore import METRICS
 from hard_bench.models.presets import PRESETS
@@ -26,8 +25,7 @@ def read_boards(workspace: Workspace, only: Sequence[str] = ()) -> list[Board]:
         for note in data.notes:
             say(f"{data.name}: {note}")
     for reason, count in Counter(current.left_out.values()).items():
-        message = f"Left off the boards: {counted(count, 'run')}. {reason}"
-        warnings.warn(message, HardBenchWarning, stacklevel=1)
+        warn(f"Left off the boards: {counted(count, 'run')}. {reason}")
     boards = by_merit(boards_of(current.comparisons))
     return [_with_before(_with_facts(board), boards) for board in boards]
 

@@ -1,20 +1,18 @@
 """A plain table of scores as a board: a row for each model, and a column for each task."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.leaderboard import table_layout as layout
 from hard_bench.leaderboard.dynascore import METRICS
 from hard_bench.leaderboard.task_training import COMPUTE, NEWER
-from hard_bench.progress import say
+from hard_bench.progress import listed, say
 from hard_bench.results.boards import Board, Entry, in_shares, means
 from hard_bench.sources.files import FileTable, column_key, read_table
-from hard_bench.sources.files.table import listed
 
 _MOST_MODELS, _MOST_TASKS = 500, 200
 _NAME_COLUMNS = ("model", "models", "model name", "name", "system", "method")
@@ -86,8 +84,7 @@ def with_facts(boards: Sequence[Board], path: Path) -> list[Board]:
     if not names.keys() & facts.keys():
         raise HardBenchError(f"{path} names none of the models. They are: {listed([*names], 20)}.")
     if unknown := [name for name in facts if name not in names and name not in whole]:
-        message = f"{path} names models that are on no board: {listed(unknown)}."
-        warnings.warn(message, HardBenchWarning, stacklevel=1)
+        warn(f"{path} names models that are on no board: {listed(unknown)}.")
 
     def informed(board: Board) -> Board:
         # A metric that the table gives replaces the runs' own, whose unit may be another.

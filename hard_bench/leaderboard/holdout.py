@@ -5,7 +5,6 @@ import hashlib
 import json
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hard_bench.catalog.task import OWN
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
+from hard_bench.progress import listed
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources.files import FileTable, column_key, read_table
-from hard_bench.sources.files.table import listed
 
 _IDS = ("id", "row", "index")
 _PREDICTIONS = ("prediction", "predictions", "predicted", "predicted label", "pred")
@@ -167,7 +166,7 @@ def _meanings(holdout: Holdout, answers: Sequence[str], path: Path) -> dict[str,
                 f"{fault} Write them as the holdout does, or replace them with a label that it has."
             )
         # A rare class may have no row in the holdout, and a model cannot know that.
-        warnings.warn(f"{fault} They count as wrong.", HardBenchWarning, stacklevel=1)
+        warn(f"{fault} They count as wrong.")
     return {answer: name for answer, name in found.items() if name is not None}
 
 

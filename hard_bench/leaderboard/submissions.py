@@ -4,7 +4,6 @@ Every try at a holdout is a line of its log. That log is the host's secret, sinc
 predictions it gives away labels.
 """
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AwareDatetime, Field, PositiveInt, model_validator
 
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.leaderboard.holdout import Holdout, wrong_rows
 from hard_bench.records.versioned import Record, append_records, read_records
 from hard_bench.records.workspace import Workspace
@@ -113,11 +112,7 @@ def submit(
     with workspace.lock(f"submissions-{log.stem}"):
         earlier = read_records(log, Submission)
         if not earlier and any(each.holdout == holdout.name for each in ladders(workspace)):
-            warnings.warn(
-                f"The ids or labels of {holdout.name} have changed, so every team starts anew.",
-                HardBenchWarning,
-                stacklevel=1,
-            )
+            warn(f"The ids or labels of {holdout.name} have changed, so every team starts anew.")
         own = [each for each in _by_team(earlier)[column_key(team)] if each.wrong]
         released = climbs(wrong, own[-1].wrong_rows() if own else None)
         entry = Submission(

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files.table import listed
+from hard_bench.progress import listed
 
 _SUMMARY = "mean|average|avg|overall|total|sum"
 SUMMARIES = re.compile(_SUMMARY)

@@ -26,7 +26,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.causal_lm.token_rows import TokenRow, collate
-from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
+from hard_bench.errors import HardBenchError, HardBenchWarning, first_line, warn
 from hard_bench.harness.answers import label_probabilities
 from hard_bench.harness.evaluated_model import restore_output_layer
 from hard_bench.models.names import model_folder
@@ -140,7 +140,7 @@ def quiet_harness(warned: set[str] | None = None) -> Iterator[None]:
     for message in [*ours, *by_place.values()]:
         if warned is not None and message not in warned:
             warned.add(message)
-            warnings.warn(in_our_flags(message), HardBenchWarning, stacklevel=1)
+            warn(in_our_flags(message))
 
 
 def in_our_flags(message: str) -> str:

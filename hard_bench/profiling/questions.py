@@ -3,7 +3,6 @@
 import difflib
 import inspect
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from lm_eval.evaluator import evaluate
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
-from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
+from hard_bench.errors import HardBenchError, first_line, warn
 from hard_bench.harness.evaluated_model import excess_tokens
 from hard_bench.harness.logs import STAMP_KEY
 from hard_bench.harness.registration import default_dir, lm_eval_command, shipped_dir
@@ -191,12 +190,12 @@ class Questions:
                 f"tokens that the model reads. Give {fix}a model with a longer context."
             )
 
-    def scores(self, lm: HFLM, description: str, warn: bool = False) -> list[float]:
+    def scores(self, lm: HFLM, description: str, warns: bool = False) -> list[float]:
         seed, tasks = self._asking.seed, {"tasks": {self.name: self._task}}
         self._task.set_fewshot_seed(seed=seed)
         with (
             self._with_faults_explained(),
-            one_bar(lm, description, len(self._task.instances), self._warned if warn else None),
+            one_bar(lm, description, len(self._task.instances), self._warned if warns else None),
             seeded_globally(seed),
             torch.random.fork_rng(),
         ):
@@ -303,11 +302,10 @@ class RowMetric:
     def _without_choices(self, targets: Sequence[str], given: float) -> tuple[Rows, Rows]:
         chance, counts = (given,) * len(targets), Counter(targets)
         if not given and 1 < len(counts) <= min(_FEW_ANSWERS, len(targets) / 4):
-            message = (
+            warn(
                 f"{self.task_name} has only {len(counts)} different answers, but no choices, so "
                 f"its chance is taken as 0. To allow for guessing: --chance {1 / len(counts):.2g}"
             )
-            warnings.warn(message, HardBenchWarning, stacklevel=1)
         commonest, count = counts.most_common(1)[0]
         constant = tuple(float(each == commonest) for each in targets)
         return chance, constant if count > max(1, sum(chance)) else chance

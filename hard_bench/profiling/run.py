@@ -1,7 +1,6 @@
 """`hard-bench profile`, from start to end."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,7 +8,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.models.names import model_folder
 from hard_bench.profiling.diagnostics.sets import DiagnosticSet, Item
 from hard_bench.profiling.impact import is_above_chance
@@ -172,11 +171,10 @@ def _tell_original(rankings: Rankings, questions: Questions) -> None:
     if is_above_chance(scores, questions.chance, questions.constant):
         say(figure)
     else:
-        message = (
+        warn(
             f"{figure}, which is not clearly above chance. Its impacts will be undefined. "
             "It is safe to stop here, and try more rows, other --shots or another model."
         )
-        warnings.warn(message, HardBenchWarning, stacklevel=1)
 
 
 def _task_rows(rankings: Rankings, questions: Questions, masks: Masks) -> TaskRows:
@@ -197,7 +195,7 @@ def _task_rows(rankings: Rankings, questions: Questions, masks: Masks) -> TaskRo
 
 
 def _task_scores(rankings: Rankings, questions: Questions, mask: WeightMask) -> Rows:
-    run = partial(questions.scores, rankings.lm, mask.title, warn=mask is NO_MASK)
+    run = partial(questions.scores, rankings.lm, mask.title, warns=mask is NO_MASK)
     return rankings.scores_under(mask, questions.key(rankings.lm), run)
 
 

@@ -3,13 +3,12 @@
 Each has a second copy beside the task's Parquet files, which is never published.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from hard_bench.errors import HardBenchWarning
+from hard_bench.errors import warn
 from hard_bench.records.files import write_bytes
 from hard_bench.records.origin import short_hash
 from hard_bench.records.verdicts import Verdict
@@ -49,7 +48,7 @@ class Log(Generic[Entry]):
             return logged
         if copied := self._copied():
             restore = self._workspace.command("review", f"{self._task}_loss", "--status")
-            _warn(
+            warn(
                 f"{self.path} is missing or empty, so a copy of its {self._counted(copied)} is "
                 f"used. To restore the log, run: {restore}"
             )
@@ -80,13 +79,13 @@ class Log(Generic[Entry]):
             aside = self.path.with_suffix(f".removed-{short_hash(lines.decode())[:8]}.jsonl")
             if lost and not logged:
                 write_bytes(self.path, lines)
-                _warn(
+                warn(
                     f"{self.path} was missing or empty, so its {count} came back from a copy. To "
                     f"start afresh, delete both the log and {self._copy.parent / self._name}-*."
                 )
             elif lost and not aside.is_file():
                 write_bytes(aside, lines)
-                _warn(
+                warn(
                     f"{self.path} has lost {count}, now kept in {aside.name} beside it. If that "
                     "was not meant, put that file's lines back at the start of the log."
                 )
@@ -132,7 +131,3 @@ def _without(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
 
 def _size(path: Path) -> int:
     return path.stat().st_size if path.is_file() else 0
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, HardBenchWarning, stacklevel=1)

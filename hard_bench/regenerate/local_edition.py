@@ -1,6 +1,5 @@
 """Making a finished run a task's local edition. After a crash, every step can be done again."""
 
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from hard_bench.catalog import LOGIT_SCORES
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.kinds import kind_of
 from hard_bench.records.files import discard, move, remove_drafts, write_bytes
 from hard_bench.records.judgements import Judgements
@@ -142,9 +141,7 @@ def _warn_of_ties(scores: Scores, name: str, record: TaskRecord) -> None:
     tied = int((values[rows] == best_left_out[labels[rows]]).sum())
     if tied > _TIED_SHARE_WORTH_A_WARNING * len(rows):
         advice = " More --epochs tell more rows apart." if name == "forgetting" else ""
-        warnings.warn(
+        warn(
             f"{record.task.name}_{name}: {tied:,} of its {len(rows):,} rows tie with rows that "
-            f"are left out, and were chosen for coming first in the data.{advice}",
-            HardBenchWarning,
-            stacklevel=1,
+            f"are left out, and were chosen for coming first in the data.{advice}"
         )

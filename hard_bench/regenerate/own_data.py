@@ -12,13 +12,12 @@ from hard_bench.catalog import STANDARD_SPLITS, TABLES, TASKS, Task
 from hard_bench.catalog.task import HarnessTask
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
-from hard_bench.progress import say
+from hard_bench.progress import listed, say
 from hard_bench.records.own_source import SOURCE_RECORD
 from hard_bench.records.tables import as_table
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import FILTERS
-from hard_bench.sources.files.table import listed
 from hard_bench.sources.harness_tasks import PREFIX, import_harness_task
 from hard_bench.sources.own import store
 from hard_bench.sources.own.findings import report_lines

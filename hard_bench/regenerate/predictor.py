@@ -1,6 +1,5 @@
 """Training predictors and scoring a source with them. An interrupted call goes on where it was."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, combinations
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import FEWEST_EPOCHS, Task
 from hard_bench.catalog.task import OWN
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.kinds import Examples, kind_of
 from hard_bench.kinds.answers import AnswerExamples
 from hard_bench.kinds.text_classes import TextExamples
@@ -196,7 +195,7 @@ class _Predictors:
                     f"Every row of {name} is over the limit of {examples.limit:,} tokens. {fix}"
                 )
             note += " They get no score and no split."
-            warnings.warn(f"{name}: {note} {fix}", HardBenchWarning, stacklevel=1)
+            warn(f"{name}: {note} {fix}")
         else:
             say(f"{name}: {note}")
         self.caveats = (note,)
@@ -214,11 +213,9 @@ def _as_it_is(settings: PredictorSettings, seed: int, accelerator: Accelerator) 
     classifier = load_predictor(settings, seed, accelerator)
     classifier.require_own_labels(settings.task)
     if not np.array_equal(_weight_sums(classifier), other, equal_nan=True):
-        warnings.warn(
+        warn(
             f"{model} has untrained weights, so with --epochs 0 its scores mean little. "
-            f"Train it for an epoch, or give a model that was trained on {settings.task.name}.",
-            HardBenchWarning,
-            stacklevel=1,
+            f"Train it for an epoch, or give a model that was trained on {settings.task.name}."
         )
     elif len(settings.seeds) > 1:
         raise HardBenchError(
@@ -242,7 +239,7 @@ def _require_readable(task: Task, model: str, unknown_share: float) -> None:
     )
     if model == task.predictor.model and unknown_share > 0.5:
         raise HardBenchError(message)
-    warnings.warn(message, HardBenchWarning, stacklevel=1)
+    warn(message)
 
 
 def _warn_if_unlearned(task: Task, labels: Ints, losses: NDArray[np.float64]) -> None:
@@ -255,12 +252,10 @@ def _warn_if_unlearned(task: Task, labels: Ints, losses: NDArray[np.float64]) ->
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     loss, guessing = losses.mean(), -(shares * np.log(shares)).sum()
     if loss > 0.9 * guessing:
-        warnings.warn(
+        warn(
             f"The predictor learned little of {task.name}: its mean loss is {loss:.2f}, and "
             f"guessing gives {guessing:.2f}. So the splits may be no harder than random ones. "
-            "Raise --epochs or --learning-rate, or choose another --predictor.",
-            HardBenchWarning,
-            stacklevel=1,
+            "Raise --epochs or --learning-rate, or choose another --predictor."
         )
 
 

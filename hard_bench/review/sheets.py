@@ -17,13 +17,12 @@ from typing import Any, Literal, cast, get_args
 
 from hard_bench.errors import HardBenchError
 from hard_bench.labels.suspects import whole_dataset
-from hard_bench.progress import counted, progress
+from hard_bench.progress import counted, printable, progress
 from hard_bench.records.files import replacing
 from hard_bench.records.verdicts import Judgement, ReviewerKind, Verdict
 from hard_bench.review.reviewers import Reviewer, loosely
 from hard_bench.review.store import QueueOrder, ReviewStore, Snapshot, label_titles
 from hard_bench.sources.files import FileTable, read_table
-from hard_bench.sources.files.table import printable
 from hard_bench.spreadsheets import unescaped, write_csv, write_workbook
 
 # Without it, a spreadsheet would take a key such as 1234e567 for a number.

@@ -1,6 +1,5 @@
 """One more round: pick it, train on it, measure it and store it, on every process of a launch."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 from hard_bench.catalog import round_name
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.experiments.runner import Extras, Runner
 from hard_bench.experiments.trials import Trial
 from hard_bench.labels.verdicts import rejected
@@ -162,11 +161,10 @@ def next_choice(workspace: Workspace, source: Source, rounds: RoundsRecord) -> C
     validated = validated_examples(workspace, source) if number else []
     written = tuple(each for each in validated if each.id not in taken)
     if not (choice.rows or written):
-        message = (
+        warn(
             f"{task.name} has no rows left for round {number}, so it ends with round {number - 1}. "
             f"For more rounds, start over with fewer than {k:,} rows in each: --restart --k N"
         )
-        warnings.warn(message, HardBenchWarning, stacklevel=1)
         return None
     return choice.model_copy(update={"written": written})
 

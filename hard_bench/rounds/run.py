@@ -1,7 +1,6 @@
 """`hard-bench rounds`: bringing a task up to a number of rounds."""
 
 import math
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from statistics import median_low
 from accelerate import Accelerator
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.experiments.learners import FineTuning, TrainSettings
 from hard_bench.experiments.runner import Runner
 from hard_bench.experiments.trials import Trial
@@ -262,11 +261,9 @@ def _with_the_tasks_predictor(
         was_pretrained = bool(origin.settings.get("pretrained", True))
         pretrained = was_pretrained if flags.pretrained is None else flags.pretrained
         return replace(flags, model=model, pretrained=pretrained)
-    warnings.warn(
+    warn(
         f"{task.name}'s predictor {reason}, so the rounds use {task.predictor.model}. "
-        "For another model, add: --restart --model MODEL",
-        HardBenchWarning,
-        stacklevel=1,
+        "For another model, add: --restart --model MODEL"
     )
     return flags
 

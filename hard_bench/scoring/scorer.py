@@ -1,12 +1,11 @@
 """The fast scorer: a sweep where the rules hold, and the reference where they do not."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from hard_bench.errors import HardBenchError, HardBenchWarning, first_line
+from hard_bench.errors import HardBenchError, first_line, warn
 from hard_bench.scoring.batch import (
     Batch,
     BatchScores,
@@ -125,7 +124,7 @@ class Scorer:
 
     def _give_up(self, batch: Batch, reason: str) -> BatchScores:
         message = f"{reason}, so all are scored one at a time. The scores are exact, but slower."
-        warnings.warn(message, HardBenchWarning, stacklevel=4)
+        warn(message, stacklevel=4)
         self._fast = set()
         return self._slowly(batch)
 
@@ -138,7 +137,7 @@ class Scorer:
             f"There is no fast gradient-norm rule for how the model uses {shown}. "
             "That part is computed one example at a time: exact, but slower."
         )
-        warnings.warn(message, HardBenchWarning, stacklevel=4)
+        warn(message, stacklevel=4)
 
 
 def _spread_rows(examples: int, count: int) -> list[int]:

@@ -1,12 +1,11 @@
 """Each label's top rows, and the overlap of two splits. Arrays in, arrays out."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 
 Ints = NDArray[np.int64]
 
@@ -62,16 +61,14 @@ def require_numbers(scores: NDArray, rows: Ints) -> None:
 def warn_of_short_labels(counts: Sequence[int], names: Sequence[str], k: int, task: str) -> None:
     if not names:
         if counts[0] < k:
-            message = f"{task} has fewer than {k} rows, so a split has all {counts[0]}."
-            warnings.warn(message, HardBenchWarning, stacklevel=2)
+            warn(f"{task} has fewer than {k} rows, so a split has all {counts[0]}.", stacklevel=2)
         return
     short = [
         f"{name!r} has {count}" for name, count in zip(names, counts, strict=True) if count < k
     ]
     if short:
         listed = ", ".join(short[:5]) + (f", and {len(short) - 5} more" if len(short) > 5 else "")
-        message = f"{task}: a label with fewer than {k} rows gives all it has: {listed}."
-        warnings.warn(message, HardBenchWarning, stacklevel=2)
+        warn(f"{task}: a label with fewer than {k} rows gives all it has: {listed}.", stacklevel=2)
 
 
 def overlap(first: Sequence[int] | Ints, second: Sequence[int] | Ints) -> float:

@@ -19,12 +19,12 @@ import pyarrow as pa
 from datasets import Dataset, Features
 
 from hard_bench.catalog.task import HARNESS, HarnessTask, SourceSplit, Task
-from hard_bench.errors import HardBenchError, UnavailableError, first_line
-from hard_bench.progress import progress
+from hard_bench.errors import HardBenchError, UnavailableError, explained, first_line
+from hard_bench.progress import listed, progress
 from hard_bench.records.tables import as_table, without_progress_bars
 from hard_bench.seeding import seeded_globally
-from hard_bench.sources.files.table import FileTable, listed
-from hard_bench.sources.locations import explained, mirror, not_in_mirror
+from hard_bench.sources.files.table import FileTable
+from hard_bench.sources.locations import mirror, not_in_mirror
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.importing import answer_task, default_k
 from hard_bench.sources.own.splitting import Example, copy_key, draw_of, without_test_copies

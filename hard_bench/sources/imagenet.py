@@ -18,12 +18,12 @@ from filelock import FileLock
 from huggingface_hub import HfApi, RepoFile, constants, hf_hub_download
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, UnavailableError
+from hard_bench.errors import HardBenchError, UnavailableError, explained
 from hard_bench.kinds.image_classes import image_name
 from hard_bench.progress import progress, say
 from hard_bench.records.files import remove
 from hard_bench.records.tables import as_dataset, label_feature
-from hard_bench.sources.locations import downloading, explained, mirror, named_folder
+from hard_bench.sources.locations import downloading, mirror, named_folder
 
 # Not in the catalog, whose revision goes into records: most copies do not come from the Hub.
 HUB_REVISION = "49e2ee26f3810fb5a7536bbf732a7b07389a47b5"

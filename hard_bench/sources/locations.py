@@ -4,33 +4,18 @@ import math
 import os
 import ssl
 import urllib.request
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import certifi
 from huggingface_hub import is_offline_mode
 
-from hard_bench.errors import HardBenchError, UnavailableError, first_line
+from hard_bench.errors import HardBenchError, UnavailableError, explained
 from hard_bench.progress import progress
 
 WHOLE_COPY = "Replace it with a whole copy."
 _MEGABYTE = 10**6
 _GO_ONLINE = "Connect to the network, or set HARD_BENCH_DATA to a mirror."
-
-
-@contextmanager
-def explained(fault: str, fix: str, kind: type[HardBenchError] = HardBenchError) -> Iterator[None]:
-    """Turns a library's failure in the block into one error, with its reason and a fix.
-
-    The errors of HTTP clients, zip, XML, YAML and Arrow share no narrower base class.
-    """
-    try:
-        yield
-    except HardBenchError:
-        raise
-    except Exception as error:
-        raise kind(f"{fault} ({first_line(error)}). {fix}") from error
 
 
 def downloading(what: str, fix: str = _GO_ONLINE) -> AbstractContextManager[None]:

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from hard_bench.catalog import PaperFile, Task
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, explained
 from hard_bench.records.files import git_blob_id, write_bytes
 from hard_bench.records.workspace import cache_dir
-from hard_bench.sources.locations import download, downloading, explained, mirror, not_in_mirror
+from hard_bench.sources.locations import download, downloading, mirror, not_in_mirror
 
 REPOSITORY = "Qian2333/Hard-Bench"
 COMMIT = "bd187038f2eced1f7da32118d65ac9dca2cf3005"

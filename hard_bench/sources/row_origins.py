@@ -4,7 +4,6 @@ A dataset row counts through the training rows, and then through each test set's
 """
 
 import re
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from datasets import Dataset
 from numpy.typing import NDArray
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchWarning
+from hard_bench.errors import warn
 from hard_bench.kinds import kind_of
 from hard_bench.records.own_source import ORIGINAL_ROWS, OriginalRows
 from hard_bench.records.versioned import DamagedError
@@ -78,7 +77,7 @@ def stored_original(task: Task, with_cells: bool = True) -> OriginalRows | None:
     try:
         return OriginalRows.read(task.stored_in / ORIGINAL_ROWS, with_cells)
     except DamagedError as error:
-        warnings.warn(str(error), HardBenchWarning, stacklevel=1)
+        warn(str(error))
         return None
 
 

@@ -3,7 +3,6 @@
 A round has rows of the source, followed by those that were written against a model.
 """
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from hard_bench.catalog import Task, round_name
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.hub.folder import split_table, store_table
 from hard_bench.records.rounds import Basis, Choice, Round, RoundsRecord, WrittenRow, stored_rounds
 from hard_bench.records.splits import RoundConfigs, RoundSplit, StoredFile, TaskRecord, Writers
@@ -182,4 +181,4 @@ def warn_of_lost_rounds(workspace: Workspace, before: TaskRecord | None, after: 
             "with the data that they were made on. For new ones, run: "
             f"{workspace.command('rounds', name, '--restart')}"
         )
-    warnings.warn(message, HardBenchWarning, stacklevel=1)
+    warn(message)

@@ -1,6 +1,5 @@
 """Storing a task's splits, and keeping the reviewed ones in step with the verdicts."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from hard_bench.catalog import STANDARD_SPLITS, Task, TaskInfo
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.hub.folder import (
     activate,
     configs,
@@ -130,7 +129,7 @@ def active_record(workspace: Workspace, task: Task, quietly: bool = False) -> Ta
     except DamagedError:
         message = f"{task.name}'s split record is damaged, so its edition and k are chosen anew."
         if not quietly:
-            warnings.warn(message, HardBenchWarning, stacklevel=1)
+            warn(message)
         return None
 
 
@@ -173,11 +172,9 @@ def reload_reviewed(workspace: Workspace, record: TaskRecord) -> None:
     plain, reviewed = (record.splits.get(name) for name in (LEARNABLE, f"{LEARNABLE}_{REVIEWED}"))
     if record.learnable and plain and reviewed and len(reviewed.rows) < len(plain.rows):
         name, lacking = record.task.name, counted(len(plain.rows) - len(reviewed.rows), "row")
-        warnings.warn(
+        warn(
             f"{name}_learnable_reviewed is {lacking} short, because the judges have approved no "
-            f"more. To have them judge any that are left: {workspace.command('build', name)}",
-            HardBenchWarning,
-            stacklevel=1,
+            f"more. To have them judge any that are left: {workspace.command('build', name)}"
         )
 
 

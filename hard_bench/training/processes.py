@@ -3,7 +3,6 @@
 import os
 import time
 import uuid
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
@@ -18,7 +17,7 @@ from torch import nn
 
 from hard_bench.catalog import Task
 from hard_bench.cores import share_of_cores
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.progress import counted, say
 from hard_bench.records.files import PARTIAL_SUFFIX, remove, write_bytes
 from hard_bench.records.recipe import Precision
@@ -68,8 +67,7 @@ def start() -> Accelerator:
             "Start them with: accelerate launch --multi_gpu --num_processes N"
         )
     if _are_several_on_a_mac():
-        message = "Processes cannot share Apple's GPU, so they use the CPU. For the GPU, start one."
-        warnings.warn(message, HardBenchWarning, stacklevel=2)
+        warn("Processes cannot share Apple's GPU, so they use the CPU. For the GPU, start one.")
     if accelerator.device.type == "cpu" and not _are_threads_chosen():
         torch.set_num_threads(share_of_cores())
     return accelerator
@@ -144,8 +142,7 @@ def launcher_precision() -> Precision | None:
     """What `accelerate launch --mixed_precision` or its config file asks for."""
     asked = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
     if asked not in ("no", "bf16"):
-        message = f"accelerate asks for {asked}, which is ignored. For mixed precision, use bf16."
-        warnings.warn(message, HardBenchWarning, stacklevel=1)
+        warn(f"accelerate asks for {asked}, which is ignored. For mixed precision, use bf16.")
     return "bfloat16" if asked == "bf16" else None
 
 

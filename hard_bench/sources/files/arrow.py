@@ -7,8 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hard_bench.errors import explained
 from hard_bench.sources.files.table import FileTable, cell_text, require_size, tidy_header
-from hard_bench.sources.locations import WHOLE_COPY, explained
+from hard_bench.sources.locations import WHOLE_COPY
 
 # Parquet; a stream, as `datasets` saves it; and a Feather file.
 ARROW_STARTS = _PARQUET, _STREAM, _FEATHER = b"PAR1", b"\xff\xff\xff\xff", b"ARROW1\0\0"

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from hard_bench.errors import HardBenchError
+from hard_bench.progress import listed
 from hard_bench.records.own_source import Dialect
 from hard_bench.sources.files.header import HEADER_WITHIN, OTHER_LAYOUT, table_from_grid
-from hard_bench.sources.files.table import MOST_BYTES, FileTable, column_key, listed
+from hard_bench.sources.files.table import MOST_BYTES, FileTable, column_key
 
 # A row's first line, and its cells.
 Record = tuple[int, list[str]]

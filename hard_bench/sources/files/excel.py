@@ -8,10 +8,10 @@ from itertools import islice, tee
 from pathlib import Path
 from typing import Any
 
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, explained
+from hard_bench.progress import listed
 from hard_bench.sources.files.header import table_from_grid
-from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed, require_size
-from hard_bench.sources.locations import explained
+from hard_bench.sources.files.table import FileTable, cell_text, column_key, require_size
 
 _SAMPLE_ROWS = 100
 

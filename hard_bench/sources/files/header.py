@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import median
 
 from hard_bench.errors import HardBenchError
-from hard_bench.progress import counted
-from hard_bench.sources.files.table import FileTable, column_key, listed, tidy_header
+from hard_bench.progress import counted, listed
+from hard_bench.sources.files.table import FileTable, column_key, tidy_header
 
 _SAMPLE_ROWS = 2000
 Cells = Sequence[str]

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from hard_bench.errors import HardBenchError
+from hard_bench.progress import listed
 from hard_bench.sources.files.header import table_from_grid
-from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed, tidy_header
+from hard_bench.sources.files.table import FileTable, cell_text, column_key, tidy_header
 
 MOST_JSON_DEPTH = 100
 _SUFFIXES = (".json", ".jsonl", ".ndjson")

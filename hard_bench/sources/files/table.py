@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from hard_bench.errors import HardBenchError
+from hard_bench.progress import listed
 from hard_bench.records.own_source import Dialect
 
 _SAMPLE_ROWS = 2000
 # JSON can spell half of an emoji, which nothing can store.
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 # Arrow addresses a column's bytes with 32 bits.
 MOST_BYTES = 2_000_000_000
 MOST_CELL_CHARACTERS = 10_000_000
@@ -43,18 +43,6 @@ def cell_text(value: object) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
     return str(value)
-
-
-def printable(text: str) -> str:
-    """Escapes the control characters in a user's text, which a terminal would obey."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
-
-
-def listed(values: Sequence[object], most: int = 5) -> str:
-    """Lists the first few values for a message, each cut to a readable length."""
-    texts = [printable(" ".join(str(value).split())) for value in values[:most]]
-    shown = ", ".join(text if len(text) <= 60 else f"{text[:59]}…" for text in texts)
-    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 from bs4 import UnicodeDammit
 
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, explained
 from hard_bench.records.own_source import Dialect
 from hard_bench.sources.files.table import require_size
-from hard_bench.sources.locations import WHOLE_COPY, explained
+from hard_bench.sources.locations import WHOLE_COPY
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4")
 _STARTS = {

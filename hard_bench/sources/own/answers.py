@@ -11,10 +11,10 @@ from dataclasses import replace
 from string import ascii_uppercase
 from typing import Any
 
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.kinds.completions import ASSISTANT
-from hard_bench.progress import progress
-from hard_bench.sources.files.table import FileTable, cell_text, listed
+from hard_bench.progress import listed, progress
+from hard_bench.sources.files.table import FileTable, cell_text
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.labels import plain
@@ -81,11 +81,10 @@ def read_answers(
     names = [table.header[column] for column in columns.inputs]
     for column in map(table.find, _CONTEXTS):
         if column is not None and column not in columns.inputs and table.sample(column):
-            message = (
+            warn(
                 f"The model is not shown the column {table.header[column]}. If the answers depend "
                 f"on it, put its text into {names[0]}."
             )
-            warnings.warn(message, HardBenchWarning, stacklevel=1)
     if columns.form == "choices":
         style = options.answer_style or _answer_style([each for rows in found for each in rows])
         note = "The question is {}, its choices are {}, and {} is {}."

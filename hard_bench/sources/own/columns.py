@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from hard_bench.errors import HardBenchError
+from hard_bench.progress import listed
 from hard_bench.sources.files.header import OTHER_LAYOUT
-from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed
+from hard_bench.sources.files.table import FileTable, cell_text, column_key
 from hard_bench.sources.own.image_files import images_hint, is_image_name
 from hard_bench.sources.own.options import OwnOptions
 

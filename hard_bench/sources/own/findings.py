@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from hard_bench.progress import counted
+from hard_bench.progress import counted, listed, printable
 from hard_bench.records.own_source import Finding, SourceRecord
-from hard_bench.sources.files.table import listed, printable
 
 _MOST_PLACES = 1000
 _SHOWN_PLACES = 3

@@ -13,7 +13,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed
+from hard_bench.progress import listed
+from hard_bench.sources.files.table import FileTable, cell_text, column_key
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.labels import MINUS_ONE, is_minus_one_a_class, label_order
 from hard_bench.sources.own.options import OwnOptions

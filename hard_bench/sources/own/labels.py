@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError
-from hard_bench.sources.files.table import FileTable, cell_text, column_key, listed
+from hard_bench.progress import listed
+from hard_bench.sources.files.table import FileTable, cell_text, column_key
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.options import OwnOptions
 

@@ -14,13 +14,14 @@ import datasets
 from huggingface_hub import HfApi
 from huggingface_hub.errors import RepositoryNotFoundError
 
-from hard_bench.errors import HardBenchError, UnavailableError
+from hard_bench.errors import HardBenchError, UnavailableError, explained
+from hard_bench.progress import listed
 from hard_bench.records.tables import as_table
 from hard_bench.sources.files import read_table
 from hard_bench.sources.files.arrow import table_from_arrow
-from hard_bench.sources.files.table import FileTable, cell_text, listed, require_size
+from hard_bench.sources.files.table import FileTable, cell_text, require_size
 from hard_bench.sources.files.text import COMPRESSED_SUFFIXES, unpacked_name
-from hard_bench.sources.locations import explained, mirror
+from hard_bench.sources.locations import mirror
 from hard_bench.sources.own import shards
 from hard_bench.sources.own.answers import ANSWER_NAMES, find_answers
 from hard_bench.sources.own.columns import KNOWN_NAMES, find_columns, with_inner_columns

@@ -21,10 +21,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from hard_bench.cores import share_of_cores
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.errors import HardBenchError, explained, first_line
 from hard_bench.progress import progress
 from hard_bench.sources.files.table import require_size
-from hard_bench.sources.locations import explained
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.image_files import images_in

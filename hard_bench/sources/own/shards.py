@@ -12,8 +12,8 @@ from typing import Any, Self
 import pyarrow as pa
 
 from hard_bench.errors import HardBenchError
-from hard_bench.progress import counted, progress
-from hard_bench.sources.files.table import FileTable, column_key, listed, require_size
+from hard_bench.progress import counted, listed, progress
+from hard_bench.sources.files.table import FileTable, column_key, require_size
 from hard_bench.sources.files.text import unpacked_name
 
 TRAIN_NAMES = ("train", "training")

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from hard_bench.errors import HardBenchError
+from hard_bench.progress import listed
 from hard_bench.same_text import text_key
-from hard_bench.sources.files.table import FileTable, cell_text, listed
+from hard_bench.sources.files.table import FileTable, cell_text
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.labels import Labels
 
