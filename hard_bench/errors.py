@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 
 
 class HardBenchError(Exception):
@@ -32,7 +33,11 @@ def first_line(error: BaseException) -> str:
 
 
 @contextmanager
-def explained(fault: str, fix: str, kind: type[HardBenchError] = HardBenchError) -> Iterator[None]:
+def explained(
+    fault: str,
+    fix: str = "Replace it with a whole copy.",
+    kind: type[HardBenchError] = HardBenchError,
+) -> Iterator[None]:
     """Turns a library's failure in the block into one error, with its reason and a fix.
 
     The errors of HTTP clients, zip, XML, YAML and Arrow share no narrower base class.
@@ -43,3 +48,9 @@ def explained(fault: str, fix: str, kind: type[HardBenchError] = HardBenchError)
         raise
     except Exception as error:
         raise kind(f"{fault} ({first_line(error)}). {fix}") from error
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    """Refuses an argument of a public function that is no whole number, or is too small."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise HardBenchError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")

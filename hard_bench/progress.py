@@ -58,9 +58,9 @@ def _joined_group() -> Any:
     return distributed if is_joined else None
 
 
-def counted(number: int, noun: str, plural: str = "s") -> str:
+def counted(number: int, noun: str, plural: str | None = None) -> str:
     """A number with its noun, such as `1 row` or `1,200 rows`."""
-    return f"{number:,} {noun}{'' if number == 1 else plural}"
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
 def named(names: Sequence[str], joint: str) -> str:

@@ -22,6 +22,11 @@ class _Dropping(dict[int, int | None]):
 _SPACES, _SPACES_AND_PUNCTUATION = _Dropping(), _Dropping("P")
 
 
+def caseless(text: str) -> str:
+    """A text without its case and Unicode form, in which to look for words."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 @lru_cache(maxsize=1024)
 def name_key(name: str) -> str:
     """A name without its case, spaces and Unicode form, which make no second writer."""

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hard_bench.errors import HardBenchError, UnavailableError
-from hard_bench.hub.folder import configs, is_intact, unlisted_configs
+from hard_bench.hub.folder import configs, unlisted_configs
 from hard_bench.kinds import groups_of, kind_of
+from hard_bench.records.files import is_intact
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import StoredFile, TaskRecord, TrainSplit
 from hard_bench.records.tables import as_table, read_parquet
@@ -89,12 +90,13 @@ class _Chain:
     def check_scores(self) -> str:
         record = self.record
         path = self.workspace.scores_path(self.name, record.edition)
-        if not is_intact(path, record.scores_file):
+        if not is_intact(path, record.scores_file.sha256):
             fault = f"{path} is missing, or is not the file that the splits were made from"
             if record.edition == "paper":
                 raise self._differs(fault)
             copy = self.workspace.path_of(record.scores_file)
-            fix = f"Copy {copy} over it, or run" if is_intact(copy, record.scores_file) else "Run"
+            has_copy = is_intact(copy, record.scores_file.sha256)
+            fix = f"Copy {copy} over it, or run" if has_copy else "Run"
             command = self.workspace.command("regenerate", self.name)
             raise HardBenchError(f"{fault}. {fix}: {command}")
         scores = self.scores = Scores.read(path)
@@ -129,7 +131,7 @@ class _Chain:
             labels = groups_of(source.task, source.tests[name])
             self._check_rows(test.file, np.arange(test.size), labels, source.test_digests[name])
         for file in record.files():
-            if not is_intact(path := self.workspace.path_of(file), file):
+            if not is_intact(path := self.workspace.path_of(file), file.sha256):
                 raise self._differs(f"{path} is missing or has changed since it was built")
         return f"{len(list(record.files()))} files"
 

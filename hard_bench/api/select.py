@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hard_bench.errors import HardBenchError, warn
+from hard_bench.errors import HardBenchError, require_count, warn
 from hard_bench.progress import counted
 from hard_bench.selection.per_label import Ints, hardest_per_label, warn_of_short_labels
 
@@ -43,8 +42,7 @@ def select(
         >>> hard_bench.select([0.1, 0.9, 0.7, 0.2], None, k=3)
         [1, 2, 3]
     """
-    if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
-        raise HardBenchError(f"`k` must be a whole number of at least 1, not {k!r}.")
+    require_count("k", k)
     try:
         values = _column(scores, "scores").astype(np.float64)
     except (TypeError, ValueError) as error:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
@@ -12,6 +12,9 @@ OWN = "own"
 HARNESS = "lm_eval"
 # Names become file names and config names.
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$")]
+T = TypeVar("T")
+# A field that is not written while it is None, so a record without it keeps its bytes and hashes.
+OmittedIfNone = Annotated[T, Field(exclude_if=lambda value: value is None)]
 
 
 class Frozen(BaseModel):
@@ -100,8 +103,8 @@ class TaskInfo(Frozen):
     # None are listed if rows have answers of their own. Then k counts all rows together.
     labels: tuple[str, ...]
     # Of multiple choice: the most that a question has, and the test set's chance of a guess.
-    most_choices: Annotated[PositiveInt | None, Field(exclude_if=lambda v: v is None)] = None
-    choice_chance: Annotated[float | None, Field(exclude_if=lambda v: v is None)] = None
+    most_choices: OmittedIfNone[PositiveInt | None] = None
+    choice_chance: OmittedIfNone[float | None] = None
     k: PositiveInt
     metric: Literal["accuracy", "f1", "matthews_correlation", "loss"] = "accuracy"
     source: str
@@ -150,7 +153,7 @@ class Task(TaskInfo):
     # Columns of a user's data that stay in the source: no split file holds them.
     private_columns: tuple[str, ...] = ()
     # It may hold a path on this machine, so only the source record has it, which is not published.
-    harness: Annotated[HarnessTask | None, Field(exclude_if=lambda v: v is None)] = None
+    harness: OmittedIfNone[HarnessTask | None] = None
     # Where this machine keeps a user's data. No record holds it.
     stored_in: Annotated[Path | None, Field(exclude=True)] = None
 

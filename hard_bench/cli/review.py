@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from hard_bench.cli.options import HOME, JSON, JUDGES, argument, choice, count, option, switch
 from hard_bench.cli.output import print_json
 from hard_bench.errors import HardBenchError
-from hard_bench.progress import counted, say
+from hard_bench.progress import counted, listed, say
 
 if TYPE_CHECKING:
     from hard_bench.review.sheets import ImportedVerdicts
@@ -109,9 +109,7 @@ def _import_text(imported: "ImportedVerdicts") -> str:
         f"Already recorded: {imported.unchanged:,}. Not filled in: {imported.empty:,}."
     )
     if lines := imported.superseded:
-        named = ", ".join(map(str, lines[:_LINES_NAMED]))
-        if len(lines) > _LINES_NAMED:
-            named += ", …"
+        named = listed(lines, _LINES_NAMED)
         text += (
             f"\nPassed over {counted(len(lines), 'line')} ({named}) whose reviewer has given "
             "another verdict since. To change those, export a new sheet."

@@ -4,7 +4,6 @@ A run counts if some stored scores would select its rows again. The report and t
 start from here.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,6 +13,7 @@ import numpy as np
 from hard_bench.errors import HardBenchError
 from hard_bench.experiments.task_data import TaskData, read_task
 from hard_bench.experiments.trials import make_trial
+from hard_bench.grouping import grouped
 from hard_bench.kinds import groups_of
 from hard_bench.progress import progress
 from hard_bench.records.runs import DEV, Run, RunRecord, RunSpec, superseded
@@ -55,9 +55,7 @@ def current_runs(
     A task's source is opened only to check its runs, unless `every_source` is set.
     """
     left_out: dict[str, str] = {}
-    runs = defaultdict(list)
-    for record in _records(workspace, left_out):
-        runs[record.spec.task].append(record)
+    runs = grouped(_records(workspace, left_out), lambda record: record.spec.task)
     names = _task_names(workspace, asked, {*workspace.task_names(), *runs})
     tasks, evaluations = [], list[Evaluation]()
     for name in progress("Reading runs", names, unit="task"):

@@ -1,17 +1,18 @@
 """A task's dev set: training rows that are held out for tuning, with all that overlaps them."""
 
 import re
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from hard_bench.grouping import grouped
 from hard_bench.kinds import kind_of
 from hard_bench.progress import progress
-from hard_bench.records.tables import column_values
+from hard_bench.records.tables import row_values
+from hard_bench.same_text import caseless
 from hard_bench.selection import Mask
 from hard_bench.selection.per_label import Ints, random_scores, top_share_per_label
 from hard_bench.sources import Source
@@ -37,7 +38,7 @@ class DevSet:
     def __init__(self, source: Source) -> None:
         task, rows, kind = source.task, source.train, kind_of(source.task)
         columns = [name for name in task.inputs if name not in kind.image_columns(task)]
-        cells = zip(*(column_values(rows, name) for name in columns), strict=True)
+        cells = row_values(rows, columns)
         self._texts = [tuple(_texts(list(row))) for row in cells] or [()] * len(rows)
         self._counts = Counter(w for row in self._texts for text in row for w in text.split())
         self._copies = list(kind.duplicate_keys(task, rows))
@@ -80,9 +81,7 @@ class DevSet:
 
         Comparing all pairs would take hours, so a part is looked for only where its anchor is.
         """
-        by_anchor = defaultdict(list)
-        for part in filter(None, parts):
-            by_anchor[self._anchor(part)].append(part)
+        by_anchor = grouped(filter(None, parts), self._anchor)
         sizes = set(map(len, by_anchor))
         for whole in wholes:
             words = "".join(whole).split()
@@ -108,7 +107,7 @@ def _texts(cell: Any) -> Iterator[str]:
     elif isinstance(cell, list):
         for each in cell:
             yield from _texts(each)
-    elif cell and (words := _WORD.findall(unicodedata.normalize("NFKC", cell).casefold())):
+    elif cell and (words := _WORD.findall(caseless(cell))):
         yield f" {' '.join(words)} "
 
 

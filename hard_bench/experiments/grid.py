@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hard_bench.catalog import STANDARD_SPLITS, Task
-from hard_bench.errors import DivergedError, HardBenchError, warn
+from hard_bench.errors import DivergedError, HardBenchError, require_count, warn
 from hard_bench.experiments.dev_set import DevSet
 from hard_bench.experiments.results import Results
 from hard_bench.experiments.trials import make_trial
@@ -67,12 +66,10 @@ class Grid:
             raise HardBenchError(f'`on` must be "test" or "dev", not {self.on!r}.')
         if self.splits == ():
             raise HardBenchError(f"Name at least one split, such as: {', '.join(STANDARD_SPLITS)}.")
-        least = [("seeds", self.seeds, 1), ("samplings", self.samplings, 0)]
-        for name, value, floor in least + [("shots", shots, 1) for shots in self.shots]:
-            if isinstance(value, bool) or not isinstance(value, Integral) or value < floor:
-                raise HardBenchError(
-                    f"`{name}` must be a whole number of at least {floor}, not {value!r}."
-                )
+        require_count("seeds", self.seeds)
+        require_count("samplings", self.samplings, least=0)
+        for shots in self.shots:
+            require_count("shots", shots)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from hard_bench.progress import progress, say
 from hard_bench.records.files import remove, replacing
 from hard_bench.records.origin import library_versions
 from hard_bench.records.runs import Cost, Predictions, Run, RunSpec, Variant, stored_run
-from hard_bench.records.tables import as_dataset, as_table, column_values
+from hard_bench.records.tables import as_dataset, as_table, row_values
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.training.processes import first_process_lock, from_first
@@ -257,7 +257,7 @@ def _perturbed_cells(
     """Batches of changed inputs by their position, each with its size in bytes or characters."""
     kind, size = kind_of(task), 0
     batch: dict[int, list[Any]] = {}
-    stored = zip(*(column_values(rows, column) for column in task.inputs), strict=True)
+    stored = row_values(rows, task.inputs)
     shown = progress(f"Perturbing ({variant})", stored, total=len(rows), unit="row")
     for position, (row, cells) in enumerate(zip(ids, shown, strict=True)):
         if changed := perturb(variant, [kind.decode(cell, row) for cell in cells], row):

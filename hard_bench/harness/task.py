@@ -1,7 +1,6 @@
 """The classes behind the text and image tasks in lm-evaluation-harness."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
@@ -12,6 +11,7 @@ from lm_eval.api.instance import Instance
 
 from hard_bench.causal_lm.prompts import answer_words, prefix_free, question
 from hard_bench.errors import HardBenchError
+from hard_bench.grouping import grouped
 from hard_bench.harness.answers import OWN_METRICS, is_right, named_probabilities
 from hard_bench.harness.few_shot import Demonstrating, Pool, Row
 from hard_bench.harness.logs import VARIANTS_KEY, Stamp
@@ -150,10 +150,8 @@ def question_order(labels: Sequence[int]) -> list[int]:
 
     A split starts with its hardest rows, so `--limit` on its own order would overstate it.
     """
-    by_label: dict[int, list[int]] = defaultdict(list)
-    for position in Random(0).sample(range(len(labels)), len(labels)):
-        by_label[labels[position]].append(position)
-    rounds = zip_longest(*by_label.values())
+    shuffled = Random(0).sample(range(len(labels)), len(labels))
+    rounds = zip_longest(*grouped(shuffled, labels.__getitem__).values())
     return [position for turn in rounds for position in turn if position is not None]
 
 

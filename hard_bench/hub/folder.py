@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from hard_bench.catalog import SCORES, TABLES, Task
 from hard_bench.errors import HardBenchError, first_line, warn
 from hard_bench.kinds import kind_of
-from hard_bench.records.files import remove, sha256_of, write_bytes, write_text
+from hard_bench.records.files import is_intact, reading, remove, sha256_of, write_bytes, write_text
 from hard_bench.records.judgements import describe_judge
 from hard_bench.records.splits import StoredFile, TaskRecord
 from hard_bench.records.tables import as_table, read_parquet, without_progress_bars
@@ -94,21 +94,15 @@ def name_file(task: str, stem: str, content: bytes) -> StoredFile:
 def store(workspace: Workspace, task: str, stem: str, content: bytes) -> StoredFile:
     """Writes a file into the task's data folder."""
     file = name_file(task, stem, content)
-    if not is_intact(workspace.path_of(file), file):
+    if not is_intact(workspace.path_of(file), file.sha256):
         write_bytes(workspace.path_of(file), content)
     return file
 
 
-def is_intact(path: Path, file: StoredFile) -> bool:
-    return path.is_file() and sha256_of(path) == file.sha256
-
-
 def require_intact(path: Path, file: StoredFile, fix: str) -> None:
-    try:
+    with reading(path, fix):
         if sha256_of(path) != file.sha256:
             raise HardBenchError(f"{path} has changed since it was built. {fix}")
-    except OSError as error:
-        raise HardBenchError(f"Cannot read {path}: {error.strerror}. {fix}") from error
 
 
 def read_intact(path: Path, file: StoredFile, fix: str) -> Dataset:

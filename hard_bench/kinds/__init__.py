@@ -16,18 +16,7 @@ from hard_bench.kinds.multiple_choice import MultipleChoice
 from hard_bench.kinds.text_classes import TextClasses
 from hard_bench.kinds.tokens import tell_of_cuts, token_limit
 
-__all__ = [
-    "KINDS",
-    "Examples",
-    "TaskKind",
-    "groups_of",
-    "kind_of",
-    "require_accuracy",
-    "require_classes",
-    "targets_of",
-    "tell_of_cuts",
-    "token_limit",
-]
+__all__ = ["Examples", "TaskKind", "tell_of_cuts", "token_limit"]
 
 KINDS: dict[str, TaskKind] = {
     "text": TextClasses(),

@@ -15,7 +15,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.kinds.base import Cells, Encoder, Files, Ints, TaskKind
 from hard_bench.kinds.tokens import length_limit, load_tokenizer, token_limit
 from hard_bench.progress import progress
-from hard_bench.records.tables import column_values
+from hard_bench.records.tables import row_values
 
 SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -65,8 +65,7 @@ class AnswerKind(TaskKind):
     def cells(self, task: TaskInfo, rows: Dataset) -> Iterator[Cells]:
         """Each row's values in the kind's own columns."""
         names = self.columns(task)
-        values = zip(*(column_values(rows, name) for name in names), strict=True)
-        return (dict(zip(names, row, strict=True)) for row in values)
+        return (dict(zip(names, row, strict=True)) for row in row_values(rows, names))
 
     @abstractmethod
     def encode_row(self, task: TaskInfo, cells: Cells, tokenizer: Any, limit: int) -> Encoded:

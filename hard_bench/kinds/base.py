@@ -13,7 +13,7 @@ from PIL.Image import Image
 
 from hard_bench.catalog import TaskInfo
 from hard_bench.kinds.images import PixelKeeper
-from hard_bench.records.tables import column_values, label_feature, labels_of
+from hard_bench.records.tables import label_feature, labels_of, row_values
 from hard_bench.same_text import text_key
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ class TaskKind(ABC):
 
     def parts(self, task: TaskInfo, rows: Dataset) -> Iterator[Sequence[str]]:
         """All that each row says, as texts. Fingerprints cover these, so they can never change."""
-        return zip(*(column_values(rows, name) for name in task.inputs), strict=True)
+        return row_values(rows, task.inputs)
 
     def contents(
         self, task: TaskInfo, rows: Dataset, keeper: PixelKeeper | None = None

@@ -1,7 +1,6 @@
 """Rows as features for a linear model, made without torch and without looking at a label."""
 
 import re
-import unicodedata
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +14,7 @@ from hard_bench.kinds.images import decode
 from hard_bench.labels.out_of_fold import MOST_REGRESSED_LABELS
 from hard_bench.progress import progress
 from hard_bench.records.tables import column_values
+from hard_bench.same_text import caseless
 from hard_bench.sources import Source
 
 # Chinese, Japanese and Thai put no spaces between words, so each character counts as one.
@@ -75,5 +75,5 @@ def centred(features: NDArray[np.float32], mean: NDArray) -> NDArray[np.float32]
 
 
 def _terms(text: str) -> list[str]:
-    tokens = _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
+    tokens = _TOKEN.findall(caseless(text))
     return tokens + [f"{first} {second}" for first, second in pairwise(tokens)]

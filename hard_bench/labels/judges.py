@@ -6,7 +6,6 @@ is a file of the user's own probabilities.
 
 import hashlib
 import shlex
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.errors import HardBenchError, explained
+from hard_bench.grouping import grouped
 from hard_bench.kinds import KINDS, kind_of
 from hard_bench.models.names import Checkpoint, locate
 from hard_bench.progress import listed, progress
 from hard_bench.records.files import sha256_of
 from hard_bench.records.judgements import FILE_JUDGE, JudgedHeader
-from hard_bench.records.tables import column_values
+from hard_bench.records.tables import row_values
 from hard_bench.same_text import text_key
 from hard_bench.selection.per_label import Ints, rank_within_label
 from hard_bench.sources import Source
@@ -221,12 +221,8 @@ def read_probabilities(path: Path, source: Source) -> Floats:
 
 
 def _from_array(path: Path) -> Floats:
-    try:
+    with explained(f"Cannot read {path}", "Save an array of numbers with numpy.save."):
         return np.atleast_1d(np.load(path).astype(np.float64))
-    except (OSError, ValueError, EOFError, AttributeError) as error:
-        raise HardBenchError(
-            f"Cannot read {path} ({first_line(error)}). Save an array of numbers with numpy.save."
-        ) from error
 
 
 def _from_table(path: Path, source: Source) -> Floats:
@@ -267,7 +263,7 @@ def _lines_of_rows(table: FileTable, source: Source) -> list[int]:
             )
         lines = _matched(map(str, range(len(source.train))), numbers)
     elif names and len(texts) == len(names):
-        ours = list(zip(*(column_values(source.train, name) for name in names), strict=True))
+        ours = list(row_values(source.train, names))
         theirs = list(zip(*texts, strict=True))
         # The very text comes first: ":)" and ":(" have the same key.
         exact, loose = _matched(ours, theirs), _matched(map(text_key, ours), map(text_key, theirs))
@@ -287,8 +283,7 @@ def _matched(ours: Iterable[Hashable], theirs: Iterable[Hashable]) -> list[int |
 
     The line of another copy may come from a model that learned from this one.
     """
-    lines = defaultdict(list)
-    for line, key in reversed(list(enumerate(theirs))):
-        lines[key].append(line)
-    found = (lines.get(key, []) for key in ours)
+    keys = list(theirs)
+    lines = grouped(reversed(range(len(keys))), keys.__getitem__)
+    found = (lines[key] for key in ours)
     return [left.pop() if len(left) > 1 else next(iter(left), None) for left in found]

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from hard_bench.errors import warn
 from hard_bench.experiments.current_runs import current_runs
+from hard_bench.grouping import grouped
 from hard_bench.leaderboard.dynascore import METRICS
 from hard_bench.models.presets import PRESETS
 from hard_bench.progress import counted, say
@@ -109,14 +110,12 @@ def _prompted(other: Board, trained: Sequence[Entry]) -> list[Entry]:
 
     A model that was prompted with two settings has no one score, and is left out.
     """
-    by_model = defaultdict(list)
-    for entry in other.entries:
-        by_model[entry.model].append(entry.scores)
+    by_model = grouped(other.entries, lambda entry: entry.model)
     found = []
     for entry in trained:
         # The harness knows a preset by its checkpoint: `roberta-base` for `roberta`.
         preset = PRESETS.get(entry.model)
-        scores = by_model[entry.model] or by_model[preset.checkpoint if preset else entry.model]
-        if len(scores) == 1 and set(entry.scores) <= set(scores[0]):
-            found.append(Entry(entry.name, scores[0]))
+        alike = by_model[entry.model] or by_model[preset.checkpoint if preset else entry.model]
+        if len(alike) == 1 and set(entry.scores) <= set(alike[0].scores):
+            found.append(Entry(entry.name, alike[0].scores))
     return found

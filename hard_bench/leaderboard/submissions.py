@@ -4,7 +4,6 @@ Every try at a holdout is a line of its log. That log is the host's secret, sinc
 predictions it gives away labels.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from pydantic import AwareDatetime, Field, PositiveInt, model_validator
 
 from hard_bench.errors import HardBenchError, warn
+from hard_bench.grouping import grouped
 from hard_bench.leaderboard.holdout import Holdout, wrong_rows
 from hard_bench.records.versioned import Record, append_records, read_records
 from hard_bench.records.workspace import Workspace
@@ -135,10 +135,7 @@ def ladders(workspace: Workspace) -> list[Ladder]:
 
 def _by_team(log: Sequence[Submission]) -> dict[str, list[Submission]]:
     """Each team's submissions. Case, spaces, `_` and `-` make no new team."""
-    teams = defaultdict(list)
-    for submission in log:
-        teams[column_key(submission.team)].append(submission)
-    return teams
+    return grouped(log, lambda submission: column_key(submission.team))
 
 
 def _ladder(log: Sequence[Submission]) -> Ladder:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from hard_bench.catalog import ImageFormat, Task
 from hard_bench.catalog.task import label_key
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.errors import HardBenchError
 from hard_bench.kinds import Examples
 from hard_bench.kinds.image_examples import decoded_images
 from hard_bench.models.names import Checkpoint
@@ -99,13 +99,7 @@ class Classifier(nn.Module):
 
     def save(self, folder: Path) -> None:
         self.before_saving()
-        try:
-            self._save(folder)
-        except Exception as error:
-            # safetensors and tokenizers pass a full disk on as a text, in Rust's words.
-            if "(os error " not in str(error):
-                raise
-            raise OSError(first_line(error)) from error
+        self._save(folder)
 
     def forward(self, **inputs: Tensor) -> Tensor:
         logits = self._logits(self.network, inputs)

@@ -26,7 +26,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.causal_lm.token_rows import TokenRow, collate
-from hard_bench.errors import HardBenchError, HardBenchWarning, first_line, warn
+from hard_bench.errors import HardBenchError, HardBenchWarning, explained, warn
 from hard_bench.harness.answers import label_probabilities
 from hard_bench.harness.evaluated_model import restore_output_layer
 from hard_bench.models.names import model_folder
@@ -63,14 +63,9 @@ def load_model(name: str, model_args: str, precision: str | None, batch_size: in
     options = {"device": "cuda" if on_gpu else "cpu", **simple_parse_args_string(model_args)}
     uses_gpu = on_gpu and str(options["device"]).startswith("cuda")
     dtype = precision or fastest_precision(torch.device("cuda" if uses_gpu else "cpu"))
-    try:
-        with quiet_harness():
-            lm = HFLM(os.path.expanduser(name), dtype=dtype, batch_size=batch_size, **options)  # noqa: PTH111
-    except Exception as error:  # Two libraries and a download, each with errors of its own.
-        raise HardBenchError(
-            f"Cannot load {name} as a causal language model ({first_line(error)}). Check the "
-            "name and the network, or give a folder that holds the model."
-        ) from error
+    fix = "Check the name and the network, or give a folder that holds the model."
+    with explained(f"Cannot load {name} as a causal language model", fix), quiet_harness():
+        lm = HFLM(os.path.expanduser(name), dtype=dtype, batch_size=batch_size, **options)  # noqa: PTH111
     if lm.backend != "causal" or _reads_ahead(lm):
         raise HardBenchError(
             f"{name} is not a causal language model. Give one that is, such as distilgpt2."

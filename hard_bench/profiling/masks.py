@@ -63,10 +63,7 @@ class Cache:
 
     def store_masks(self, key: object, rankings: dict[str, Positions]) -> None:
         with replacing(self._path(key, ".safetensors")) as draft:
-            try:
-                save_file(rankings, draft, {"format_version": str(_VERSION)})
-            except SafetensorError as error:
-                raise OSError(str(error)) from error
+            save_file(rankings, draft, {"format_version": str(_VERSION)})
 
     def _path(self, key: object, suffix: str) -> Path:
         return self.folder / f"{short_hash([_VERSION, key])}{suffix}"

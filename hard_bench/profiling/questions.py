@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
 from hard_bench.errors import HardBenchError, first_line, warn
+from hard_bench.grouping import grouped
 from hard_bench.harness.evaluated_model import excess_tokens
 from hard_bench.harness.logs import STAMP_KEY
 from hard_bench.harness.registration import default_dir, lm_eval_command, shipped_dir
@@ -210,10 +211,7 @@ class Questions:
         return [self.metric.score(row) for row in samples if row["filter"] == self.metric.filter]
 
     def _by_row(self) -> list[Sequence[Any]]:
-        requests = defaultdict(list)
-        for request in self._task.instances:
-            requests[request.doc_id].append(request)
-        return list(requests.values())
+        return list(grouped(self._task.instances, lambda request: request.doc_id).values())
 
     def _prompts(self) -> str:
         return short_hash([_plain(each.args) for each in self._task.instances])

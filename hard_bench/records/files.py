@@ -18,12 +18,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, first_line
 
 PARTIAL_SUFFIX = ".partial"
 _WRITER = re.compile(r"\.([0-9a-f]{6})-([0-9]{1,9})-[0-9a-f]{8}\.partial$")
 # A draft whose writer cannot be asked for, as on another machine, is given up after this long.
 _ABANDONED_SECONDS = 24 * 3600
+
+
+@contextmanager
+def reading(path: Path, fix: str = "") -> Iterator[None]:
+    """Explains a failure of the block to read `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise HardBenchError(f"Cannot read {path}: {error.strerror}. {fix}".rstrip()) from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Makes the folder of `path`, and explains a failure of the block to write there."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except Exception as error:
+        # safetensors and tokenizers pass a full disk on as a text, in Rust's words.
+        if not (isinstance(error, OSError) or "(os error " in str(error)):
+            raise
+        raise HardBenchError(
+            f"Cannot write {path}: {getattr(error, 'strerror', None) or first_line(error)}. "
+            "Check the folder's permissions and free space, then run the command again."
+        ) from error
 
 
 @contextmanager
@@ -35,24 +60,19 @@ def replacing(target: Path, overwrite: bool = True) -> Iterator[Path]:
     """
     draft = draft_path(target)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        remove_abandoned(target.parent, f".{glob.escape(target.name)}.*")
-        yield draft
-        _flush(draft)
-        if not overwrite:
-            # A link takes the name in one step, and only if it is free. Some disks have no links.
-            with suppress(OSError):
-                target.hardlink_to(draft)
-            if os.path.lexists(target) and not target.samefile(draft):
-                raise HardBenchError(
-                    f"{target} was written by another command meanwhile. Choose another name."
-                )
-        move(draft, target)
-    except OSError as error:
-        raise HardBenchError(
-            f"Cannot write {target}: {error.strerror or error}. "
-            "Check the folder's permissions and free space, then run the command again."
-        ) from error
+        with writing(target):
+            remove_abandoned(target.parent, f".{glob.escape(target.name)}.*")
+            yield draft
+            _flush(draft)
+            if not overwrite:
+                # A link takes the name in one step, and only if it is free. Some disks have none.
+                with suppress(OSError):
+                    target.hardlink_to(draft)
+                if os.path.lexists(target) and not target.samefile(draft):
+                    raise HardBenchError(
+                        f"{target} was written by another command meanwhile. Choose another name."
+                    )
+            move(draft, target)
     finally:
         with suppress(OSError):
             remove(draft)
@@ -106,6 +126,10 @@ def remove(path: Path) -> None:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_intact(path: Path, sha256: str | None) -> bool:
+    return path.is_file() and sha256_of(path) == sha256
 
 
 def git_blob_id(data: bytes) -> str:

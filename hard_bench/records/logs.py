@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from hard_bench.errors import warn
+from hard_bench.progress import counted
 from hard_bench.records.files import write_bytes
 from hard_bench.records.origin import short_hash
 from hard_bench.records.verdicts import Verdict
@@ -93,8 +94,7 @@ class Log(Generic[Entry]):
                 write_bytes(self._copy, self.path.read_bytes())
 
     def _counted(self, entries: Sequence[Entry]) -> str:
-        noun = self._kind.__name__.lower() if len(entries) == 1 else self._name
-        return f"{len(entries):,} {noun}"
+        return counted(len(entries), self._kind.__name__.lower(), self._name)
 
     def _lock(self) -> AbstractContextManager[None]:
         return self._workspace.lock(self._lock_name)

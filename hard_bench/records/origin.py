@@ -4,11 +4,11 @@ import hashlib
 import json
 import platform
 from importlib.metadata import version
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import JsonValue
 
-from hard_bench.catalog.task import Frozen
+from hard_bench.catalog.task import Frozen, OmittedIfNone
 
 Edition = Literal["paper", "local"]
 # How sure it is that the scores and the source's rows line up.
@@ -28,7 +28,7 @@ class ScoresOrigin(Frozen):
     edition: Edition
     predictor: str
     # Of the weights that it started from. Earlier releases and the paper edition have none.
-    predictor_identity: Annotated[str | None, Field(exclude_if=lambda v: v is None)] = None
+    predictor_identity: OmittedIfNone[str | None] = None
     source_rows: int
     source_fingerprint: str
     order: Order
@@ -43,7 +43,7 @@ class ScoresOrigin(Frozen):
     settings: dict[str, JsonValue] = {}
     versions: dict[str, str] = {}
     # Where the scores are mean ranks over several predictors. Other records leave the field out.
-    seed_agreement: Annotated[SeedAgreement | None, Field(exclude_if=lambda v: v is None)] = None
+    seed_agreement: OmittedIfNone[SeedAgreement | None] = None
 
 
 _LIBRARIES = (

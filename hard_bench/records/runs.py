@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import AwareDatetime, Field, JsonValue
 
-from hard_bench.catalog.task import Frozen, Name
+from hard_bench.catalog.task import Frozen, Name, OmittedIfNone
 from hard_bench.records.files import replacing
 from hard_bench.records.origin import Edition
 from hard_bench.records.versioned import Record, opened_parquet
@@ -152,7 +152,7 @@ class RunRecord(Record):
     # The task's own metric.
     metric: str
     # Where a question may have fewer choices than there are `labels`, or a written answer.
-    choice_chance: Annotated[float | None, Field(exclude_if=lambda v: v is None)] = None
+    choice_chance: OmittedIfNone[float | None] = None
     date: AwareDatetime
     versions: dict[str, str] = Field(default_factory=dict)
     cost: Cost | None = None

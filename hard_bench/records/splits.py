@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from hard_bench.catalog import STANDARD_SPLITS
-from hard_bench.catalog.task import Frozen, TaskInfo
+from hard_bench.catalog.task import Frozen, OmittedIfNone, TaskInfo
 from hard_bench.progress import counted
 from hard_bench.records.origin import Edition, ScoresOrigin
 from hard_bench.records.recipe import Recipe
@@ -133,9 +133,9 @@ class TrainSplit(Frozen):
     file: StoredFile
     review: Review | None = None
     autofilter: AutoFilter | None = None
-    learnable: Annotated[LearnableRecipe | None, Field(exclude_if=lambda v: v is None)] = None
+    learnable: OmittedIfNone[LearnableRecipe | None] = None
     # Of multiple choice and completions.
-    lengths: Annotated[Lengths | None, Field(exclude_if=lambda v: v is None)] = None
+    lengths: OmittedIfNone[Lengths | None] = None
 
 
 class Writers(Frozen):
@@ -196,7 +196,7 @@ class TaskRecord(Record):
     verdicts_file: StoredFile | None = None
     # Whether the reviewed splits count reviewers who chose different right labels as tied.
     compares_labels: Annotated[bool, Field(exclude_if=lambda v: not v)] = False
-    rounds: Annotated[RoundConfigs | None, Field(exclude_if=lambda v: v is None)] = None
+    rounds: OmittedIfNone[RoundConfigs | None] = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

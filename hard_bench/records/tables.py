@@ -14,7 +14,7 @@ from datasets import ClassLabel, Dataset, DatasetInfo, Features
 from numpy.typing import NDArray
 
 from hard_bench.catalog import TaskInfo
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.errors import HardBenchError, explained
 
 
 def as_dataset(table: pa.Table, features: Features | None = None) -> Dataset:
@@ -32,14 +32,8 @@ def read_parquet(paths: Sequence[Path]) -> Dataset:
     """Reads Parquet files with the same columns as one dataset, in memory."""
     tables = []
     for path in paths:
-        try:
-            with pq.ParquetFile(path) as file:
-                tables.append(file.read())
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise HardBenchError(
-                f"{path} cannot be read as Parquet ({first_line(error)}). "
-                "Replace it with a whole copy."
-            ) from error
+        with explained(f"{path} cannot be read as Parquet"), pq.ParquetFile(path) as file:
+            tables.append(file.read())
         if tables[-1].schema != tables[0].schema:
             raise HardBenchError(f"{path} has other columns than {paths[0]}. Remove one of them.")
     return as_dataset(pa.concat_tables(tables))
@@ -49,6 +43,11 @@ def column_values(rows: Dataset, name: str) -> Iterator[Any]:
     """A column's stored values, undecoded, a bounded number at a time."""
     for batch in rows.select_columns([name]).with_format("arrow").iter(batch_size=1024):
         yield from batch[name].to_pylist()
+
+
+def row_values(rows: Dataset, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """Each row's stored values in these columns."""
+    return zip(*(column_values(rows, name) for name in names), strict=True)
 
 
 def labels_of(rows: Dataset, column: str = "label") -> NDArray[np.int64]:

@@ -7,7 +7,7 @@ to, and a writer that is killed or out of space leaves it readable.
 import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from hard_bench.catalog.task import Frozen
 from hard_bench.errors import HardBenchError, first_line
-from hard_bench.records.files import write_bytes
+from hard_bench.records.files import reading, write_bytes, writing
 
 _HEADER_KEY = b"hard_bench"
 _REMAKE = "Restore it, or delete it and run the command that made it."
@@ -68,10 +68,8 @@ class Record(Frozen):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
+        with reading(path):
             return cls.parse(path.read_bytes(), path)
-        except OSError as error:
-            raise HardBenchError(f"Cannot read {path}: {error.strerror}.") from error
 
     def write(self, path: Path) -> None:
         write_bytes(path, as_lines([self]))
@@ -104,12 +102,9 @@ def read_records(path: Path, kind: type[R], parsed: dict[bytes, R] | None = None
 
     To read a growing log repeatedly, pass the same `parsed`, so that each line is parsed once.
     """
-    try:
+    content = b""
+    with reading(path), suppress(FileNotFoundError):
         content = path.read_bytes()
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise HardBenchError(f"Cannot read {path}: {error.strerror}.") from error
     records, parsed = [], {} if parsed is None else parsed
     for number, line in enumerate(content[: _whole_length(content)].splitlines(), start=1):
         if line.strip():
@@ -126,25 +121,18 @@ def as_lines(records: Sequence[Record]) -> bytes:
 def append_records(path: Path, records: Sequence[Record]) -> None:
     """Adds records to a log, and flushes them to disk. The caller keeps other writers out."""
     added = as_lines(records)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a+b") as file:
-            file.seek(max(file.tell() - 1, 0))
-            if file.read() not in (b"", b"\n"):
-                file.seek(0)
-                content = file.read()
-                whole = _whole_length(content)
-                file.truncate(whole)
-                if whole == len(content):
-                    added = b"\n" + added
-            file.write(added)
-            file.flush()
-            os.fsync(file.fileno())
-    except OSError as error:
-        raise HardBenchError(
-            f"Cannot write {path}: {error.strerror or error}. "
-            "Check the folder's permissions and free space, then try again."
-        ) from error
+    with writing(path), path.open("a+b") as file:
+        file.seek(max(file.tell() - 1, 0))
+        if file.read() not in (b"", b"\n"):
+            file.seek(0)
+            content = file.read()
+            whole = _whole_length(content)
+            file.truncate(whole)
+            if whole == len(content):
+                added = b"\n" + added
+        file.write(added)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _parse(kind: type[R], line: bytes, place: Path) -> R:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from hard_bench.catalog import STANDARD_SPLITS, TABLES, TASKS, Task
 from hard_bench.catalog.task import HarnessTask
 from hard_bench.errors import HardBenchError
+from hard_bench.grouping import grouped
 from hard_bench.kinds import kind_of
 from hard_bench.progress import listed, say
 from hard_bench.records.own_source import SOURCE_RECORD
@@ -128,10 +129,7 @@ def _datasets(sources: Sequence[str], options: OwnOptions) -> dict[DataSource, l
     if differ_by_number([group[0] for group in groups if len(group) == 1]):
         say("Each file becomes a task of its own. To read them as one dataset, add --name.")
     together = {files[path]: tuple(group) for group in groups if len(group) > 1 for path in group}
-    datasets: dict[DataSource, list[str]] = {}
-    for source in sources:
-        datasets.setdefault(together.get(source, source), []).append(source)
-    return datasets
+    return grouped(sources, lambda source: together.get(source, source))
 
 
 def _shown(source: DataSource) -> str:

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError
+from hard_bench.grouping import grouped
 from hard_bench.progress import progress, say
 from hard_bench.records.files import sha256_of, write_bytes, write_text
 from hard_bench.report.gather import Report
@@ -85,9 +85,7 @@ def write_report(report: Report, path: Path | None, export_to: Path | None = Non
     sections = [section for chapter in report.chapters for section in chapter.sections]
     exports = _with_unique_stems([*_tables(report, sections), *_plots(sections, bool(export_to))])
     if path:
-        by_section = defaultdict(list)
-        for each in exports:
-            by_section[each.section].append(each)
+        by_section = grouped(exports, lambda each: each.section)
         page = render("hard_bench.report", "report.html.jinja", report=report, exports=by_section)
         write_text(path.with_suffix(".json"), json.dumps(report.figures, allow_nan=False) + "\n")
         write_text(path, page)

@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 
 from hard_bench.catalog import TASKS, Task
+from hard_bench.grouping import grouped
 from hard_bench.metrics import summarize
 from hard_bench.records.runs import LOSS, ORIGINAL, Predictions, Run, RunRecord
 from hard_bench.results.estimates import Compared, Estimate, OnTasks, Outcomes, difference, mean_of
@@ -204,11 +205,8 @@ def _comparison(setting: Setting, method: Method, name: str, frame: pd.DataFrame
     samplings = []
     if hard_seeds and not method.is_prompted:
         samplings = [run for run in every if run.seed > max(hard_seeds)]
-    runs: dict[Selection, list[Evaluation]] = {}
-    for run in every:
-        if run not in samplings:
-            runs.setdefault(run.selection, []).append(run)
-    return Comparison(setting, method, name, runs, samplings, frame)
+    runs = grouped([run for run in every if run not in samplings], lambda run: run.selection)
+    return Comparison(setting, method, name, dict(runs), samplings, frame)
 
 
 def _rows(variant: str, part: Predictions, is_loss: bool) -> pd.DataFrame:

@@ -5,9 +5,9 @@ its splits has a board, and any mean over tasks is a board's.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from hard_bench.grouping import grouped
 from hard_bench.kinds import KINDS
 from hard_bench.progress import counted
 from hard_bench.records.runs import DEV
@@ -17,14 +17,13 @@ from hard_bench.results.methods import Setting
 from hard_bench.results.splits import SplitResult
 from hard_bench.selection import Selection
 
-_Key = TypeVar("_Key", bound=Hashable)
 _Suite = Sequence[Comparison]
 
 
 def boards_of(comparisons: Sequence[Comparison]) -> list[Board]:
     """The boards of every suite. A task counts once on each, by its first test set."""
     boards: list[Board] = []
-    for alike in _grouped(comparisons, _rules).values():
+    for alike in grouped(comparisons, _rules).values():
         tests = {task: min(c.setting.test for c in own) for task, own in _by_task(alike).items()}
         first = [each for each in alike if each.setting.test == tests[each.setting.task]]
         for sized in _by_shots(first):
@@ -35,7 +34,7 @@ def boards_of(comparisons: Sequence[Comparison]) -> list[Board]:
 
 def task_boards_of(comparisons: Sequence[Comparison]) -> dict[Setting, list[Board]]:
     """The boards of each setting alone."""
-    suites = _grouped(comparisons, lambda each: each.setting)
+    suites = grouped(comparisons, lambda each: each.setting)
     return {setting: list(_boards(suite, comparisons)) for setting, suite in suites.items()}
 
 
@@ -114,15 +113,8 @@ def _rules(comparison: Comparison) -> Hashable:
     return setting.modality, setting.unit, scores, asked
 
 
-def _grouped(suite: _Suite, key: Callable[[Comparison], _Key]) -> dict[_Key, list[Comparison]]:
-    groups = defaultdict(list)
-    for each in suite:
-        groups[key(each)].append(each)
-    return groups
-
-
 def _by_task(suite: _Suite) -> dict[str, list[Comparison]]:
-    return _grouped(suite, lambda each: each.setting.task)
+    return grouped(suite, lambda each: each.setting.task)
 
 
 def _is_mixed(suite: _Suite) -> bool:
@@ -131,7 +123,7 @@ def _is_mixed(suite: _Suite) -> bool:
 
 def _by_shots(comparisons: _Suite) -> list[list[Comparison]]:
     """Groups by shots. Tasks whose only or usual sizes differ are also taken together."""
-    sizes = list(_grouped(comparisons, lambda each: each.setting.shots).values())
+    sizes = list(grouped(comparisons, lambda each: each.setting.shots).values())
     together = [each for each in comparisons if each.setting.shots is not None]
     if any(map(_is_mixed, _by_task(together).values())):
         together = [each for each in together if each.setting.has_usual_shots]
@@ -149,7 +141,7 @@ def _by_questions(comparisons: _Suite) -> list[list[Comparison]]:
 
     versions: dict[int, list[Comparison]] = defaultdict(list)
     for of_task in _by_task(comparisons).values():
-        by_setting = _grouped(of_task, lambda each: each.setting).values()
+        by_setting = grouped(of_task, lambda each: each.setting).values()
         for index, alike in enumerate(sorted(by_setting, key=use, reverse=True)):
             versions[index] += alike
     return list(versions.values())

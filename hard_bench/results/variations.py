@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 
 import numpy as np
 
+from hard_bench.grouping import grouped
 from hard_bench.records.runs import PerturbationKind
 from hard_bench.results.estimates import (
     POINTS,
@@ -141,9 +142,7 @@ class PromptSpread:
 
 def by_prompt(comparisons: Iterable[Comparison]) -> list[list[Comparison]]:
     """Sorts comparisons into sets that differ only in their prompt. The usual one comes first."""
-    groups: dict[object, list[Comparison]] = {}
-    for each in comparisons:
-        groups.setdefault((each.method, each.setting.in_any_wording), []).append(each)
+    groups = grouped(comparisons, lambda each: (each.method, each.setting.in_any_wording))
     for group in groups.values():
         group.sort(key=lambda each: (not each.has_gap, each.setting.wording))
     return list(groups.values())

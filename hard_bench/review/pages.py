@@ -5,7 +5,6 @@ A history holds nobody else's verdicts, so that a second opinion stays blind.
 
 import re
 import time
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -21,6 +20,7 @@ from hard_bench.records.verdicts import Judgement, ReviewerKind, Verdict
 from hard_bench.records.written import Check
 from hard_bench.review.reviewers import Reviewer
 from hard_bench.review.store import QueueOrder, ReviewStore
+from hard_bench.same_text import caseless
 
 _CLAIM_SECONDS = 120
 _PAGE_SIZE = 50
@@ -141,7 +141,7 @@ def replay(records: Iterable[Verdict | Check], labels: Sequence[str]) -> Answers
 
 
 def rows_named(search: str) -> list[int]:
-    return [int(number) for word, number in _PLACE.findall(_folded(search)) if word == "row"]
+    return [int(number) for word, number in _PLACE.findall(caseless(search)) if word == "row"]
 
 
 def history_page(
@@ -151,7 +151,7 @@ def history_page(
 ) -> dict[str, Any]:
     """One page of the entries that pass the filters and have every word of the search."""
     found = [each for each in entries if _passes(each, asked)]
-    if search := _folded(asked.search).strip():
+    if search := caseless(asked.search).strip():
         described = zip(found, describe([each.key for each in found]), strict=True)
         matches = [(each, about) for each, about in described if _matches(about, search)]
         # A search for the id 7 also finds 17 and 70, which must not bury it.
@@ -176,13 +176,9 @@ def _matches(about: Description, search: str) -> bool:
         if not all(_has_fact(about, f"{word} {int(n)}") for word, n in _PLACE.findall(search)):
             return False
         search = _PLACE.sub("", search)
-    searched = _folded("\n".join([*about.texts, *about.facts]))
+    searched = caseless("\n".join([*about.texts, *about.facts]))
     return all(word in searched for word in search.split())
 
 
 def _has_fact(about: Description, words: str) -> bool:
-    return any(_folded(f" {fact}").endswith(f" {words}") for fact in about.facts)
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    return any(caseless(f" {fact}").endswith(f" {words}") for fact in about.facts)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Literal, cast, get_args
 
 from hard_bench.errors import HardBenchError
+from hard_bench.grouping import grouped
 from hard_bench.labels.suspects import whole_dataset
 from hard_bench.progress import counted, printable, progress
 from hard_bench.records.files import replacing
@@ -334,9 +335,7 @@ def import_sheet(
                 faults[index] = str(error)
         result.empty = len(table.rows) - len(lines)
 
-        histories = defaultdict(list)
-        for earlier in log:
-            histories[earlier.content, Reviewer.of(earlier)].append(earlier)
+        histories = grouped(log, lambda earlier: (earlier.content, Reviewer.of(earlier)))
         typists = {each.verdict.reviewer for each in lines.values() if each.is_typed}
         typists = {reader.name} if reader.name else typists
         for index, line in lines.items():

@@ -12,9 +12,11 @@ from typing import Literal
 from datasets import Dataset
 
 from hard_bench.catalog.task import TaskInfo
+from hard_bench.grouping import grouped
+from hard_bench.progress import counted
 from hard_bench.records.logs import Log
 from hard_bench.records.rounds import WrittenRow
-from hard_bench.records.tables import column_values
+from hard_bench.records.tables import row_values
 from hard_bench.records.verdicts import ReviewerKind
 from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check, Try
@@ -115,8 +117,7 @@ class KnownRows:
 
     def __init__(self, source: Source) -> None:
         def keys(rows: Dataset) -> Iterator[bytes]:
-            columns = (column_values(rows, name) for name in source.task.inputs)
-            return map(text_key, zip(*columns, strict=True))
+            return map(text_key, row_values(rows, source.task.inputs))
 
         self._train = set(keys(source.train))
         self._tests = {key for rows in source.tests.values() for key in keys(rows)}
@@ -201,9 +202,7 @@ def writing_figures(workspace: Workspace, task: TaskInfo) -> list[WritingFigures
 
 
 def figures_of(outcomes: Iterable[AttemptOutcome]) -> list[WritingFigures]:
-    groups = defaultdict(list)
-    for each in outcomes:
-        groups[each.tried.round, each.tried.model, each.tried.kind].append(each)
+    groups = grouped(outcomes, lambda each: (each.tried.round, each.tried.model, each.tried.kind))
     order = sorted(groups, key=lambda key: (key[0], key[2] == "model"))
     return [_figures(groups[key]) for key in order]
 
@@ -239,9 +238,9 @@ def writing_lines(figures: Sequence[WritingFigures]) -> list[str]:
 def _line(each: WritingFigures, with_model: bool) -> str:
     line = f"Round {each.round} ({each.model})" if with_model else f"Round {each.round}"
     writers = "people" if each.writer_kind == "person" else "models"
-    tries = "try" if each.tries == 1 else "tries"
-    line += f", written by {writers}: {each.fooled:,} of {each.tries:,} {tries} fooled the "
-    line += f"model. Validated: {each.validated:,}"
+    tries = counted(each.tries, "try", "tries")
+    line += f", written by {writers}: {each.fooled:,} of {tries} fooled the model. "
+    line += f"Validated: {each.validated:,}"
     if by_models := each.validated - each.validated_by_people:
         line += f" ({by_models:,} by a model alone)"
     line += f". Waiting: {each.waiting:,}. Rejected: {each.rejected:,}."

@@ -13,7 +13,6 @@ from huggingface_hub import is_offline_mode
 from hard_bench.errors import HardBenchError, UnavailableError, explained
 from hard_bench.progress import progress
 
-WHOLE_COPY = "Replace it with a whole copy."
 _MEGABYTE = 10**6
 _GO_ONLINE = "Connect to the network, or set HARD_BENCH_DATA to a mirror."
 

@@ -1,13 +1,12 @@
 """`hard_bench.load`: one config, read straight from its Parquet files."""
 
 import os
-from numbers import Integral
 from pathlib import Path
 
 from datasets import DatasetDict
 
 from hard_bench.catalog import catalog_name
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, require_count
 from hard_bench.hub.folder import (
     activate,
     configs,
@@ -193,10 +192,8 @@ def _parse(config: str, shots: int | None) -> tuple[str, Selection]:
     name, selection = parse_config(config)
     if shots is not None and selection.is_table:
         raise HardBenchError(f"{config} has every row's {selection}, so it takes no `shots`.")
-    if shots is not None and (
-        isinstance(shots, bool) or not isinstance(shots, Integral) or shots < 1
-    ):
-        raise HardBenchError(f"`shots` must be a whole number of at least 1, not {shots!r}.")
+    if shots is not None:
+        require_count("shots", shots)
     return catalog_name(name), selection
 
 

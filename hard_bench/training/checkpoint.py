@@ -57,10 +57,7 @@ def save_checkpoint(
         tensors |= {f"optimizer/{name}/{key}": value for key, value in state.items()}
     with replacing(path) as draft:
         plain = {name: value.detach().contiguous() for name, value in tensors.items()}
-        try:
-            save_file(plain, draft, {"position": position.model_dump_json()})
-        except SafetensorError as error:
-            raise OSError(first_line(error)) from error
+        save_file(plain, draft, {"position": position.model_dump_json()})
 
 
 @torch.no_grad()

@@ -154,7 +154,7 @@ def fastest_precision(device: torch.device) -> Precision:
 def describe(accelerator: Accelerator) -> str:
     """The hardware in words, such as "2 CUDA processes"."""
     count, device = accelerator.num_processes, accelerator.device.type
-    processes = counted(count, f"{device.upper()} process", "es")
+    processes = counted(count, f"{device.upper()} process", f"{device.upper()} processes")
     threads = counted(torch.get_num_threads(), "thread")
     return f"{processes} with {threads}" if device == "cpu" else processes
 

@@ -12,7 +12,7 @@ from hard_bench.catalog.task import label_key
 from hard_bench.errors import HardBenchError
 from hard_bench.profiling.diagnostics.sets import ABILITIES, HELD_OUT_EVERY, DiagnosticSet, Item
 from hard_bench.progress import say
-from hard_bench.records.files import write_text
+from hard_bench.records.files import reading, write_text
 from hard_bench.records.origin import short_hash
 
 MOST_BYTES = 20_000_000
@@ -138,11 +138,8 @@ def _decoded(path: Path) -> str:
     # Imported on use: `sources` loads `datasets`, which a first export does without.
     from hard_bench.sources.files.text import decode_text
 
-    try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise HardBenchError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    with reading(path, "Check the path."), path.open("rb") as file:
+        data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
         raise HardBenchError(
             f"{path} holds more than the limit of {MOST_BYTES / 1e6:g} MB for a diagnostic set. "

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError
+from hard_bench.records.files import reading
 from hard_bench.sources.files.arrow import ARROW_STARTS, read_arrow
 from hard_bench.sources.files.delimited import read_delimited, read_lines
 from hard_bench.sources.files.excel import read_workbook
@@ -40,7 +41,7 @@ def read_table(
     `encoding` may be stated, with its `separator` and `quoting` or else its `line_format`.
     """
     wanted = frozenset(map(column_key, expect))
-    try:
+    with reading(path, "Check the path."):
         require_size(path.stat().st_size, str(path))
         with path.open("rb") as file:
             start = file.read(10)
@@ -51,8 +52,6 @@ def read_table(
         if start.startswith(ARROW_STARTS):
             return read_arrow(path, start)
         data = read_unpacked(path, start)
-    except OSError as error:
-        raise HardBenchError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     for magic, fault in _UNREAD.items():
         if re.match(magic, data, re.DOTALL):
             raise HardBenchError(f"{path} is {fault}.")

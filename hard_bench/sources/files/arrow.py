@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 
 from hard_bench.errors import explained
 from hard_bench.sources.files.table import FileTable, cell_text, require_size, tidy_header
-from hard_bench.sources.locations import WHOLE_COPY
 
 # Parquet; a stream, as `datasets` saves it; and a Feather file.
 ARROW_STARTS = _PARQUET, _STREAM, _FEATHER = b"PAR1", b"\xff\xff\xff\xff", b"ARROW1\0\0"
@@ -19,7 +18,7 @@ _IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\x00", b"MM\x00*")
 def read_arrow(path: Path, start: bytes) -> FileTable:
     """Reads a Parquet or Arrow file that begins with `start`, unless it unpacks past the limit."""
     is_parquet = start.startswith(_PARQUET)
-    with explained(f"{path} cannot be read as {'Parquet' if is_parquet else 'Arrow'}", WHOLE_COPY):
+    with explained(f"{path} cannot be read as {'Parquet' if is_parquet else 'Arrow'}"):
         table = _read_parquet(path) if is_parquet else _read_stream(path, start)
         return table_from_arrow(table, path, path.parent)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hard_bench.errors import HardBenchError
+from hard_bench.grouping import grouped
 from hard_bench.progress import listed
 from hard_bench.sources.files.header import table_from_grid
 from hard_bench.sources.files.table import FileTable, cell_text, column_key, tidy_header
@@ -138,9 +139,7 @@ def _flatten(row: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]
 
 def _keys_by_column(rows: list[dict[str, Any]]) -> list[list[str]]:
     """Each column's keys: `Label` in some rows and `label` in the others are one column."""
-    alike: dict[str, list[str]] = {}
-    for key in dict.fromkeys(key for row in rows for key in row):
-        alike.setdefault(column_key(key), []).append(key)
+    alike = grouped(dict.fromkeys(key for row in rows for key in row), column_key)
     columns: list[list[str]] = []
     for group in alike.values():
         together = len(group) > 1 and any(sum(key in row for key in group) > 1 for row in rows)

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
@@ -13,6 +12,7 @@ from typing import Any, Self
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import listed
 from hard_bench.records.own_source import Dialect
+from hard_bench.same_text import caseless
 
 _SAMPLE_ROWS = 2000
 # JSON can spell half of an emoji, which nothing can store.
@@ -25,7 +25,7 @@ MOST_COLUMNS = 2_000
 
 def column_key(name: str) -> str:
     """What is left of a column's name without case, spaces, `_` and `-`."""
-    return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_\-\ufeff\u200b]+", "", caseless(name))
 
 
 def cell_text(value: object) -> str:

@@ -11,7 +11,6 @@ from bs4 import UnicodeDammit
 from hard_bench.errors import HardBenchError, explained
 from hard_bench.records.own_source import Dialect
 from hard_bench.sources.files.table import require_size
-from hard_bench.sources.locations import WHOLE_COPY
 
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4")
 _STARTS = {
@@ -47,7 +46,7 @@ def read_unpacked(path: Path, start: bytes) -> bytes:
     content = bytearray()
     # pyarrow has no codec for xz. fsspec has none for zstd or lz4 without further packages.
     with (
-        explained(f"{path} cannot be unpacked", WHOLE_COPY),
+        explained(f"{path} cannot be unpacked"),
         lzma.open(path) if codec == "xz" else pa.input_stream(path, codec) as file,
     ):
         while chunk := file.read(_CHUNK_BYTES):

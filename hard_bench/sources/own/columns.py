@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import listed
+from hard_bench.same_text import caseless
 from hard_bench.sources.files.header import OTHER_LAYOUT
 from hard_bench.sources.files.table import FileTable, cell_text, column_key
 from hard_bench.sources.own.image_files import images_hint, is_image_name
@@ -102,7 +103,7 @@ def stored_names(columns: Columns) -> dict[int, str]:
             continue
         if index not in columns.inputs and not any(row[index].strip() for row in table.rows):
             continue
-        plain = unicodedata.normalize("NFKC", table.header[index]).casefold()
+        plain = caseless(table.header[index])
         # Not by \W, which would take the vowel signs out of an Indic name.
         spaced = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in plain)
         name = "_".join(spaced.split()) or f"column_{index + 1}"

@@ -3,13 +3,15 @@
 import json
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError
+from hard_bench.grouping import grouped
 from hard_bench.progress import listed
+from hard_bench.same_text import caseless
 from hard_bench.sources.files.table import FileTable, cell_text, column_key
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.options import OwnOptions
@@ -172,10 +174,7 @@ def find_labels(
                 by_key[key] = len(names)
                 names.append(plain(spellings[key][0]))
             ids |= dict.fromkeys(spellings[key], by_key[key])
-    written = defaultdict(list)
-    for spelling, label in ids.items():
-        written[label].append(spelling)
-    for label, alike in written.items():
+    for label, alike in grouped(ids, ids.__getitem__).items():
         if len(alike) > 1:
             findings.add("merged_labels", f"{', '.join(map(repr, alike))} as {names[label]}")
     if not (declared or options.labels_are_classes):
@@ -200,10 +199,7 @@ def label_order(name: str) -> tuple[object, ...]:
 
 def _spellings(uses: Counter[str]) -> dict[str, list[str]]:
     """The labels that share a key, with the most used first."""
-    groups = defaultdict(list)
-    for label in sorted(uses, key=lambda label: (-uses[label], label.swapcase())):
-        groups[_key(label)].append(label)
-    return groups
+    return grouped(sorted(uses, key=lambda label: (-uses[label], label.swapcase())), _key)
 
 
 def plain(label: str) -> str:
@@ -224,7 +220,7 @@ def _key(label: str) -> str:
 
 
 def _folded(label: str) -> str:
-    return unicodedata.normalize("NFKC", plain(label)).casefold().replace(" ", "")
+    return caseless(plain(label)).replace(" ", "")
 
 
 def _unwrapped(cell: str, where: str) -> str:

@@ -12,6 +12,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from hard_bench.errors import HardBenchError
+from hard_bench.grouping import grouped
 from hard_bench.progress import counted, listed, progress
 from hard_bench.sources.files.table import FileTable, column_key, require_size
 from hard_bench.sources.files.text import unpacked_name
@@ -185,9 +186,7 @@ def _root(files: Sequence[Path]) -> Path:
 
 
 def _by_series(files: Sequence[Path]) -> list[list[_Shard]]:
-    series = defaultdict(list)
-    for shard in map(_Shard.of, files):
-        series[shard.series].append(shard)
+    series = grouped(map(_Shard.of, files), lambda shard: shard.series)
     return [sorted(each, key=lambda shard: int(shard.number or 0)) for each in series.values()]
 
 

@@ -3,12 +3,13 @@
 import hashlib
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from hard_bench.errors import HardBenchError
+from hard_bench.grouping import grouped
 from hard_bench.progress import listed
 from hard_bench.same_text import text_key
 from hard_bench.sources.files.table import FileTable, cell_text
@@ -123,9 +124,7 @@ def hold_out(keys: Sequence[bytes], labels: Sequence[int]) -> set[int]:
     Keys are hashes of the content, and their order is the draw. So the test set depends on no seed
     and no row order, and changes little when rows are added.
     """
-    groups: dict[bytes, list[int]] = defaultdict(list)
-    for row, key in enumerate(keys):
-        groups[key].append(row)
+    groups = grouped(range(len(keys)), keys.__getitem__)
     totals = Counter(labels)
     share = min(TEST_SHARE, MOST_TEST_ROWS / len(keys))
     targets = {label: min(max(round(n * share), 1), n - 1) for label, n in totals.items()}
@@ -150,10 +149,7 @@ def hold_out(keys: Sequence[bytes], labels: Sequence[int]) -> set[int]:
 
 
 def _report_duplicates(examples: Sequence[Example], labels: Labels, findings: Findings) -> None:
-    copies = defaultdict(list)
-    for example in examples:
-        copies[example.keys[0]].append(example)
-    for same in copies.values():
+    for same in grouped(examples, lambda example: example.keys[0]).values():
         if len(same) > 1:
             findings.add("duplicates", _places(same), len(same) - 1)
             names = [labels.names[labels.ids[example.label]] for example in same]

@@ -14,7 +14,7 @@ from datasets import Dataset
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, UnavailableError
-from hard_bench.records.files import remove, replacing, sha256_of
+from hard_bench.records.files import is_intact, remove, replacing
 from hard_bench.records.origin import short_hash
 from hard_bench.records.own_source import (
     ORIGINAL_ROWS,
@@ -77,7 +77,7 @@ def store(workspace: Workspace, imported: Imported) -> SourceRecord:
     with workspace.lock():
         for name, split in files.items():
             # Windows cannot replace a file that another process of the launch has mapped.
-            if not _is_intact(folder / name, sha256[name]):
+            if not is_intact(folder / name, sha256[name]):
                 with replacing(folder / name) as draft, draft.open("wb") as file:
                     _write(imported, split, file)
         if imported.original:
@@ -123,7 +123,7 @@ def drop_other_imports(workspace: Workspace, task: Task) -> None:
 def read_split(task: Task, split: str) -> Dataset:
     """The stored rows of one split of a user's task, checked against their hash."""
     path, sha256 = split_file(task, split)
-    if not _is_intact(path, sha256):
+    if not is_intact(path, sha256):
         raise HardBenchError(f"{path} is missing or has changed. {import_again(task.name, path)}")
     if path.suffix == ".parquet":
         return read_parquet([path])
@@ -154,10 +154,6 @@ def _write(imported: Imported, split: str, file: io.IOBase) -> None:
     with pa.ipc.new_file(file, first.schema) as writer:
         for part in chain([first], parts):
             writer.write_table(part)
-
-
-def _is_intact(path: Path, sha256: str | None) -> bool:
-    return path.is_file() and sha256_of(path) == sha256
 
 
 def _serials(workspace: Workspace, name: str) -> dict[str, int]:
