@@ -1,7 +1,6 @@
 """Images that use little of their range, and tables that name images without saying where."""
 
 import io
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -101,12 +100,11 @@ def images_of(data):
         ("link", "https://example.org/a/{name}.png?size=2", "pets/images/{name}.png"),
     ],
 )
-def test_the_error_suggests_the_folder_that_has_the_images(column, cell, file):
-    expected = write_table(column, cell, file)
+def test_names_of_images_nearby_are_no_texts_and_are_read_with_their_folder(column, cell, file):
+    expected, folder = write_table(column, cell, file), file.partition("{")[0].rpartition("/")[0]
     for source, text in (("pets/labels.csv", None), ("pets/labels.csv", [column])):
-        with pytest.raises(HardBenchError, match="for example: --images") as error:
+        with pytest.raises(HardBenchError, match="--images FOLDER"):
             imported(source, text=text)
-        folder = shlex.split(str(error.value).rpartition("--images")[2])[0]
         assert images_of(imported(source, text=text, images=folder)) == expected
     assert images_of(imported("pets", images=folder)) == expected
 

@@ -223,7 +223,6 @@ def test_a_given_test_set_is_whole_and_its_training_copies_are_left_out():
     (place,) = found(data)["test_copies"].places
     assert place == "latest_test_batch.csv, line 3 = train.csv, line 2"
     assert data.original.places["left_out"].to_pylist()[:3] == [None, "copy of a test row", None]
-    assert found(data)["rare_labels"].places == ("maybe",)
 
 
 def test_a_file_name_decides_no_split():

@@ -28,7 +28,6 @@ _WORDING = {
     "stretched": ("image", "Stretched {} from black to white over the values"),
     "merged_labels": ("label", "Merged spellings of {} that differ by case, spaces or marks"),
     "alike_labels": ("name", "Kept apart classes that share {} but for case, spaces or marks"),
-    "rare_labels": ("label", "Found {} with one training row or none"),
     "duplicates": ("duplicate row", "Kept {}"),
     "conflicts": ("example", "Kept {} whose copies have conflicting labels"),
 }

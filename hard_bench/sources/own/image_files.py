@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,7 +25,7 @@ _SUFFIXES = (
     *(".ppm", ".pgm", ".heic"),
 )
 _SYSTEM_FILES = ("__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir")
-# The table may lie in a home folder, so the search for a folder to suggest ends here.
+# The table may lie in a home folder, so the search for images near it ends here.
 _MOST_SEARCHED_FILES = 200_000
 _IMAGE_COLUMN = re.compile(r"(image|img|photo|picture|file)(id|name|path|file|filename|url)?|id")
 
@@ -233,7 +233,7 @@ def images_in(table: FileTable, column: int) -> Sequence[bytes | Path | None]:
     if 2 * sum(there) < len(there):
         raise HardBenchError(
             f"{table.path} names images in {table.header[column]}, but most are not at those "
-            f"paths from its folder. {images_hint(table, [column])}"
+            f"paths from its folder. Say where they are with --images FOLDER."
         )
     return images
 
@@ -243,7 +243,7 @@ def require_texts(table: FileTable, column: int, is_chosen: bool) -> None:
     cells, name = table.sample(column), table.header[column]
     if 2 * sum(len(cell.split()) <= 3 for cell in set(cells)) <= len(cells):
         return
-    if _folder_with(table, [column]):
+    if _names_images_nearby(table, column):
         fix = "move the table away from those images"
     elif _looks_like_names(table, column) and not is_chosen:
         fix = f"add --text {shlex.quote(name)}"
@@ -251,14 +251,12 @@ def require_texts(table: FileTable, column: int, is_chosen: bool) -> None:
         return
     raise HardBenchError(
         f"{table.path} seems to have ids or names of files in {name}, such as {listed(cells[:1])}, "
-        f"and no texts. If they are the texts, {fix}. {images_hint(table, [column])}"
+        f"and no texts. If they name images, add --images FOLDER. If they are the texts, {fix}."
     )
 
 
 def images_hint(table: FileTable, columns: Sequence[int]) -> str:
     """For an error: how to go on if a column names images. Empty, if nothing speaks for that."""
-    if folder := _folder_with(table, columns):
-        return f"Say where the images are, for example: --images {shlex.quote(str(folder))}"
     names = [table.header[i] for i in columns if _looks_like_names(table, i)]
     return f"Only if {names[0]} names image files, add --images FOLDER." if names else ""
 
@@ -269,18 +267,10 @@ def _looks_like_names(table: FileTable, column: int) -> bool:
     return have_suffixes or bool(_IMAGE_COLUMN.fullmatch(column_key(table.header[column])))
 
 
-def _folder_with(table: FileTable, columns: Sequence[int]) -> Path | None:
-    """The folder near the table that holds the images which one of these columns names."""
+def _names_images_nearby(table: FileTable, column: int) -> bool:
     root = table.path.parent
     index = _ImageIndex(root, islice(_files(root, must_open=False), _MOST_SEARCHED_FILES))
-    samples = ([_parts(cell)[-1] for cell in table.sample(i)[:200]] for i in columns)
-    if not (names := next(filter(index.has_most, samples), None)):
-        return None
-    found = [{path.parent for path in index.find(name)} for name in names]
-    uses = Counter(folder for folders in found for folder in folders)
-    # `train/` and `test/` may number their images alike.
-    best = max(uses, key=lambda folder: (uses[folder], folder.name in table.path.stem))
-    return best if uses[best] == sum(map(bool, found)) else Path(os.path.commonpath(list(uses)))
+    return index.has_most([_parts(cell)[-1] for cell in table.sample(column)[:200]])
 
 
 def _parts(cell: str) -> list[str]:

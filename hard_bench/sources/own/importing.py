@@ -205,9 +205,6 @@ def _class_task(
             f"task needs two.{findings.explain()} Add rows with another label."
         )
     counts = np.bincount(ids, minlength=len(labels.names)).tolist()
-    for label, count in zip(labels.names, counts, strict=True):
-        if count < 2:
-            findings.add("rare_labels", label)
     side = median(example.shorter_side for example in train)
     image = None if not side else _SMALL_IMAGES if side <= 64 else _PHOTOS
     facts = {
