@@ -71,7 +71,7 @@ def of_advantage(models, rng):
     size, newer = np.linspace(20, 24, models), np.arange(models) % 2
     accuracy = 0.25 + 0.15 * np.maximum(size - rng.uniform(20, 23), 0) + 0.07 * newer
     fit = fit_task_training(accuracy + rng.normal(0, 0.03, models), 10**size, newer, 0.25)
-    return holds(fit.advantage, 0.07)
+    return holds(fit, 0.07)
 
 
 def main():

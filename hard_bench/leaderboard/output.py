@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hard_bench.experiments.results import Commands
-from hard_bench.kinds import KINDS
 from hard_bench.leaderboard import submissions
 from hard_bench.leaderboard.from_runs import read_boards
 from hard_bench.leaderboard.standings import Standings, rank_board
@@ -42,7 +41,6 @@ def leaderboard_page(
         ladders=ladders,
         verdict=_verdict,
         warning=lambda board: _warning(board, commands),
-        could_be_prompted=_could_be_prompted,
     )
 
 
@@ -81,10 +79,3 @@ def _verdict(board: Board) -> str:
     if board.verdict.can_rank and board.check and board.check.is_within_noise:
         return f"{text} Random rows give another order, though only within their noise."
     return text
-
-
-def _could_be_prompted(board: Board) -> bool:
-    """Whether the board's models are fine-tuned, on tasks that the harness can ask."""
-    kinds = (KINDS.get(each.modality) for each in board.settings.values())
-    is_tuned = all(method.is_fine_tuned for entry in board.entries for method in entry.methods)
-    return is_tuned and all(kind and kind.can_be_prompted for kind in kinds)

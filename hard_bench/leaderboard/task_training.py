@@ -19,21 +19,10 @@ COMPUTE, NEWER = "compute", "newer"
 LEAST_OF_EACH = 4
 
 
-@dataclass(frozen=True)
-class TaskTraining:
-    """The fitted advantage of newer models, and the curve over compute."""
-
-    # θ, in the unit of the scores.
-    advantage: Estimate
-    # α and c.
-    slope: float
-    onset: float
-
-
 def fit_task_training(
     accuracy: ArrayLike, compute: ArrayLike, newer: ArrayLike, chance: float, unit: Unit = POINTS
-) -> TaskTraining:
-    """Fits the regression on one task.
+) -> Estimate:
+    """Fits the regression on one task, and gives θ in the unit of the scores.
 
     The interval holds each θ that fits nearly as well with some onset: a profile likelihood.
     """
@@ -52,15 +41,14 @@ def fit_task_training(
     around = onsets[max(best - 1, 0)], onsets[min(best + 1, len(onsets) - 1)]
     refined = minimize_scalar(lambda onset: at(onset)[0, 0], bounds=around, method="bounded")
     onsets = np.append(onsets, refined.x)
-    errors, slopes, advantages, leverages = at(onsets)
+    errors, advantages, leverages = at(onsets)
 
     best, freedom = int(errors.argmin()), len(gain) - 3
     allowed = errors[best] * (1 + critical_value(freedom) ** 2 / freedom)
     near = errors <= allowed
     reach = np.sqrt((allowed - errors[near]) * leverages[near])
     least, most = (advantages[near] - reach).min(), (advantages[near] + reach).max()
-    advantage = Estimate(float(advantages[best]), float(least), float(most), unit)
-    return TaskTraining(advantage, float(slopes[best]), float(onsets[best]))
+    return Estimate(float(advantages[best]), float(least), float(most), unit)
 
 
 def _require_enough(size: Floats, newer: np.ndarray) -> None:
@@ -78,14 +66,14 @@ def _require_enough(size: Floats, newer: np.ndarray) -> None:
 
 
 def _linear_fits(growth: Floats, newer: np.ndarray, gain: Floats) -> Floats:
-    """For each row of `growth`: the squared error, α, θ, and θ's variance over the noise's."""
+    """For each row of `growth`: the squared error, θ, and θ's variance over the noise's."""
     # θ takes up the newer models' mean, so α is fitted to what remains.
     shift, lift = growth[:, newer].mean(axis=1), gain[newer].mean()
     growth, gain = growth - np.outer(shift, newer), gain - lift * newer
     spread = np.sum(growth**2, axis=1)
     slopes = growth @ gain / spread
     errors = np.sum((gain - slopes[:, None] * growth) ** 2, axis=1)
-    return np.stack([errors, slopes, lift - slopes * shift, 1 / newer.sum() + shift**2 / spread])
+    return np.stack([errors, lift - slopes * shift, 1 / newer.sum() + shift**2 / spread])
 
 
 @dataclass(frozen=True)
@@ -121,7 +109,7 @@ def _row(board: Board, task: str) -> dict[str, object]:
     def advantage(scores: list[float]) -> Estimate:
         compute, newer = ([entry.facts[name] for entry in models] for name in (COMPUTE, NEWER))
         unit = board.unit.of_differences
-        return fit_task_training(scores, compute, newer, board.chance[task], unit).advantage
+        return fit_task_training(scores, compute, newer, board.chance[task], unit)
 
     earlier = advantage([before[entry.name] for entry in models]) if before else None
     return {

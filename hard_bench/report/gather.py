@@ -5,14 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import hard_bench
-from hard_bench.catalog import TASKS
 from hard_bench.errors import HardBenchError
 from hard_bench.experiments.current_runs import current_runs
 from hard_bench.experiments.task_data import TaskData
 from hard_bench.kinds import kind_of
 from hard_bench.progress import counted, progress
 from hard_bench.records.profiles import profile_paths
-from hard_bench.records.tables import column_values
 from hard_bench.report.analyses import ANALYSES, BOTH_SIDES
 from hard_bench.report.answer import Answer, Tally
 from hard_bench.report.hard_set import hard_set
@@ -85,7 +83,7 @@ def gather(request: ReportRequest) -> Report:
         "format_version": FORMAT_VERSION,
         "version": hard_bench.__version__,
         "confidence": CONFIDENCE,
-        "answer": answer.to_dict() | {"parts": _tallies(parts)},
+        "answer": answer,
         "methods": table_of_methods,
         "tasks": tasks,
         "profiles": [study_figures(section) for section in profiles],
@@ -96,7 +94,6 @@ def gather(request: ReportRequest) -> Report:
         Chapter("rounds", "Does hardness last over rounds?", rounds),
         Chapter("profiles", "Which abilities does a task draw on?", profiles),
         Chapter("hard-sets", "What is in the hard set", hard_sets),
-        Chapter("coverage", "What was measured", [_coverage_section(tasks)] if results else []),
     ]
     pictures = {key: url for data in current.tasks for key, url in data.pictures.items()}
     return Report(as_json(figures), answer, [each for each in chapters if each.sections], pictures)
@@ -128,58 +125,27 @@ def _task(data: TaskData, parts: _Parts, request: ReportRequest) -> Json:
         "name": data.name,
         "title": data.title,
         "notes": data.notes,
-        "columns": data.other_columns,
-        "more_slices": _more_slices(data, request) if own else None,
         "runs": Part() if own else not_measured(BOTH_SIDES, train),
         "results": [result.to_dict() | {"parts": found} for result, found in own.items()],
         "coverage": coverage,
     }
 
 
-def _more_slices(data: TaskData, request: ReportRequest) -> Part | None:
-    """Points out columns of a user's own data that the test set could be sliced by."""
-
-    def groups_rows(column: str) -> bool:
-        """An id gives nearly every row a value of its own."""
-        test = data.test_with(data.task.test_splits[0], column) if data.task else None
-        values = list(map(str, column_values(test, column))) if test else []
-        return 1 < len(set(values)) <= len(values) / 2
-
-    others = [] if data.name in TASKS else data.other_columns
-    used = list(map(data.column_named, request.columns))
-    if not (unused := [column for column in others if column not in used and groups_rows(column)]):
-        return None
-    command = request.commands.report(f"--slice={unused[0]}")
-    return not_measured(f"It can also be sliced by: {', '.join(unused)}.", command)
-
-
-def _tallies(parts: _Parts) -> dict[str, Tally]:
-    """For each further measure, in how many comparisons hard training rows worsen it."""
-    trained = [own for r, own in parts.items() if r.lead.setting.has_training_rows]
-    return {
-        name: Tally.of([harm for own in trained for harm in own[name].harms])
-        for name, analysis in ANALYSES.items()
-        if analysis.harm
-    }
-
-
 def _chapters_of_runs(methods: MethodTable, parts: _Parts, tasks: Sequence[Json]) -> list[Chapter]:
-    tallies = _tallies(parts)
-    # What a section shows beside its results' own parts.
-    further = {
-        "gap": [("", _gap_plots(methods.comparisons))] + [(t["title"], t["runs"]) for t in tasks],
-        "slices": [(t["title"], t["more_slices"]) for t in tasks if t["more_slices"]],
-    }
+    trained = [own for result, own in parts.items() if result.lead.setting.has_training_rows]
     sections = {}
     for name, analysis in ANALYSES.items():
         own = [(r.subject, found[name]) for r, found in parts.items()]
         own = [(subject, part) for subject, part in own if part.status != DOES_NOT_APPLY]
-        finding = tallies[name].finding(analysis.harm) if analysis.harm else ""
+        harms = [harm for found in trained for harm in found[name].harms]
+        finding = Tally.of(harms).finding(analysis.harm)
         if lacking := sum(part.status != MEASURED for _, part in own):
             finding += f" Not measured for {lacking} of {counted(len(own), 'method')}."
         if own or (name == "gap" and tasks):
             is_open = name == "gap" or (name == "curve" and lacking < len(own))
-            own += further.get(name, [])
+            if name == "gap":
+                own.append(("", _gap_plots(methods.comparisons)))
+                own += [(task["title"], task["runs"]) for task in tasks]
             sections[name] = Section(name, analysis.title, analysis.how, own, finding, is_open)
     opening = [sections.pop(name) for name in ("gap", "curve") if name in sections]
     if methods.comparisons:
@@ -246,22 +212,3 @@ def _gap_plots(comparisons: Sequence[Comparison]) -> Part:
             zero = [(0, Estimate(0))]
             plots.append(Plot(title, across, "Method", series, rows, guide=zero, subject=subject))
     return Part(plots=plots)
-
-
-def _coverage_section(tasks: Sequence[Json]) -> Section:
-    def cell(count: Json | None) -> str:
-        if not count:
-            return "no runs"
-        return f"{count['measured']} of {count['of']}" if count["of"] else "does not apply"
-
-    rows = [
-        {"measure": analysis.title}
-        | {("", t["title"]): cell(t["coverage"].get(name)) for t in tasks}
-        for name, analysis in ANALYSES.items()
-    ]
-    how = (
-        "Each cell counts the methods that have this measure on this task. The section of that "
-        "name has the commands for the rest."
-    )
-    part = Part([Table("coverage", rows)])
-    return Section("coverage", "Measures by tasks", how, [("", part)], is_open=True)

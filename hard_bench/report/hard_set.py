@@ -92,8 +92,6 @@ def _of_scores(data: TaskData, record: TaskRecord, scores: Scores, labels: list[
     figures = {"edition": record.edition, "predictor": record.origin.predictor, "hardest": hardest}
     if scores.has_lengths:
         tables.append(_lengths(record, scores))
-        lengths = {name: split.lengths for name, split in record.splits.items() if split.lengths}
-        figures["lengths"] = {"splits": lengths}
     galleries = [Gallery(f"The hardest of {split}", own) for split, own in hardest.items()]
     return Part(tables, plots, galleries, figures, findings, notes)
 

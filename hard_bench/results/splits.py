@@ -144,7 +144,6 @@ class SplitResult:
             "high": self.mean.high,
             "cut_prompts": self.cut_prompts,
             "epoch_accuracy": self.epoch_accuracy,
-            "lost_to_changes": {kind: each.drop for kind, each in self.worst_cases.items()},
             **{kind: self.worst_cases.get(kind) for kind in get_args(PerturbationKind)},
         }
 

@@ -37,7 +37,6 @@ class RoundFigures:
     # On the test set, after training on all rounds so far. The difference is the hardness gap.
     accuracy: Beside
     below_chance: bool
-    remaining_accuracy: float | None
     # The judges' error on the round's rows from the source, and the suspects among them.
     error: Beside | None
     suspected: Beside | None
@@ -80,7 +79,6 @@ def round_figures(record: RoundsRecord, writing: Sequence[WritingFigures]) -> li
                 ],
                 accuracy=accuracy,
                 below_chance=accuracy.hard.side_of(1 / len(labels)) < 0,
-                remaining_accuracy=each.remaining_accuracy,
                 error=_beside(each.fooled, number, trained=True),
                 suspected=_beside(each.suspected, number, trained=False),
                 ensemble_error=mean_of(Outcomes((~from_marks(each.ensemble)).astype(float))),

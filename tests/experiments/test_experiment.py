@@ -251,7 +251,7 @@ def test_perturbed_rows_keep_their_columns_and_the_table_gives_the_loss():
     table = hard_bench.experiment("sst2", right_as_written, splits="loss", perturb=True)
     (row,) = table.to_dict()["splits"]
     assert row["accuracy"] == 1 and changed
-    assert row["lost_to_changes"]["robustness"]["value"] == pytest.approx(len(changed) / 50)
+    assert row["robustness"]["drop"]["value"] == pytest.approx(len(changed) / 50)
     assert f"{2 * len(changed)}.0 (" in str(table)
 
 

@@ -86,7 +86,7 @@ def test_perturbing_changes_no_result_and_is_done_once(train, workspace, monkeyp
     plain, perturbed = train(*flags), train(*flags, "--perturb")
     assert "trained again, for its predictions on perturbed rows" in perturbed.err
     (before,), (after,) = (json.loads(done.out)["splits"] for done in (plain, perturbed))
-    assert after["lost_to_changes"] and not before["lost_to_changes"]
+    assert after["robustness"] and not before["robustness"]
     assert all(after[key] == value for key, value in before.items() if value)
     assert "finished before" in train(*flags, "--perturb").err
     assert "trained again, for its weights" in train(*flags, "--save-model").err

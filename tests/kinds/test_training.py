@@ -59,8 +59,8 @@ def test_lora_on_chats_is_tested_by_transformers_own_loss(scored, cli, model, wo
     assert all(reported[key] == rows["loss"][key] for key in ("runs", "loss", "losses", "gap"))
     assert f"{gap['value']:+.3f}" in page.read_text()
     answers = np.array(hard_bench.load("data_scores")["train"]["answer_tokens"])
-    for split, lengths in task["hard_set"]["lengths"]["splits"].items():
-        mean = answers[hard_bench.load(f"data_{split}")["train"]["row"]].mean()
+    for lengths in task["hard_set"]["tables"]["lengths"]:
+        mean = answers[hard_bench.load(f"data_{lengths['split']}")["train"]["row"]].mean()
         assert lengths["answer"] == pytest.approx(mean, abs=0.01)
         assert (
             f"{mean:.1f}" in page.read_text()

@@ -97,15 +97,11 @@ def test_the_page_is_whole_and_readable(written, browser, cli, monkeypatch):
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
-def test_a_suggested_report_keeps_the_arguments_and_slices_by_no_id(written, cli):
+def test_a_suggested_report_keeps_the_arguments(written, cli):
     arguments = ["notes", "--shots", "8", "--output", "my page.html"]
     figures = json.loads(cli("report", "--json", *arguments).out)
-    command = figures["tasks"][0]["more_slices"]["command"]
-    assert "ticket" in figures["tasks"][0]["columns"] and "ticket" not in command
-    cli(*shlex.split(command)[1:])
-    (task,) = json.loads(Path("my page.json").read_text())["tasks"]
-    assert "notes" in shlex.split(command) and task["more_slices"] is None
-    assert "--shots=8" in command
+    command = figures["tasks"][0]["hard_set"]["toxicity"]["command"]
+    assert {"notes", "--shots=8", "--output=my page.html"} <= set(shlex.split(command))
 
 
 def test_the_downloads_have_the_numbers_of_the_json(written, cli, browser, monkeypatch):

@@ -354,18 +354,15 @@ def test_the_summaries_count_what_hard_rows_make_worse(built, workspace, report)
         # The swap costs the hard side every right answer, and the control one row at most.
         swapped = slice(0, 300 if each.record.spec.selection == "loss" else 1)
         with_variant(each, "gender", "fairness", swapped).write(workspace.runs_dir)
-    answer = report()["answer"]
-    worse = {name: (each["comparisons"], each["worse"]) for name, each in answer["parts"].items()}
-    assert worse == dict.fromkeys(["calibration", "selective", "fairness"], (1, 1)) | {
-        "robustness": (1, 0)
-    }
+    report()
     # Typos lower the worst case only as the split lowers accuracy, which is no effect of theirs.
     page = (workspace.root / "report.html").read_text("utf-8")
-    robustness, fairness = (
+    robustness, *others = (
         page.partition(f"<b>{title}</b>")[2].partition("</summary>")[0]
-        for title in ("Robustness", "Fairness")
+        for title in ("Robustness", "Fairness", "Calibration", "Selective accuracy")
     )
-    assert "did not raise" in robustness and "did raise" in fairness
+    assert "did not raise" in robustness
+    assert all("beyond noise, in 1 of 1 comparison" in finding for finding in others)
 
 
 def test_it_finds_the_runs_that_compare_keeps_outside_any_workspace(built, workspace, report):
