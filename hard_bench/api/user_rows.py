@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -144,8 +143,11 @@ def _tuple_hint(inputs: Collection[str]) -> str:
 
 
 def _items(dataset: Any) -> Iterator[Any]:
-    if mistake := _mistake(dataset):
-        raise HardBenchError(f"The dataset is a {type(dataset).__name__}. {mistake}")
+    is_arrays = isinstance(dataset, tuple) and any(hasattr(each, "shape") for each in dataset)
+    # These can be iterated, but give batches, letters, keys or inputs alone.
+    others = DataLoader | str | Mapping | Tensor | np.ndarray
+    if is_arrays or isinstance(dataset, others) or hasattr(dataset, "iloc"):
+        raise _no_rows(dataset)
     library = sys.modules.get("datasets")
     if library and isinstance(dataset, library.Dataset) and not dataset.format["type"]:
         # Python's lists would be many times slower than arrays, for images above all.
@@ -160,28 +162,15 @@ def _items(dataset: Any) -> Iterator[Any]:
         return (dataset[number] for number in range(len(dataset)))
     if isinstance(dataset, Iterable):
         return iter(dataset)
-    raise HardBenchError(
-        f"The dataset is a {type(dataset).__name__}, which cannot be read row by row. Pass a "
-        "`datasets` dataset, a PyTorch dataset with a length, or a list of rows."
+    raise _no_rows(dataset)
+
+
+def _no_rows(dataset: Any) -> HardBenchError:
+    return HardBenchError(
+        f"The dataset is a {type(dataset).__name__}, which cannot be read row by row. Pass a list "
+        "of rows, one split of a loaded dataset, a DataLoader's `.dataset`, "
+        "`datasets.Dataset.from_pandas(frame)` or `torch.utils.data.TensorDataset(inputs, labels)`."
     )
-
-
-def _mistake(dataset: Any) -> str | None:
-    if isinstance(dataset, DataLoader):
-        return "Pass its `.dataset`, so that the scores are in the order of the rows."
-    if isinstance(dataset, str | PurePath):
-        return "Load it first, or give the name or path to `hard-bench regenerate`."
-    if isinstance(dataset, Mapping):
-        return (
-            f"Pass one split, or make a dataset of its columns with `Dataset.from_dict`. "
-            f"Its keys are: {', '.join(map(str, dataset))}."
-        )
-    if hasattr(dataset, "iloc"):
-        return "Convert it with `datasets.Dataset.from_pandas`."
-    is_arrays = isinstance(dataset, tuple) and any(hasattr(each, "shape") for each in dataset)
-    if is_arrays or isinstance(dataset, Tensor | np.ndarray):
-        return "Pair inputs and labels with `torch.utils.data.TensorDataset(inputs, labels)`."
-    return None
 
 
 def _model_classes(dataset: Any, column: str, config: Any) -> tuple[dict[str, int], dict[int, int]]:

@@ -62,12 +62,11 @@ def review(
     kind: Literal["model"] | None = "model" if as_model else None
     reviewer = None if reviewer is None else clean_name(reviewer)
     judges = judge or []
-    advises = status or budget is not None
     if export:
         require_export_path(export)
     if sheet and not sheet.is_file():
         raise HardBenchError(f"There is no file {sheet}. Check the path.")
-    if opens_page := not (advises or export or sheet):
+    if opens_page := not (status or budget or export or sheet):
         from hard_bench.review.server import listen, serving, wait_for_stop
         from hard_bench.review.session import ReviewSession
     done: dict[str, Any] = {}
@@ -93,13 +92,11 @@ def review(
             with serving(ReviewSession(store, kind), listener, reviewer, order, browser) as url:
                 wait_for_stop(url)
     summary, writing = ReviewSummary.of(store, store.snapshot()), WritingSummary.of(store)
-    advice = summary.advice(budget) if advises else None
+    advice = summary.advice(budget) if budget else None
     if json:
         print_json(as_json(summary) | {"advice": advice, "writing": writing} | done)
     else:
-        # Why nobody can write is no news to somebody who only checks labels.
-        is_no_news = writing.obstacle and not advises
-        written = "\n".join(writing.lines(workspace)) if is_no_news else writing.text(workspace)
+        written = "\n".join(writing.lines(workspace))
         print(*filter(None, [summary.text(workspace, advice), written]), sep="\n\n")
 
 

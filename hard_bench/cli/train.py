@@ -177,22 +177,11 @@ def rounds(
     from hard_bench.records.workspace import Workspace
     from hard_bench.rounds.findings import summarize_rounds
     from hard_bench.rounds.written import writing_figures
-    from hard_bench.sources.own.origins import local_path
-    from hard_bench.splits.tasks import find_tasks, is_built_in
+    from hard_bench.splits.tasks import find_task
 
     workspace = Workspace.for_command(home)
     workspace.require_ours()
-    if not is_built_in(task) and task not in workspace.task_names() and local_path(task):
-        raise HardBenchError(
-            f"{task} is a path, and rounds need a task. Make one of it with: "
-            f"{workspace.command('regenerate', task)}"
-        )
-    found, *others = find_tasks(workspace, options.items([task]) or [task])
-    if others:
-        raise HardBenchError(
-            f"{task} stands for several tasks, and rounds take one at a time, such as: "
-            f"{workspace.command('rounds', found.name)}"
-        )
+    found = find_task(workspace, task)
     require_classes(found, "`rounds`")
 
     from hard_bench.hub.folder import how_to_load

@@ -19,7 +19,8 @@ from hard_bench.review.store import ReviewStore, Snapshot
 # With fewer rows judged twice, the reviewers' accuracy is better assumed than measured.
 _FEWEST_SHARED_ROWS = 20
 ASSUMED_LABEL_ACCURACY = 0.9
-_FEWEST_VERDICTS_TO_SPEND = 3
+# The two models that the advice is about: the worse one's accuracy, and the other's lead.
+_MODEL_ACCURACY, _MARGIN = 0.8, 0.02
 
 # One row's answers, by reviewer.
 Votes = Mapping[str, str]
@@ -87,8 +88,6 @@ class Advice:
     """One reviewer a row against three, for the same number of verdicts."""
 
     budget: int
-    model_accuracy: float
-    margin: float
     # Whether the reviewers' accuracy came from their agreement, or was assumed.
     measured: bool
     single: Plan
@@ -114,9 +113,7 @@ def chance_of_picking_better(
     return float(binom.pmf(counts, rows, differ) @ binom.sf(counts // 2, counts, for_better))
 
 
-def advise(
-    budget: int, agreement: float | None = None, model_accuracy: float = 0.8, margin: float = 0.02
-) -> Advice:
+def advise(budget: int, agreement: float | None = None) -> Advice:
     """Compare spending `budget` verdicts on more rows with spending them on more reviewers.
 
     After Dorner and Hardt, "Don't Label Twice", which is about a test set that must tell two models
@@ -127,13 +124,13 @@ def advise(
 
     def plan(reviewers: int, right: float) -> Plan:
         rows = budget // reviewers
-        chance = chance_of_picking_better(rows, right, model_accuracy, margin)
+        chance = chance_of_picking_better(rows, right, _MODEL_ACCURACY, _MARGIN)
         return Plan(reviewers, rows, right, chance)
 
     single, triple = plan(1, q), plan(3, q**3 + 3 * q**2 * (1 - q))
     # Two chances that are both all but certain differ by rounding alone.
     more_rows = single.picks_better_model >= triple.picks_better_model - 1e-9
-    return Advice(budget, model_accuracy, margin, agreement is not None, single, triple, more_rows)
+    return Advice(budget, agreement is not None, single, triple, more_rows)
 
 
 def advice_text(advice: Advice) -> str:
@@ -146,7 +143,7 @@ def advice_text(advice: Advice) -> str:
         }
         for plan in (advice.single, advice.triple)
     ]
-    worse, better = advice.model_accuracy, advice.model_accuracy + advice.margin
+    worse, better = _MODEL_ACCURACY, _MODEL_ACCURACY + _MARGIN
     basis = "comes from their agreement" if advice.measured else "is assumed"
     return (
         f"Two ways to spend {advice.budget:,} verdicts:\n{Table('advice', rows).to_text()}\n"
@@ -210,13 +207,11 @@ class ReviewSummary:
             dataset,
         )
 
-    def advice(self, budget: int | None) -> Advice | None:
-        """How to spend `budget` verdicts, by default one for each undecided row."""
-        if budget is None and self.undecided < _FEWEST_VERDICTS_TO_SPEND:
-            return None
+    def advice(self, budget: int) -> Advice:
+        """How to spend `budget` verdicts."""
         found = self.agreement
         share = found.share if found and found.rows >= _FEWEST_SHARED_ROWS else None
-        return advise(budget or self.undecided, share)
+        return advise(budget, share)
 
     def lines(self) -> list[str]:
         lines = self.review.describe(self.rows)

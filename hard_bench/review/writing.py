@@ -148,12 +148,6 @@ class WritingSummary:
             )
         return lines
 
-    def text(self, workspace: Workspace) -> str:
-        lines = [*self.lines(workspace), *filter(None, [self.obstacle])]
-        return (
-            "\n".join(lines) or f"Try to fool round {self.round}'s model in the page's Write tab."
-        )
-
 
 class Writing(Page):
     """Answers the Write page."""

@@ -43,7 +43,9 @@ def find_task(workspace: Workspace, name: str) -> Task:
         raise HardBenchError(f"{name} is imported, but has no splits yet. Run: {score}")
     refuse_a_config(name, held)
     known = ", ".join(dict.fromkeys([*TASKS, *held]))
-    raise HardBenchError(f"There is no task {name!r}. Choose from: {known}.")
+    raise HardBenchError(
+        f"There is no task {name!r}. Choose from: {known}. Your own data needs `regenerate` first."
+    )
 
 
 def refuse_a_config(name: str, held: Sequence[str]) -> None:

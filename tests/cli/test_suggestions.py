@@ -43,7 +43,7 @@ from hard_bench.models.names import model_label
 from hard_bench.records.workspace import Workspace
 from hard_bench.review import server
 from hard_bench.review.store import ReviewStore
-from hard_bench.review.writing import TargetModel, model_to_fool
+from hard_bench.review.writing import TargetModel, WritingSummary, model_to_fool
 
 HOME = "Ann's work"
 NOTES = "my notes.csv"
@@ -67,6 +67,10 @@ Step = str | Callable
 
 def home():
     return Workspace.for_command(HOME)
+
+
+def open_the_write_tab():
+    return WritingSummary.of(ReviewStore.open(home(), "notes_loss")).obstacle or ""
 
 
 def load(config, **options):
@@ -221,7 +225,7 @@ SITUATIONS = [
     Situation(
         "train notes --method majority --splits round2", "There is no notes_round2", "rounds"
     ),
-    Situation("review notes_loss --status", "no model to write against", adding=QUICK),
+    Situation(open_the_write_tab, "no model to write against", adding=QUICK),
     Situation(read_the_report, "runs that count", adding="--seeds 1 --epochs 1"),
     Situation(read_the_report, "Name a classifier"),
     Situation(load("notes_loss", shots=5), "holds 3 rows"),
@@ -279,14 +283,6 @@ SITUATIONS = [
         before=[write_probabilities, "build notes --drop-suspects --judge 'my judge.npy'"],
     ),
     # Rounds.
-    Situation(f"rounds '{NOTES}'", "is a path", "nothing", then=load("my_notes_loss")),
-    Situation(
-        "rounds notes,sst2",
-        "several tasks",
-        "rounds",
-        then=load("notes_round2"),
-        adding="--rounds 2",
-    ),
     Situation("build notes --score round1", "is a round", "rounds", then=load("notes_verdicts")),
     Situation(
         "verify", "start over", "rounds", [spoil("rounds/notes/**/*predictions*")], adding=QUICK
@@ -306,7 +302,7 @@ SITUATIONS = [
         load("notes_round1"),
         QUICK,
     ),
-    Situation("review notes_loss --status", "since changed", "rounds", OTHER_NOTES, adding=QUICK),
+    Situation(open_the_write_tab, "since changed", "rounds", OTHER_NOTES, adding=QUICK),
     Situation(read_the_report, "made on other data", "rounds", OTHER_NOTES, adding=QUICK),
     Situation(
         try_a_text,

@@ -382,7 +382,7 @@ def test_the_status_has_the_agreement_and_the_advice(store, cli):
     assert figures["agreement"]["alpha"] == pytest.approx((0.75 - 26 / 56) / (30 / 56))
     assert (figures["undecided"], figures["advice"]["triple"]["rows"]) == (4, 100)
     text = cli("review", "sst2_loss", "--status").out
-    assert "agree 75% of the time" in text and "spend 4 verdicts" in text
+    assert "agree 75% of the time" in text and "spend" not in text
     assert not store.workspace.suspects_path("sst2").exists()
 
 

@@ -46,8 +46,8 @@ def test_both_plans_do_as_well_in_simulation_as_is_said():
 
 
 def test_more_rows_win_whatever_the_budget_and_the_reviewers():
-    cases = itertools.product((3, 10, 99, 1000, 20_000), (None, 0.3, 0.6, 0.9, 1), (0.01, 0.2))
-    assert all(advise(budget, alike, margin=margin).more_rows for budget, alike, margin in cases)
+    cases = itertools.product((3, 10, 99, 1000, 20_000), (None, 0.3, 0.6, 0.9, 1))
+    assert all(advise(budget, alike).more_rows for budget, alike in cases)
 
 
 def test_the_advice_says_what_it_does_not_cover_and_what_it_assumes():

@@ -316,7 +316,6 @@ def test_a_model_stays_a_model_on_every_page_without_the_flag(store, rounds):
 
 
 def test_the_status_has_each_rounds_figures(store, rounds, cli):
-    assert "Write tab" in cli("review", "sst2_loss", "--status").out
     tries = [a_try(text, "a", fooled=text < "c") for text in "abcd"]
     write_logs(store.workspace, "sst2", tries, [a_check(tries[0], "b", "positive")])
     text = cli("review", "sst2_loss", "--status").out
@@ -345,7 +344,6 @@ def test_without_a_model_or_texts_the_cause_and_the_command_are_named(store, wor
             server("/write/view", "a")["obstacle"],
             server("/validate/view", "a")["obstacle"],
             server.write("a", 0, "lamp")["error"],
-            cli("review", each.config, "--status").out,
         ):
             assert cause in told and command in told
-        assert command not in cli("review", each.config, "--export", f"{cause}.csv").out
+        assert command not in cli("review", each.config, "--status").out

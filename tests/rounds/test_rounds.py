@@ -184,10 +184,10 @@ def test_a_deleted_versions_number_is_not_given_to_other_rounds(rounds, workspac
 @pytest.mark.parametrize(
     ("task", "message"),
     [
-        ("glue", "one at a time"),
-        ("sst2,cola", "one at a time"),
+        ("glue", "Choose from: sst2, cola"),
+        ("sst2,cola", "Choose from: sst2, cola"),
         ("sst2_round1", "its task alone"),
-        (".", "regenerate ."),
+        (".", "needs `regenerate` first"),
     ],
 )
 def test_what_is_not_one_task_is_refused(cli, workspace, task, message):
