@@ -383,6 +383,7 @@ def test_the_status_has_the_agreement_and_the_advice(store, cli):
     assert (figures["undecided"], figures["advice"]["triple"]["rows"]) == (4, 100)
     text = cli("review", "sst2_loss", "--status").out
     assert "agree 75% of the time" in text and "spend" not in text
+    assert "spend 4 verdicts" in cli("review", "sst2_loss", "--budget", 4).out
     assert not store.workspace.suspects_path("sst2").exists()
 
 
