@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from zlib import crc32
 
 import numpy as np
 import torch
@@ -138,11 +137,7 @@ class FineTuning(ModelLearner):
 
     @cached_property
     def _has_random_weights(self) -> bool:
-        def checksums(seed: int) -> list[int]:
-            weights = FineTuning.load(self, seed).parameters()
-            return [crc32(weight.detach().numpy().tobytes()) for weight in weights]
-
-        return checksums(0) != checksums(1)
+        return FineTuning.load(self, 0).checksum() != FineTuning.load(self, 1).checksum()
 
     def recipe(self, trial: Trial) -> Recipe:
         device, lora = self.accelerator.device, self.kind.has_adapters
@@ -261,8 +256,7 @@ class ZeroShot(_OnFrozenModel):
     def load(self) -> Callable[[Dataset], Any]:
         from hard_bench.experiments.zero_shot import load_zero_shot
 
-        limit, device = self.settings.max_length, self.accelerator.device
-        return load_zero_shot(self.model, self.task, limit, device)
+        return load_zero_shot(self.model, self.task, self.settings.max_length, self.accelerator)
 
     def described(self, trial: Trial) -> dict[str, JsonValue]:
         # As in the harness, no task has a limit of its own.

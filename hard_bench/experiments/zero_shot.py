@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import transformers
 import yaml
+from accelerate import Accelerator
 from datasets import Dataset
 from numpy.typing import NDArray
 from torch import Tensor
@@ -18,13 +19,14 @@ from hard_bench.catalog.task import HARNESS
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.causal_lm.prompts import answer_words, prefix_free, question
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds import Examples, kind_of, tell_of_cuts
+from hard_bench.kinds import kind_of, tell_of_cuts
 from hard_bench.kinds.multiple_choice import COLUMNS, MultipleChoice
+from hard_bench.models.classifier import Classifier
 from hard_bench.models.from_transformers import is_causal, load_config, load_network
 from hard_bench.models.loading import opened
 from hard_bench.models.names import Checkpoint
-from hard_bench.progress import progress
-from hard_bench.training.batches import all_sent, sorted_batches, tokens_per_batch
+from hard_bench.training.batches import tokens_per_batch
+from hard_bench.training.loop import predict
 
 # From rows to their class probabilities.
 Classify = Callable[[Dataset], NDArray[np.float32]]
@@ -32,7 +34,7 @@ _CAPTION = "a photo of a {}."
 
 
 def load_zero_shot(
-    checkpoint: Checkpoint, task: Task, max_length: int | None, device: torch.device
+    checkpoint: Checkpoint, task: Task, max_length: int | None, accelerator: Accelerator
 ) -> Classify:
     """Loads a model as a function that gives each row's class probabilities.
 
@@ -40,12 +42,12 @@ def load_zero_shot(
     """
     with opened(checkpoint, task) as files:
         if kind_of(task).can_be_prompted:
-            return _language_model(files, task, max_length, device)
-        return _clip(files, task, device)
+            return _language_model(files, task, max_length, accelerator)
+        return _clip(files, task, accelerator)
 
 
 def _language_model(
-    checkpoint: Checkpoint, task: Task, max_length: int | None, device: torch.device
+    checkpoint: Checkpoint, task: Task, max_length: int | None, accelerator: Accelerator
 ) -> Classify:
     """Asks each row as a multiple-choice question, in the words of the harness's task."""
     if not is_causal(config := load_config(checkpoint)):
@@ -61,8 +63,7 @@ def _language_model(
             f"{checkpoint.name}'s tokenizer ends every text, so no label word can follow. "
             "Choose another."
         )
-    network = load_network(transformers.AutoModelForCausalLM, checkpoint, whole=True)
-    model = AnswerLogits(network).to(device).eval()
+    model = AnswerLogits(load_network(transformers.AutoModelForCausalLM, checkpoint, whole=True))
     path = shipped_dir() / f"hardbench_{task.name}.yaml"
     wording = yaml.safe_load(path.read_bytes()) if task.name in TASKS and path.is_file() else {}
     answers = [f" {word}" for word in prefix_free(answer_words(wording.get("doc_to_choice"), task))]
@@ -73,12 +74,13 @@ def _language_model(
         examples = encoder.encode(Dataset.from_dict(dict(zip(COLUMNS, columns, strict=True))))
         tell_of_cuts(task, examples, "prompt")
         # Some models read a prompt once for each answer.
-        return _probabilities(model, examples, device, tokens_per_batch(device) // len(answers))
+        tokens = tokens_per_batch(accelerator.device) // len(answers)
+        return predict(model, examples, "float32", accelerator, tokens)
 
     return classify
 
 
-def _clip(checkpoint: Checkpoint, task: Task, device: torch.device) -> Classify:
+def _clip(checkpoint: Checkpoint, task: Task, accelerator: Accelerator) -> Classify:
     if all(re.fullmatch(r"n\d{8}", label) for label in task.labels):
         raise HardBenchError(
             f"{task.name}'s labels are WordNet ids, which CLIP cannot read. Use --method probe."
@@ -88,6 +90,7 @@ def _clip(checkpoint: Checkpoint, task: Task, device: torch.device) -> Classify:
             f"--method zero-shot needs a CLIP model for images, and {checkpoint.name} is none. "
             "Try --model openai/clip-vit-base-patch32."
         )
+    device = accelerator.device
     network = load_network(transformers.CLIPModel, checkpoint, whole=True).to(device).eval()
     encoder = kind_of(task).encoder(task, checkpoint, network.config, None)
     captions = [_CAPTION.format(label.replace("_", " ")) for label in task.labels]
@@ -97,21 +100,8 @@ def _clip(checkpoint: Checkpoint, task: Task, device: torch.device) -> Classify:
         texts = network.get_text_features(tokens["input_ids"], tokens["attention_mask"])
         directions = normalize(texts.pooler_output).T * network.logit_scale.exp()
 
-    def logits(pixel_values: Tensor, **_: Any) -> Tensor:
-        return normalize(network.get_image_features(pixel_values).pooler_output) @ directions
+    def logits(clip: Any, inputs: dict[str, Tensor]) -> Tensor:
+        return normalize(clip.get_image_features(inputs["pixel_values"]).pooler_output) @ directions
 
-    return lambda rows: _probabilities(logits, encoder.encode(rows), device)
-
-
-@torch.inference_mode()
-def _probabilities(
-    logits: Callable[..., Tensor],
-    examples: Examples,
-    device: torch.device,
-    tokens: int | None = None,
-) -> NDArray[np.float32]:
-    batches = sorted_batches(np.arange(len(examples.lengths)), examples.lengths, device, tokens)
-    parts = [
-        logits(**all_sent(examples.batch(batch), device)) for batch in progress("Testing", batches)
-    ]
-    return torch.cat(parts).softmax(dim=1).cpu().numpy()[np.argsort(np.concatenate(batches))]
+    model = Classifier(network, encoder.encode, network.save_pretrained, logits)
+    return lambda rows: predict(model, model.encode(rows), "float32", accelerator)

@@ -49,7 +49,7 @@ class Extractor:
             )
         with opened(checkpoint, task) as files:
             self._encoders = self._load(files, max_length)
-        self._device = _device()
+        self._device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
         self._network.to(self._device).eval()
 
     def __call__(self, rows: Dataset) -> Features:
@@ -210,9 +210,3 @@ def _compared(first: Features, second: Features) -> Features:
     """A linear model cannot compare two texts by itself, so it is given how they differ."""
     first, second = normalize(first), normalize(second)
     return np.hstack([first, second, abs(first - second), first * second * first.shape[1] ** 0.5])
-
-
-def _device() -> str:
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"

@@ -203,16 +203,13 @@ class _Predictors:
 
 
 def _as_it_is(settings: PredictorSettings, seed: int, accelerator: Accelerator) -> Classifier:
-    """Loads a predictor that is not trained here, and checks that it was trained before.
-
-    Whatever the library, a weight that changes with the seed came from no checkpoint.
-    """
+    """Loads a predictor that is not trained here, and checks that it was trained before."""
     model = settings.checkpoint.name
     # Only its sums are kept, so that a large model is never in memory twice.
-    other = _weight_sums(load_predictor(settings, seed + 1, accelerator))
+    other = load_predictor(settings, seed + 1, accelerator).checksum()
     classifier = load_predictor(settings, seed, accelerator)
     classifier.require_own_labels(settings.task)
-    if not np.array_equal(_weight_sums(classifier), other, equal_nan=True):
+    if classifier.checksum() != other:
         warn(
             f"{model} has untrained weights, so with --epochs 0 its scores mean little. "
             f"Train it for an epoch, or give a model that was trained on {settings.task.name}."
@@ -223,10 +220,6 @@ def _as_it_is(settings: PredictorSettings, seed: int, accelerator: Accelerator) 
             "average. Give --predictors 1, or train for an epoch."
         )
     return classifier
-
-
-def _weight_sums(classifier: Classifier) -> list[float]:
-    return [parameter.detach().sum().item() for parameter in classifier.parameters()]
 
 
 def _require_readable(task: Task, model: str, unknown_share: float) -> None:

@@ -295,14 +295,18 @@ def _batches(job: Job, first_step: int, steps_per_epoch: int) -> Iterator[Ints]:
 
 @torch.no_grad()
 def predict(
-    model: nn.Module, inputs: Examples, precision: Precision, accelerator: Accelerator
+    model: nn.Module,
+    inputs: Examples,
+    precision: Precision,
+    accelerator: Accelerator,
+    tokens: int | None = None,
 ) -> NDArray[np.float32]:
-    """Probabilities of shape (rows, classes), on every process."""
+    """Probabilities of shape (rows, classes), on every process. `tokens` limits a batch."""
     device = accelerator.device
     model.to(device).eval()
     # Each process has updated batch norm's statistics with its own share of the last batch.
     broadcast([buffer for buffer in model.buffers() if buffer.is_floating_point()])
-    batches = sorted_batches(np.arange(len(inputs.lengths)), inputs.lengths, device)
+    batches = sorted_batches(np.arange(len(inputs.lengths)), inputs.lengths, device, tokens)
     mine = batches[accelerator.process_index :: accelerator.num_processes]
 
     def work(rows: Ints, tensors: dict[str, Tensor]) -> tuple[Ints, Tensor]:

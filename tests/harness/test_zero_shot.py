@@ -4,7 +4,6 @@ import csv
 
 import numpy as np
 import pytest
-import torch
 from datasets import Dataset
 from scipy.special import softmax
 from simulated_runs import stored_runs
@@ -13,8 +12,7 @@ import hard_bench
 from hard_bench.catalog import TASKS
 from hard_bench.experiments.zero_shot import load_zero_shot
 from hard_bench.models.names import locate
-
-CPU = torch.device("cpu")
+from hard_bench.training.processes import new_accelerator
 
 
 def asked(evaluate, task, **flags):
@@ -27,7 +25,7 @@ def asked(evaluate, task, **flags):
 @pytest.mark.parametrize("task", ["sst2", "rte"])
 def test_label_words_get_the_harnesss_probabilities(evaluate, tiny_model, task):
     rows, theirs = asked(evaluate, f"hardbench_{task}")
-    classify = load_zero_shot(locate(str(tiny_model)), TASKS[task], None, CPU)
+    classify = load_zero_shot(locate(str(tiny_model)), TASKS[task], None, new_accelerator())
     ours = classify(hard_bench.load(f"{task}_loss")["test"].select(rows))
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
@@ -55,8 +53,8 @@ def test_a_prompt_loses_its_start_only_beyond_the_limit_and_is_counted(tiny_mode
     end = "the river sings slowly " * 70
     rows = Dataset.from_dict({"sentence": [f"good lamp {end}", f"ten boats {end}", "ten boats"]})
     checkpoint = locate(str(tiny_model))
-    whole = load_zero_shot(checkpoint, TASKS["sst2"], None, CPU)(rows)
+    whole = load_zero_shot(checkpoint, TASKS["sst2"], None, new_accelerator())(rows)
     assert abs(whole[0] - whole[1]).max() > 1e-6 and "cuts off" not in capsys.readouterr().err
-    cut = load_zero_shot(checkpoint, TASKS["sst2"], 100, CPU)(rows)
+    cut = load_zero_shot(checkpoint, TASKS["sst2"], 100, new_accelerator())(rows)
     np.testing.assert_allclose(cut[0], cut[1], atol=1e-6)
     assert "100 tokens cuts off 2 of 3" in capsys.readouterr().err
