@@ -15,8 +15,17 @@ def accuracy(labels: ArrayLike, predictions: ArrayLike) -> float:
 def worst_label_accuracy(labels: ArrayLike, predictions: ArrayLike) -> float:
     """The lowest accuracy on the rows of one label, among the labels that have rows."""
     true, predicted = _paired_ids(labels, predictions)
-    _, group, sizes = np.unique(true, return_inverse=True, return_counts=True)
-    return float(np.min(np.bincount(group, weights=true == predicted) / sizes))
+    return float(_by_label(true, true == predicted).min())
+
+
+def mean_over_labels(labels: NDArray[np.int64], right: NDArray[np.bool_]) -> float | None:
+    """The mean of each label's accuracy, among the labels that have rows. None if none has."""
+    return float(_by_label(labels, right).mean()) if len(labels) else None
+
+
+def _by_label(labels: NDArray[np.int64], right: NDArray[np.bool_]) -> NDArray[np.float64]:
+    _, group, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    return np.bincount(group, weights=right) / sizes
 
 
 def f1(labels: ArrayLike, predictions: ArrayLike) -> float:

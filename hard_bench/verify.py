@@ -18,9 +18,9 @@ from hard_bench.records.workspace import Workspace
 from hard_bench.rounds.pick import lists_them, require_picked
 from hard_bench.selection import AUTOFILTERED, REVIEWED, config_rules
 from hard_bench.selection.per_label import Ints
-from hard_bench.sources import Source, open_source
+from hard_bench.sources import Source
 from hard_bench.sources.fingerprint import Digests, row_digests
-from hard_bench.splits.editions import paper_scores, require_recorded_source
+from hard_bench.splits.editions import open_recorded, paper_scores
 from hard_bench.splits.plan import gather_evidence, plan_splits, with_filters
 from hard_bench.splits.rounds import NO_ROW, round_contents, standing_rounds
 from hard_bench.splits.store import lags_behind_verdicts
@@ -83,8 +83,8 @@ class _Chain:
         return f"{record.edition} edition"
 
     def check_source(self) -> str:
-        self.source = open_source(find_task(self.workspace, self.name))
-        require_recorded_source(self.workspace, self.record, self.source)
+        task = find_task(self.workspace, self.name)
+        self.source = open_recorded(self.workspace, task, self.record)
         return f"{self.record.origin.source_rows:,} rows, {self.record.origin.order}"
 
     def check_scores(self) -> str:
@@ -117,8 +117,7 @@ class _Chain:
         for name in planned | record.splits:
             if planned.get(name) != record.splits.get(name):
                 raise self._differs(f"{self.name}_{name} is not what the scores select")
-        counts = np.bincount(source.labels, minlength=len(source.task.labels))
-        if not np.array_equal(counts, record.source_label_counts):
+        if tuple(source.label_counts()) != record.source_label_counts:
             raise self._differs("The split record has other label counts than the source")
         return f"{record.k} {source.task.k_unit}"
 

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from hard_bench.catalog import STANDARD_SPLITS, Task
 from hard_bench.errors import DivergedError, HardBenchError, require_count, warn
 from hard_bench.experiments.dev_set import DevSet
@@ -34,8 +32,8 @@ from hard_bench.selection import (
 )
 from hard_bench.selection.per_label import warn_of_short_labels
 from hard_bench.selection.rules import LENGTH_MATCHED
-from hard_bench.sources import Source, open_source
-from hard_bench.splits.editions import require_recorded_source
+from hard_bench.sources import Source
+from hard_bench.splits.editions import open_recorded
 from hard_bench.splits.load import ensure_built, ensure_current
 from hard_bench.splits.plan import gather_evidence
 
@@ -100,8 +98,7 @@ class ResolvedGrid:
 def active_scores(workspace: Workspace, task: Task) -> tuple[Source, Scores]:
     """The source, and the scores of its active edition."""
     record = ensure_built(workspace, task.name)
-    source = open_source(task)
-    require_recorded_source(workspace, record, source)
+    source = open_recorded(workspace, task, record)
     return source, Scores.read(workspace.path_of(record.scores_file))
 
 
@@ -174,8 +171,7 @@ def _round_sizes(
     sizes = shots or [split.k]
     if max(sizes) > split.k:
         raise HardBenchError(f"{config} has {split.k} rows per label. Ask for no more --shots.")
-    counts = np.bincount(source.labels[list(split.rows)], minlength=len(task.labels))
-    warn_of_short_labels(counts.tolist(), task.labels, max(sizes), config)
+    warn_of_short_labels(source.label_counts(list(split.rows)), task.labels, max(sizes), config)
     if written := sum(group.rows for group in split.written):
         say(f"{config}: runs leave out its {counted(written, 'written example')}.")
     return sizes
@@ -215,8 +211,7 @@ def run_grid(
     `aside` says that the scores are not those of the workspace's own splits.
     """
     task, grid, cells = source.task, resolved.grid, list(resolved.cells())
-    counts = np.bincount(scores.labels, minlength=len(task.labels)).tolist()
-    warn_of_short_labels(counts, task.labels, max(resolved.sizes), task.name)
+    warn_of_short_labels(source.label_counts(), task.labels, max(resolved.sizes), task.name)
     scoring = ScoreSet(scores.origin.edition, scores.origin.predictor, aside=aside)
     dev = DevSet(source) if grid.on == DEV or grid.gives_dev else None
     tested_on, where = (dev, " on the dev set") if grid.on == DEV else (None, "")

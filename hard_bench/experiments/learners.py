@@ -308,7 +308,7 @@ class Majority(Learner):
         return trial.spec(self.name, self.name, {})
 
     def fit(self, trial: Trial, checkpoint: Path | None, test: EpochTest | None) -> Fitted:
-        counts = np.bincount(trial.source.labels, minlength=len(self.task.labels))
+        counts = np.array(trial.source.label_counts())
         return Fitted(lambda rows: np.tile(counts / counts.sum(), (len(rows), 1)))
 
 

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 import torch
-from datasets import Dataset, Features, Value
+from datasets import Dataset
 from numpy.typing import ArrayLike, NDArray
 from pydantic import JsonValue
 from scipy.special import softmax
@@ -32,11 +31,10 @@ from hard_bench.records.runs import (
     own_method_key,
     superseded,
 )
-from hard_bench.records.tables import as_dataset, as_table
+from hard_bench.records.tables import numbered
 from hard_bench.records.workspace import Workspace
 from hard_bench.results.method_table import MethodTable
 from hard_bench.seeding import seeded_globally
-from hard_bench.selection.per_label import Ints
 from hard_bench.splits.tasks import find_tasks, within_reach
 
 if TYPE_CHECKING:
@@ -199,7 +197,7 @@ class _OwnMethod(Learner):
         return trial.spec(OWN_METHOD.name, self.name, self.settings)
 
     def tests(self, trial: Trial) -> dict[str, Dataset]:
-        return {name: _numbered(rows, trial.ids(rows)) for name, rows in trial.tests.items()}
+        return {name: numbered(rows, trial.ids(rows)) for name, rows in trial.tests.items()}
 
     @contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
@@ -211,9 +209,9 @@ class _OwnMethod(Learner):
         task = trial.source.task
         offered: dict[str, Any] = {"seed": trial.seed, "columns": list(task.inputs)}
         if (ids := trial.dev_rows) is not None:
-            offered["dev"] = _numbered(trial.source.train.select(ids, keep_in_memory=True), ids)
+            offered["dev"] = numbered(trial.source.train.select(ids, keep_in_memory=True), ids)
         # The split's own order, from the hardest down, would be a curriculum for an online method.
-        train = _numbered(trial.train, trial.train_rows).shuffle(trial.seed, keep_in_memory=True)
+        train = numbered(trial.train, trial.train_rows).shuffle(trial.seed, keep_in_memory=True)
         given = {key: offered[key] for key in self.asked}
         predict = self.function(train, **self.arguments, **given)
         if not callable(predict):
@@ -242,12 +240,6 @@ def _as_json(params: Any) -> JsonValue:
             f"`params` cannot be stored: {first_line(error)}. Give a dict of texts, finite "
             'numbers, booleans, None and lists of those, such as {"C": 0.1}.'
         ) from error
-
-
-def _numbered(rows: Dataset, ids: Ints) -> Dataset:
-    """With a column `row`, as `load` gives."""
-    table = as_table(rows).append_column("row", pa.array(ids, pa.int64()))
-    return as_dataset(table, Features({**rows.features, "row": Value("int64")}))
 
 
 def _as_probabilities(output: Any, rows: int, task: Task) -> NDArray[np.float64]:

@@ -3,6 +3,7 @@
 import base64
 import io
 from dataclasses import dataclass, field
+from functools import partial
 
 from datasets import Dataset
 from PIL.Image import Image
@@ -15,9 +16,9 @@ from hard_bench.records.splits import TaskRecord
 from hard_bench.records.tables import as_table, column_values, read_parquet
 from hard_bench.records.workspace import Workspace
 from hard_bench.results.tables import Json
-from hard_bench.sources import Source, open_source
+from hard_bench.sources import Source
 from hard_bench.sources.files import column_key
-from hard_bench.splits.editions import require_recorded_source
+from hard_bench.splits.editions import open_recorded
 from hard_bench.splits.tasks import LeftOut, find_task, for_each_task
 
 _THUMBNAIL = 96
@@ -104,7 +105,8 @@ def read_task(workspace: Workspace, name: str, with_source: bool) -> TaskData:
     except HardBenchError as error:
         data.notes.append(str(error))
     if data.task and with_source and any(workspace.scores_path(name, "any").parent.glob("*")):
-        (found,) = for_each_task([data.task], [], lambda t: _source(workspace, t, data.record))
+        opened = partial(open_recorded, workspace, record=data.record)
+        (found,) = for_each_task([data.task], [], opened)
         if isinstance(found, LeftOut):
             data.notes.append(
                 "Without the source, a run is checked only against the stored splits, and of runs "
@@ -113,13 +115,6 @@ def read_task(workspace: Workspace, name: str, with_source: bool) -> TaskData:
         else:
             data.source = found
     return data
-
-
-def _source(workspace: Workspace, task: Task, record: TaskRecord | None) -> Source:
-    source = open_source(task)
-    if record:
-        require_recorded_source(workspace, record, source)
-    return source
 
 
 def _cut(text: str) -> str:

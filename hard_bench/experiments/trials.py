@@ -95,11 +95,11 @@ class Trial:
         return np.arange(len(test)) if self.held_out is None else self.held_out
 
     def spec(self, method: str, model: str, settings: dict[str, JsonValue]) -> RunSpec:
-        rows, digests, tests = self.train_rows, self.source.train_digests, {}
+        rows, tests = self.train_rows, {}
         if self.held_out is None:
             tests = {name: fingerprint(each) for name, each in self.source.test_digests.items()}
         elif self.on == DEV:
-            tests = {DEV: fingerprint(digests[self.held_out], self.held_out)}
+            tests = {DEV: self.source.fingerprint_of(self.held_out)}
         else:
             rows = np.concatenate([rows, self.held_out])
         return RunSpec(
@@ -110,7 +110,7 @@ class Trial:
             selection=self.selection.name_in_runs,
             selection_role="train" if tests else "test",
             k=self.shots,
-            split_fingerprint=fingerprint(digests[rows], rows),
+            split_fingerprint=self.source.fingerprint_of(rows),
             tests=tests,
             seed=self.seed,
             settings=settings,

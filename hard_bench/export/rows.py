@@ -13,16 +13,14 @@ from hard_bench.catalog.task import OWN
 from hard_bench.errors import warn
 from hard_bench.kinds import kind_of
 from hard_bench.labels.suspects import whole_dataset
-from hard_bench.labels.verdicts import DROPPING, Ruling, ruling, verdicts_by_row
-from hard_bench.records.logs import Log
+from hard_bench.labels.verdicts import DROPPING, Ruling, ruling, stored_verdicts
 from hard_bench.records.own_source import PLACES, TEST_COPY, OriginalHeader, OriginalRows
 from hard_bench.records.tables import as_table
-from hard_bench.records.verdicts import Verdict
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source
 from hard_bench.sources.files.table import cell_text
 from hard_bench.sources.own.original_rows import numbers_or_text
-from hard_bench.sources.row_origins import dataset_rows, splits_of, stored_original
+from hard_bench.sources.row_origins import dataset_rows, stored_original
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 _KEPT_AS = {"correct": "confirmed", "tied": "tied", None: "unreviewed"}
@@ -74,7 +72,7 @@ class ExportRows:
                 f"that you first gave: {again}"
             )
         original = original or _stored_rows(source)
-        given = verdicts_by_row(whole, Log(workspace, task.name, Verdict).read())
+        given = stored_verdicts(workspace, whole)
         labels = whole.labels
         outcomes = {row: ruling(each, labels[row], task.labels) for row, each in given.items()}
         return cls(source, whole, original, dataset_rows(source, original.places), outcomes)
@@ -139,7 +137,7 @@ def _spellings(rows: ExportRows, cells: list[Any]) -> tuple[dict[str, str], dict
 
 def _stored_rows(source: Source) -> OriginalRows:
     """A source's splits, one after another, for a task that has no record of its original rows."""
-    task, splits = source.task, splits_of(source)
+    task, splits = source.task, source.splits
     table = pa.concat_tables(map(_with_class_names, splits.values()), promote_options="permissive")
     if task.label_column != "label" and kind_of(task).has_classes:
         table = table.drop_columns("label")

@@ -23,9 +23,8 @@ from hard_bench.records.own_source import Dialect
 from hard_bench.records.scores import ANSWER_TOKENS, PROMPT_TOKENS, Scores
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.workspace import Workspace
-from hard_bench.sources import open_source
 from hard_bench.sources.own.store import latest_revision
-from hard_bench.splits.editions import require_recorded_source
+from hard_bench.splits.editions import open_recorded
 from hard_bench.splits.load import ensure_built
 from hard_bench.splits.tasks import find_task
 
@@ -57,8 +56,8 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
     if options.clean:
         require_classes(task, "--clean")
     split = _chosen_split(task, options)
-    record, source = ensure_built(workspace, task.name), open_source(task)
-    require_recorded_source(workspace, record, source)
+    record = ensure_built(workspace, task.name)
+    source = open_recorded(workspace, task, record)
     _warn_of_newer_import(workspace, task)
     rows = ExportRows.of(workspace, source)
     wanted = _rows_of_split(rows, split)

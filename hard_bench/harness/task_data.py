@@ -18,9 +18,7 @@ from hard_bench.records.splits import TaskRecord
 from hard_bench.records.tables import as_dataset
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import parse_config, select_rows
-from hard_bench.sources import open_source
-from hard_bench.sources.fingerprint import fingerprint
-from hard_bench.splits.editions import require_recorded_source
+from hard_bench.splits.editions import open_recorded
 from hard_bench.splits.load import load_with_record
 from hard_bench.splits.tasks import find_task
 
@@ -85,13 +83,11 @@ def read_data(
         raise HardBenchError(f"{config['task']} cannot run {name}. Set dataset_name to {wanted}.")
     workspace = Workspace.for_library(options.get("home"))
     if by == EASIEST:
-        source = open_source(find_task(workspace, record.task.name))
-        require_recorded_source(workspace, record, source)
+        source = open_recorded(workspace, find_task(workspace, record.task.name), record)
         scores = Scores.read(workspace.path_of(record.scores_file))
         rows = select_rows(selection, scores, record.k).rows
         splits["train"] = as_dataset(split_table(source.task, source.train, rows))
-        digest = fingerprint(source.train_digests[rows], rows)
-        return TaskData(splits, record, workspace, by, record.k, digest)
+        return TaskData(splits, record, workspace, by, record.k, source.fingerprint_of(rows))
     split, model = record.splits[by], metadata.get("pretrained")
     if split.learnable and isinstance(model, str):
         warn_of_related_model(model, record.task.name, split.learnable)

@@ -17,6 +17,7 @@ from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, explained
 from hard_bench.grouping import grouped
 from hard_bench.kinds import KINDS, kind_of
+from hard_bench.metrics import mean_over_labels
 from hard_bench.models.names import Checkpoint, locate
 from hard_bench.progress import listed, progress
 from hard_bench.records.files import sha256_of
@@ -163,26 +164,18 @@ def weigh(probabilities: Probabilities, labels: Ints, rows: Ints) -> tuple[Float
     return own, rival, guess
 
 
-def balanced_accuracy(guess: Ints, labels: Ints, judged: NDArray[np.bool_]) -> float:
-    """The mean over judged labels of the share of their rows that the model got right."""
-    counts = np.bincount(labels, minlength=len(judged))
-    right = np.bincount(labels, guess == labels, len(judged))
-    return float((right[judged] / counts[judged]).mean()) if judged.any() else 0.0
-
-
 class SampledJudge:
     """A judge that learns from an even sample of each label, and reads other rows only if asked."""
 
     def __init__(self, source: Source, judge: Judge, groups: Groups, cache: Path) -> None:
         self.judge, self._labels = judge, source.labels
         rows = training_sample(source.labels, groups)
-        counts = np.bincount(source.labels[rows], minlength=len(source.task.labels))
         fitted = judge.fit(source, groups, cache, rows)
         # Without the sample's prior, or a linear model would doubt every row of a rare label.
-        prior = 1 if judge.file else np.maximum(counts, 1)
+        prior = 1 if judge.file else np.maximum(source.label_counts(rows), 1)
         self._likelihoods: Probabilities = lambda rows: fitted(rows) / prior
         _, _, guess = weigh(self._likelihoods, source.labels, rows)
-        self.accuracy = balanced_accuracy(guess, source.labels[rows], counts > 0)
+        self.accuracy = mean_over_labels(source.labels[rows], guess == source.labels[rows]) or 0.0
 
     def support(self, rows: Ints) -> Floats:
         """p / (p + r), for the probability p of a row's label and r of the likeliest other one.

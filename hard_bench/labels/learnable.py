@@ -22,15 +22,13 @@ from hard_bench.labels.judges import (
     require_made_by,
     training_sample,
 )
-from hard_bench.labels.verdicts import rejected
+from hard_bench.labels.verdicts import rejected_among, stored_verdicts
 from hard_bench.models.names import model_label
 from hard_bench.models.presets import PRESETS
 from hard_bench.progress import listed, progress, say
 from hard_bench.records.files import write_text
 from hard_bench.records.judgements import Judgements, JudgementsHeader, is_near_chance
-from hard_bench.records.logs import Log
 from hard_bench.records.splits import LearnableRecipe, RatedModel
-from hard_bench.records.verdicts import Verdict
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import LEARNABLE, Mask
 from hard_bench.selection.per_label import Ints, hardest_per_label, rank_within_label
@@ -88,7 +86,7 @@ def judge_further(
     `names`, the judges are the ones that the task had before, or else its kind's defaults.
     """
     task, stored = source.task, stored_judgements(workspace, source)
-    usable = ~rejected(source, Log(workspace, task.name, Verdict).read())
+    usable = ~rejected_among(len(source.train), stored_verdicts(workspace, source))
     judges = [find_judge(task, name) for name in names]
     if stored and judges and not made_by(stored.header, judges):
         stored = None
@@ -116,10 +114,8 @@ def judge_further(
 
 def warn_of_few_approved(judgements: Judgements, source: Source, k: int) -> None:
     """A split with fewer rows than its control looks harder than it is."""
-    task, labels = source.task, source.labels
-    totals = np.bincount(labels, minlength=len(task.labels))
-    counts = np.bincount(labels[judgements.approved], minlength=len(task.labels))
-    if len(short := np.flatnonzero(counts < np.minimum(totals, k))):
+    task, counts = source.task, source.label_counts(judgements.approved)
+    if len(short := np.flatnonzero(np.minimum(source.label_counts(), k) > counts)):
         named = listed([f"{task.labels[label]!r} has {counts[label]}" for label in short])
         warn(
             f"{task.name}_learnable has fewer rows than {task.name}_random, which can widen its "

@@ -21,7 +21,6 @@ from hard_bench.labels.judges import (
     Groups,
     Judge,
     Probabilities,
-    balanced_accuracy,
     duplicate_groups,
     find_judge,
     in_batches,
@@ -29,6 +28,7 @@ from hard_bench.labels.judges import (
     require_made_by,
     weigh,
 )
+from hard_bench.metrics import mean_over_labels
 from hard_bench.progress import counted, listed, say
 from hard_bench.records.judgements import JUDGE_SEPARATOR, Suspects, SuspectsHeader
 from hard_bench.records.tables import as_dataset, as_table, column_values
@@ -138,7 +138,7 @@ def _find(source: Source, judges: Sequence[Judge], cache: Path) -> Suspects:
         locations=tuple(judge.location for judge in judges),
         identities=tuple(judge.identity for judge in judges),
         features=JUDGE_SEPARATOR.join(judge.name for judge in judges),
-        accuracy=balanced_accuracy(guess, labels, judged),
+        accuracy=mean_over_labels(labels[judged[labels]], (guess == labels)[judged[labels]]) or 0.0,
         chance=1 / max(int(judged.sum()), 1),
     )
     # Such a model would flag half of the rows or more, for no reason.
@@ -199,7 +199,7 @@ def _confidently_another(
 
 def whole_dataset(source: Source) -> Source:
     """The source with all of its rows in `train`, so that code for training rows takes any row."""
-    splits = [source.train, *source.tests.values()]
+    splits = source.splits.values()
     shared = [name for name in source.train.features if all(name in s.features for s in splits)]
     features = source.train.select_columns(shared).features
     tables = [as_table(split).select(shared).cast(features.arrow_schema) for split in splits]

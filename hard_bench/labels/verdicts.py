@@ -76,6 +76,10 @@ def verdicts_by_row(source: Source, verdicts: Iterable[Verdict]) -> dict[int, li
     return {row: found for row in rows if (found := by_content.get(content_of(source, row)))}
 
 
+def stored_verdicts(workspace: Workspace, source: Source) -> ByRow:
+    return verdicts_by_row(source, Log(workspace, source.task.name, Verdict).read())
+
+
 def verdicts_behind_splits(workspace: Workspace, source: Source, anew: bool = False) -> ByRow:
     """The verdicts as the stored reviewed splits count them, or as new ones would.
 
@@ -83,7 +87,7 @@ def verdicts_behind_splits(workspace: Workspace, source: Source, anew: bool = Fa
     made `anew`, so until then their verdicts go without the labels that the reviewers chose.
     """
     name, record = source.task.name, None
-    by_row = verdicts_by_row(source, Log(workspace, name, Verdict).read())
+    by_row = stored_verdicts(workspace, source)
     with suppress(DamagedError):
         record = workspace.record(name) if by_row and not anew else None
     if record is None or record.compares_labels:
@@ -134,10 +138,6 @@ def _deciding(verdicts: Sequence[Verdict]) -> Sequence[Verdict]:
 
 def _leading_labels(verdicts: Sequence[Verdict]) -> list[str]:
     return multimode(each.label for each in verdicts if each.verdict == "wrong" and each.label)
-
-
-def rejected(source: Source, verdicts: Iterable[Verdict]) -> Mask:
-    return rejected_among(len(source.train), verdicts_by_row(source, verdicts))
 
 
 def rejected_among(rows: int, by_row: ByRow) -> Mask:

@@ -10,7 +10,7 @@ import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from datasets import ClassLabel, Dataset, DatasetInfo, Features
+from datasets import ClassLabel, Dataset, DatasetInfo, Features, Value
 from numpy.typing import NDArray
 
 from hard_bench.catalog import TaskInfo
@@ -26,6 +26,12 @@ def as_dataset(table: pa.Table, features: Features | None = None) -> Dataset:
 
 def as_table(rows: Dataset) -> pa.Table:
     return rows.with_format("arrow")[:]
+
+
+def numbered(rows: Dataset, ids: NDArray[np.int64]) -> Dataset:
+    """The rows with their ids in a column `row`, as `load` gives them."""
+    table = as_table(rows).append_column("row", pa.array(ids, pa.int64()))
+    return as_dataset(table, Features({**rows.features, "row": Value("int64")}))
 
 
 def read_parquet(paths: Sequence[Path]) -> Dataset:

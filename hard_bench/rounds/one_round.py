@@ -15,12 +15,12 @@ from hard_bench.catalog import round_name
 from hard_bench.errors import HardBenchError, warn
 from hard_bench.experiments.runner import Extras, Runner
 from hard_bench.experiments.trials import Trial
-from hard_bench.labels.verdicts import rejected
+from hard_bench.labels.verdicts import rejected_among, stored_verdicts
+from hard_bench.metrics import mean_over_labels
 from hard_bench.models.names import model_label
 from hard_bench.progress import counted, say
 from hard_bench.records.files import discard, move, replacing
 from hard_bench.records.judgements import Suspects
-from hard_bench.records.logs import Log
 from hard_bench.records.origin import ScoresOrigin, library_versions, short_hash
 from hard_bench.records.rounds import (
     Choice,
@@ -33,7 +33,6 @@ from hard_bench.records.rounds import (
 )
 from hard_bench.records.runs import ORIGINAL, RunSpec
 from hard_bench.records.tables import as_dataset, as_table, labels_of
-from hard_bench.records.verdicts import Verdict
 from hard_bench.records.workspace import Workspace
 from hard_bench.rounds.pick import (
     RoundPredictions,
@@ -68,12 +67,8 @@ class RoundTrial(Trial):
 
     @property
     def train(self) -> Dataset:
-        rows = super().train
-        if not self.written:
-            return rows
-        return as_dataset(
-            with_written(as_table(rows), self.source.task, self.written), rows.features
-        )
+        table = with_written(as_table(super().train), self.source.task, self.written)
+        return as_dataset(table, self.source.train.features)
 
     @property
     def tests(self) -> dict[str, Dataset]:
@@ -149,7 +144,7 @@ def add_round(
 def next_choice(workspace: Workspace, source: Source, rounds: RoundsRecord) -> Choice | None:
     """The next round's rows, with the examples written since. If there are none, it warns."""
     task, number, k = source.task, len(rounds.rounds), rounds.settings.k
-    dropped = np.flatnonzero(rejected(source, Log(workspace, task.name, Verdict).read()))
+    dropped = np.flatnonzero(rejected_among(len(source.train), stored_verdicts(workspace, source)))
     probabilities = label_probabilities(workspace, rounds)
     choice = pick(source, rounds.settings, rounds.rounds, probabilities, dropped.tolist())
     if not number and len(choice.rows) == sum(choice.available):
@@ -248,7 +243,7 @@ def _measures(
     beside = random_like(labels[rows], labels, np.flatnonzero(allowed), draw)
     left = remaining(allowed, [*rounds.rounds, choice])
     return {
-        "remaining_accuracy": _mean_over_labels(~hard[0].wrong[left], labels[left]),
+        "remaining_accuracy": mean_over_labels(labels[left], ~hard[0].wrong[left]),
         "tested": _sides(*(np.stack([each.correct for each in side]) for side in (hard, random))),
         "ensemble": as_marks(predictions.test_sum.argmax(axis=2) == answers),
         "fooled": _sides(judged(predictions, rows), judged(predictions, beside)),
@@ -277,10 +272,3 @@ def _sides(hard: Mask, random: Mask) -> Sides | None:
     if not (hard.size and random.size):
         return None
     return Sides(hard=as_marks(hard), random=as_marks(random))
-
-
-def _mean_over_labels(right: NDArray[np.bool_], labels: Ints) -> float | None:
-    totals = np.bincount(labels)
-    if not totals.any():
-        return None
-    return float((np.bincount(labels, right)[totals > 0] / totals[totals > 0]).mean())

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from datasets import Dataset, Features, Image, Value
+from datasets import Dataset, Features, Image
 from filelock import FileLock
 from huggingface_hub import HfApi, RepoFile, constants, hf_hub_download
 
@@ -22,7 +22,7 @@ from hard_bench.errors import HardBenchError, UnavailableError, explained
 from hard_bench.kinds.image_classes import image_name
 from hard_bench.progress import progress, say
 from hard_bench.records.files import remove
-from hard_bench.records.tables import as_dataset, label_feature
+from hard_bench.records.tables import as_dataset, label_feature, numbered
 from hard_bench.sources.locations import downloading, mirror, named_folder
 
 # Not in the catalog, whose revision goes into records: most copies do not come from the Hub.
@@ -82,8 +82,7 @@ def _from_folders(task: Task, root: Path, split: str) -> Dataset:
     if split != task.train.name:
         table = table.take(sorted(range(len(paths)), key=lambda at: image_name(paths[at])))
     features = {task.inputs[0]: Image(mode="RGB"), "label": label_feature(task)}
-    numbered = table.append_column("row", pa.array(np.arange(len(table), dtype=np.int64)))
-    return as_dataset(numbered, Features({**features, "row": Value("int64")}))
+    return numbered(as_dataset(table, Features(features)), np.arange(len(table)))
 
 
 def _is_image(name: str) -> bool:

@@ -52,19 +52,14 @@ def row_origins(source: Source) -> RowOrigins:
     name = _id_column(source)
     if name is None:
         return RowOrigins(None, None, places)
-    parts = [_as_text(rows, name) for rows in splits_of(source).values()]
+    parts = [_as_text(rows, name) for rows in source.splits.values()]
     return RowOrigins(name, pa.chunked_array([c for p in parts for c in p.chunks]), places)
-
-
-def splits_of(source: Source) -> dict[str, Dataset]:
-    """A source's splits by name, in the order of the dataset rows."""
-    return {"train": source.train, **source.tests}
 
 
 def dataset_rows(source: Source, places: pa.Table) -> NDArray[np.int64]:
     """The dataset row of each original row, or -1 for one that was left out."""
     rows, start = places["row"].fill_null(-1).to_numpy().copy(), 0
-    for name, split in splits_of(source).items():
+    for name, split in source.splits.items():
         rows[pc.equal(places["split"], name).fill_null(False).to_numpy()] += start
         start += len(split)
     return rows

@@ -67,6 +67,19 @@ class Source:
     def fingerprint(self) -> str:
         return fingerprint(self.train_digests)
 
+    @property
+    def splits(self) -> dict[str, Dataset]:
+        """The training rows and then each test set, by name."""
+        return {"train": self.train, **self.tests}
+
+    def label_counts(self, rows: NDArray | list[int] | slice = slice(None)) -> list[int]:
+        """How many of these training rows, or of all, each label has."""
+        return np.bincount(self.labels[rows], minlength=len(self.task.labels)).tolist()
+
+    def fingerprint_of(self, rows: NDArray[np.int64]) -> str:
+        """The fingerprint of a split with these training rows."""
+        return fingerprint(self.train_digests[rows], rows)
+
     @cached_property
     def verdict_keys(self) -> Digests:
         """What ties a verdict to a training row. A user's label ids shift when a label is added."""

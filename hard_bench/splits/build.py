@@ -8,8 +8,11 @@ from hard_bench.errors import HardBenchError
 from hard_bench.records.origin import Edition
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.workspace import Workspace
-from hard_bench.sources import open_source
-from hard_bench.splits.editions import edition_scores, require_edition, require_recorded_source
+from hard_bench.splits.editions import (
+    edition_scores,
+    open_recorded,
+    require_edition,
+)
 from hard_bench.splits.plan import SplitOptions
 from hard_bench.splits.store import active_record, splits_lock, write_splits
 from hard_bench.splits.tasks import LeftOut, find_task, find_tasks, for_each_task
@@ -41,10 +44,8 @@ def build_task(
     active = active_record(workspace, task)
     chosen = edition or (active.edition if active else "paper" if task.paper else "local")
     require_edition(workspace, task, chosen)
-    source = open_source(task)
-    # Before the judges, whose findings on another copy would replace the stored ones.
-    if active:
-        require_recorded_source(workspace, active, source)
+    # Checked before the judges, whose findings on another copy would replace the stored ones.
+    source = open_recorded(workspace, task, active)
     stored_k = active.k if active and active.edition == chosen else None
     wanted = replace(options, k=options.k or stored_k)
     scores = edition_scores(workspace, source, chosen)

@@ -7,7 +7,7 @@ from hard_bench.records.origin import Edition, Order, ScoresOrigin
 from hard_bench.records.scores import Scores, ScoresHeader
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.workspace import Workspace
-from hard_bench.sources import MisalignedError, Source
+from hard_bench.sources import MisalignedError, Source, open_source
 from hard_bench.sources.fingerprint import fingerprint
 from hard_bench.sources.paper_scores import COMMIT, REPOSITORY, read_paper_scores
 
@@ -61,6 +61,14 @@ def require_same_source(workspace: Workspace, origin: ScoresOrigin, source: Sour
         raise _misaligned(workspace, source, fault)
     if source.fingerprint != origin.source_fingerprint:
         raise _misaligned(workspace, source, "its training rows are changed or in another order")
+
+
+def open_recorded(workspace: Workspace, task: Task, record: TaskRecord | None) -> Source:
+    """Opens a task's source. If it has splits, it must be the copy that they were made from."""
+    source = open_source(task)
+    if record:
+        require_recorded_source(workspace, record, source)
+    return source
 
 
 def require_recorded_source(workspace: Workspace, record: TaskRecord, source: Source) -> None:

@@ -27,7 +27,7 @@ from hard_bench.selection import Selection, parse_config
 from hard_bench.selection.per_label import rank_within_label
 from hard_bench.sources import Source, open_source
 from hard_bench.splits.build import build_task
-from hard_bench.splits.editions import require_recorded_source
+from hard_bench.splits.editions import open_recorded
 from hard_bench.splits.store import lags_behind_verdicts, refresh_reviewed, reload_reviewed
 from hard_bench.splits.tasks import find_task, task_of
 
@@ -199,9 +199,8 @@ def _parse(config: str, shots: int | None) -> tuple[str, Selection]:
 
 def _join_own_copy(workspace: Workspace, data: DatasetDict, record: TaskRecord) -> DatasetDict:
     """Turns row ids into rows of the user's copy. Images are read only when a row is."""
-    source = open_source(task_of(record))
-    require_recorded_source(workspace, record, source)
+    source = open_recorded(workspace, task_of(record), record)
     joined = DatasetDict()
-    for name, split in {"train": source.train, **source.tests}.items():
+    for name, split in source.splits.items():
         joined[name] = split.select(as_table(data[name])["row"].to_numpy(), keep_in_memory=True)
     return joined

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import require_classes
@@ -18,7 +16,6 @@ from hard_bench.records.workspace import Workspace
 from hard_bench.selection import LEARNABLE, Evidence, Selection, select_rows
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
-from hard_bench.sources.fingerprint import fingerprint
 
 
 @dataclass(frozen=True)
@@ -141,12 +138,12 @@ def plan_splits(
         if selection.is_autofiltered and (suspects := evidence.suspects):
             dropped = len(selected.dropped)
             autofilter = AutoFilter(method=suspects.method, dropped=dropped, caveat=suspects.caveat)
-        rows, classes = selected.rows, len(source.task.labels)
+        rows = selected.rows
         planned[str(selection)] = TrainSplit(
             k=k,
             rows=rows.tolist(),
-            label_counts=np.bincount(source.labels[rows], minlength=classes).tolist(),
-            fingerprint=fingerprint(source.train_digests[rows], rows),
+            label_counts=source.label_counts(rows),
+            fingerprint=source.fingerprint_of(rows),
             file=file_of(str(selection), rows),
             review=review,
             autofilter=autofilter,

@@ -54,7 +54,7 @@ def write_splits(
     Splits that need judges are written inside `splits_lock`, which has asked them.
     """
     task, k = source.task, options.k or scores.origin.k
-    totals = np.bincount(source.labels, minlength=len(task.labels)).tolist()
+    totals = source.label_counts()
     with workspace.lock():
         active = active_record(workspace, task, quietly=True)
         names = _plain_splits(workspace, scores, task, options, active)

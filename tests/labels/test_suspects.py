@@ -10,8 +10,8 @@ from sklearn.neighbors import NearestCentroid
 from sklearn.preprocessing import normalize
 
 from hard_bench.labels import out_of_fold as folding
-from hard_bench.labels.judges import balanced_accuracy
 from hard_bench.labels.suspects import find_suspects
+from hard_bench.metrics import mean_over_labels
 from hard_bench.records.judgements import Suspects
 
 
@@ -46,7 +46,7 @@ def test_as_many_are_flagged_as_cleanlab_counts_and_they_are_the_most_suspicious
     assert found.flagged.sum() == theirs.sum() > 0
     assert found.suspicion[found.flagged].min() >= found.suspicion[~found.flagged].max()
     everyone = np.ones(kinds, dtype=bool)
-    assert balanced_accuracy(found.guess, labels, everyone) == pytest.approx(
+    assert mean_over_labels(labels, found.guess == labels) == pytest.approx(
         balanced_accuracy_score(labels, probabilities.argmax(1))
     )
 

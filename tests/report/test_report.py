@@ -16,12 +16,12 @@ from simulated_runs import answers, comparisons_of, make_run
 from hard_bench.experiments.grid import active_scores
 from hard_bench.experiments.results import Results
 from hard_bench.harness.collect import _model_name, _model_settings
-from hard_bench.labels.verdicts import content_of, rejected
+from hard_bench.labels.verdicts import content_of, rejected_among, stored_verdicts
 from hard_bench.records.files import write_bytes
 from hard_bench.records.runs import Cost
 from hard_bench.records.scores import Scores
 from hard_bench.records.verdicts import Verdict
-from hard_bench.records.versioned import append_records, read_records
+from hard_bench.records.versioned import append_records
 from hard_bench.records.workspace import cache_dir
 from hard_bench.report.commands import Further, ReportCommands
 from hard_bench.results.frame import evaluations_of
@@ -158,7 +158,7 @@ def test_further_scores_and_reviewed_splits_follow_the_verdicts(built, workspace
         who = {"reviewer": "r", "kind": "model", "time": datetime.now(UTC)}
         verdict = Verdict(row=row, content=content_of(source, row), verdict="wrong", **who)
         append_records(workspace.verdicts_path("rte"), [verdict])
-        dropped = rejected(source, read_records(workspace.verdicts_path("rte"), Verdict))
+        dropped = rejected_among(len(source.train), stored_verdicts(workspace, source))
         reviewed.append(store_runs(workspace, source, scores, ["loss_reviewed"], dropped=dropped))
     figures = report()
     assert used(*results(figures)) == names(current + reviewed[1])
