@@ -1,7 +1,6 @@
 """What the report can read of one task. Any part of it may be out of reach."""
 
-import base64
-import io
+from base64 import b64encode
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,6 +10,7 @@ from PIL.Image import Image
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
+from hard_bench.kinds.images import saved_as
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.tables import as_table, column_values, read_parquet
@@ -123,7 +123,5 @@ def _cut(text: str) -> str:
 
 
 def _thumbnail(image: Image) -> str:
-    buffer = io.BytesIO()
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    image.save(buffer, format="WEBP", quality=85)
-    return f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return "data:image/webp;base64," + b64encode(saved_as(image, "WEBP", quality=85)).decode()

@@ -1,7 +1,6 @@
 """Rows of one image, each with one of the task's labels."""
 
 import hashlib
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -13,7 +12,7 @@ from datasets import Dataset, Image
 
 from hard_bench.catalog import TaskInfo
 from hard_bench.kinds.base import Encoder, Files, TaskKind
-from hard_bench.kinds.images import PixelKeeper, decode
+from hard_bench.kinds.images import PixelKeeper, decode, saved_as
 from hard_bench.records.tables import column_values
 
 # The Hub's ImageNet appends the class to every file name.
@@ -67,9 +66,7 @@ class ImageClasses(TaskKind):
 
     def undecode(self, value: Any) -> Any:
         # A bitmap is lossless, and many times quicker to write and read than a PNG.
-        buffer = io.BytesIO()
-        value.save(buffer, format="BMP")
-        return buffer.getvalue()
+        return saved_as(value, "BMP")
 
     def encoder(self, task: TaskInfo, files: Files, config: Any, max_length: int | None) -> Encoder:
         from transformers import AutoImageProcessor

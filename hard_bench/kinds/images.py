@@ -51,6 +51,11 @@ def decode(stored: Mapping[str, Any], row: int) -> Image.Image:
 
 def encode(pixels: NDArray) -> dict[str, Any]:
     """An array of pixels as a stored PNG."""
+    return {"bytes": saved_as(Image.fromarray(pixels), "PNG"), "path": None}
+
+
+def saved_as(image: Image.Image, format: str, **options: Any) -> bytes:
+    """The bytes of an image's file. The format and the options are Pillow's."""
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, format="PNG")
-    return {"bytes": buffer.getvalue(), "path": None}
+    image.save(buffer, format, **options)
+    return buffer.getvalue()

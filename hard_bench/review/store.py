@@ -1,6 +1,5 @@
 """The rows under review, which are a split or a whole dataset's suspects, and their verdicts."""
 
-import io
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 from hard_bench.catalog import TASKS, catalog_name
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of, require_classes
+from hard_bench.kinds.images import saved_as
 from hard_bench.labels.suspects import dataset_suspects, ensure_suspects, whole_dataset
 from hard_bench.labels.verdicts import ReviewState, content_of, review_state, verdicts_by_row
 from hard_bench.records.judgements import Suspects
@@ -154,9 +154,7 @@ class ReviewStore:
         """A row's image. It is decoded and saved anew, so that it shows what a model sees."""
         image, *_ = self._kind.images(self.task, self._cells([row])[0], row)
         image.thumbnail((longest_side, longest_side))
-        buffer = io.BytesIO()
-        image.save(buffer, format="PNG", compress_level=1, icc_profile=None)
-        return buffer.getvalue()
+        return saved_as(image, "PNG", compress_level=1, icc_profile=None)
 
     def known_reviewers(self) -> KnownReviewers:
         """Everybody who has judged a label, written or validated, each under one spelling."""

@@ -22,6 +22,7 @@ from PIL import Image, ImageOps
 
 from hard_bench.cores import share_of_cores
 from hard_bench.errors import HardBenchError, explained, first_line
+from hard_bench.kinds.images import saved_as
 from hard_bench.progress import progress
 from hard_bench.sources.files.table import require_size
 from hard_bench.sources.own.columns import Columns
@@ -241,12 +242,8 @@ def _clean(file: Image.Image, source: bytes | Path, ranges: ValueRanges) -> _Pic
         size = round(image.width * scale), round(image.height * scale)
         image = image.resize(size, Image.Resampling.LANCZOS)
     if is_large or stretch or not as_it_is:
-        image.info, buffer = {}, io.BytesIO()
-        if is_photo:
-            image.save(buffer, "JPEG", quality=95)
-        else:
-            image.save(buffer, "PNG")
-        source = buffer.getvalue()
+        image.info = {}
+        source = saved_as(image, "JPEG", quality=95) if is_photo else saved_as(image, "PNG")
     content = source.read_bytes() if isinstance(source, Path) else source
     digest = hashlib.sha256(b"%dx%d" % image.size + image.tobytes()).digest()[:16]
     return _Picture(content, digest, min(image.size), is_large, bool(stretch))
