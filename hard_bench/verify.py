@@ -117,7 +117,7 @@ class _Chain:
         for name in planned | record.splits:
             if planned.get(name) != record.splits.get(name):
                 raise self._differs(f"{self.name}_{name} is not what the scores select")
-        if tuple(source.label_counts()) != record.source_label_counts:
+        if source.label_counts() != record.source_label_counts:
             raise self._differs("The split record has other label counts than the source")
         return f"{record.k} {source.task.k_unit}"
 

@@ -72,9 +72,9 @@ class Source:
         """The training rows and then each test set, by name."""
         return {"train": self.train, **self.tests}
 
-    def label_counts(self, rows: NDArray | list[int] | slice = slice(None)) -> list[int]:
+    def label_counts(self, rows: NDArray | list[int] | slice = slice(None)) -> tuple[int, ...]:
         """How many of these training rows, or of all, each label has."""
-        return np.bincount(self.labels[rows], minlength=len(self.task.labels)).tolist()
+        return tuple(np.bincount(self.labels[rows], minlength=len(self.task.labels)).tolist())
 
     def fingerprint_of(self, rows: NDArray[np.int64]) -> str:
         """The fingerprint of a split with these training rows."""

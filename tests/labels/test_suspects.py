@@ -45,7 +45,6 @@ def test_as_many_are_flagged_as_cleanlab_counts_and_they_are_the_most_suspicious
     theirs = find_label_issues(labels, probabilities, filter_by="confident_learning", n_jobs=1)
     assert found.flagged.sum() == theirs.sum() > 0
     assert found.suspicion[found.flagged].min() >= found.suspicion[~found.flagged].max()
-    everyone = np.ones(kinds, dtype=bool)
     assert mean_over_labels(labels, found.guess == labels) == pytest.approx(
         balanced_accuracy_score(labels, probabilities.argmax(1))
     )
