@@ -275,5 +275,5 @@ def _with_inputs(task: Task, rows: Dataset, inputs: dict[int, list[Any]]) -> Dat
     others = as_table(rows.remove_columns(list(task.inputs))).take(list(inputs))
     columns = {name: others[name] for name in others.column_names}
     for name, cells in zip(task.inputs, zip(*inputs.values(), strict=True), strict=True):
-        columns[name] = list(map(kind_of(task).to_cell, cells))
+        columns[name] = rows.features.encode_column(cells, name)
     return as_dataset(pa.table(columns, schema=rows.features.arrow_schema), rows.features)

@@ -142,16 +142,12 @@ class TaskKind(ABC):
         """A place for what `contents` decodes, if a model can use that as it is."""
         return None
 
-    def to_cell(self, raw: Any) -> Any:
-        """A text, or an image file's bytes, as a dataset stores it."""
-        return raw
-
     def decode(self, cell: Any, row: int) -> Any:
         """A stored input as a perturbation takes it."""
         return cell
 
     def undecode(self, value: Any) -> Any:
-        """The reverse of `decode`, as the raw value that `to_cell` takes."""
+        """The reverse of `decode`, as a text or as an image file's bytes."""
         return value
 
     @abstractmethod

@@ -58,9 +58,6 @@ class ImageClasses(TaskKind):
             return PixelKeeper(task.train.rows, task.image.size)
         return None
 
-    def to_cell(self, raw: Any) -> Any:
-        return {"bytes": raw, "path": None}
-
     def decode(self, cell: Any, row: int) -> Any:
         return decode(cell, row)
 

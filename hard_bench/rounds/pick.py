@@ -109,7 +109,7 @@ def pick(
     return Choice(
         rows=hardest_per_label(scores, labels, settings.k, pool).tolist(),
         picked_by=tuple(pickers),
-        available=source.label_counts(pool),
+        available=np.bincount(labels[pool], minlength=classes).tolist(),
         rejected=tuple(rejected),
     )
 
