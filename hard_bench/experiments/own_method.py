@@ -149,9 +149,7 @@ def experiment(
         require_classes(each, "`experiment`")
     key = own_method_key(label, method.settings, on)
     if name:
-        usual = {each.name: (workspace.record(each.name) or each).k for each in tasks}
-        asked = [(each, size) for each, k in usual.items() for size in sizes or [k]]
-        method.revision = revision_of(fit, workspace, key, asked, reuse)
+        method.revision = revision_of(fit, workspace, key, [each.name for each in tasks], reuse)
     for each in tasks:
         runner = Runner(method, workspace if name else None, Extras(perturb=perturb), reuse=reuse)
         source, scores = active_scores(workspace, each)
@@ -159,7 +157,7 @@ def experiment(
     if name and on != DEV and (older := superseded(stored_records(workspace, key))):
         say(
             f"Reports and boards leave out {counted(len(older), 'run')} of {name} from earlier "
-            "calls, which may have had other code. Give all its splits in one call, or "
+            "calls, which may have had other code. Give all its splits and shots in one call, or "
             "add to the last call's runs with reuse=True."
         )
     return Table(results, Commands(workspace))

@@ -1,7 +1,7 @@
 """Which runs of a user's method count as coming from the same code.
 
 Nobody can know what a Python function calls or reads, so each call of `experiment` begins a new
-revision. The one exception is a script that takes the same function on to further tasks or sizes.
+revision. The one exception is a script that goes on to further tasks with the same function.
 """
 
 import inspect
@@ -24,8 +24,7 @@ class _Revision:
 
     script: CodeType | None
     function: object
-    # Each task and number of shots that has been run.
-    sizes: set[tuple[str, int]] = field(default_factory=set)
+    tasks: set[str] = field(default_factory=set)
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -34,14 +33,14 @@ _CURRENT: dict[tuple[Workspace, str], _Revision] = {}
 
 
 def revision_of(
-    fit: Callable, workspace: Workspace, key: str, sizes: Collection[tuple[str, int]], reuse: bool
+    fit: Callable, workspace: Workspace, key: str, tasks: Collection[str], reuse: bool
 ) -> str | None:
     """The revision of one call's runs. With `reuse`, it is that of the newest stored run."""
     script, function, last = _running_script(), _code_of(fit), _CURRENT.get((workspace, key))
     is_same_code = last and last.script is script and last.function == function
-    if not (last and is_same_code and (reuse or last.sizes.isdisjoint(sizes))):
+    if not (last and is_same_code and (reuse or last.tasks.isdisjoint(tasks))):
         last = _CURRENT[workspace, key] = _Revision(script, function)
-    last.sizes.update(sizes)
+    last.tasks.update(tasks)
     if not reuse:
         return last.name
     stored = stored_records(workspace, key)

@@ -180,12 +180,6 @@ for task, column in [("sst2", "sentence"), ("rte", "sentence1")]:
     assert counted_runs(workspace) == [("sst2", 0, 1)] * 2
 
 
-def test_a_loop_over_shots_adds_up_until_it_repeats_one(workspace):
-    for shots, counted in ((2, 1), (3, 2), (2, 1)):
-        hard_bench.experiment("sst2", constant, splits="loss", seeds=1, name="mine", shots=shots)
-        assert len(counted_runs(workspace)) == counted
-
-
 def test_another_function_on_another_task_replaces_the_earlier_runs(standin, workspace):
     standin("rte")
     run = partial(hard_bench.experiment, splits="loss", seeds=1, name="mine")
