@@ -60,7 +60,8 @@ def lm_eval_command(
     workspace = workspace or usual
     words = ["lm_eval", "--tasks", ",".join(tasks), *map(str, flags)]
     unseen = [name for name in tasks if name.startswith("hardbench") and not _sees(name, workspace)]
-    start = "" if workspace == usual else f"HARD_BENCH_HOME={shlex.quote(str(workspace.root))} "
+    is_found = workspace == usual and not usual.given
+    start = "" if is_found else f"HARD_BENCH_HOME={shlex.quote(str(workspace.root))} "
     if include_path is None and unseen:
         include_path = shipped_dir()
         if not all((include_path / f"{name}.yaml").is_file() for name in unseen):

@@ -43,7 +43,7 @@ class Workspace:
     """The folder that holds every record, and where each kind of record lies in it."""
 
     root: Path
-    # The `home` that named it, as the user wrote it.
+    # The `home` or HARD_BENCH_HOME that named it, as the user wrote it.
     given: str | Path | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -53,7 +53,7 @@ class Workspace:
         It is `home`, else HARD_BENCH_HOME, else this folder if it is one, else `./hard-bench`.
         """
         if chosen := home or os.environ.get("HARD_BENCH_HOME"):
-            return cls(Path(chosen).expanduser().absolute(), home)
+            return cls(Path(chosen).expanduser().absolute(), chosen)
         here = cls(Path.cwd())
         return here if here.exists() else cls(Path.cwd() / FOLDER_NAME)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from hard_bench import HardBenchError
+from hard_bench.harness.registration import lm_eval_command
 from hard_bench.records.files import replacing, write_text
 from hard_bench.records.workspace import Workspace, cache_dir
 
@@ -41,6 +42,12 @@ def test_where_the_workspace_is(workspace, monkeypatch, tmp_path):
     monkeypatch.setenv("HARD_BENCH_HOME", str(tmp_path / "variable"))
     assert Workspace.for_library().root == tmp_path / "variable"
     assert Workspace.for_command(tmp_path / "flag").root == tmp_path / "flag"
+
+
+def test_a_home_that_was_set_for_one_command_is_in_the_commands_that_it_suggests(monkeypatch):
+    monkeypatch.setenv("HARD_BENCH_HOME", "my work")
+    assert Workspace.for_command().command("list") == "hard-bench list --home 'my work'"
+    assert lm_eval_command(["boolq"]).startswith(f"HARD_BENCH_HOME='{Path.cwd()}/my work' lm_eval")
 
 
 @pytest.mark.parametrize("name", ["hard-bench-workspace.json", "splits/wnli.json"])
