@@ -47,7 +47,11 @@ def profile(
         "The task's metric to use. It must score each row from 0 to 1.",
         usual="acc, if the task has it",
     ),
-    chance: float = option("SHARE", "What guessing scores on a task with no choices.", default=0.0),
+    chance: float | None = option(
+        "SHARE",
+        "What guessing scores on a task with no choices.",
+        usual="1/n if its rows share n answers, up to 10, and otherwise 0",
+    ),
     include_path: Path | None = option("FOLDER", "A folder of your own lm_eval task files."),
     model_args: str | None = option(
         "KEY=VALUE,...", "Arguments for loading the model, as in lm_eval's --model_args."
@@ -72,7 +76,7 @@ def profile(
         raise HardBenchError(f"Name a model and tasks, for example: {example}")
     if not 0 < percent <= _MOST_PERCENT:
         raise HardBenchError(f"--percent must be above 0 and at most {_MOST_PERCENT}.")
-    if not 0 <= chance < 1:
+    if not 0 <= (chance or 0) < 1:
         raise HardBenchError("--chance is a share from 0 to below 1, such as 0.25.")
 
     from hard_bench.profiling.diagnostics.assembly import choose_sets

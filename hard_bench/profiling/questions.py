@@ -18,7 +18,7 @@ from lm_eval.evaluator import evaluate
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
-from hard_bench.errors import HardBenchError, first_line, warn
+from hard_bench.errors import HardBenchError, first_line
 from hard_bench.grouping import grouped
 from hard_bench.harness.evaluated_model import excess_tokens
 from hard_bench.harness.logs import STAMP_KEY
@@ -54,7 +54,7 @@ class Asking:
     limit: int | None = None
     metric: str | None = None
     # For tasks without choices, where the harness cannot know it.
-    chance: float = 0.0
+    chance: float | None = None
     seed: int = 0
 
 
@@ -272,7 +272,7 @@ class RowMetric:
         return min(float(value), 1.0)
 
     def baselines(
-        self, task: Any, rows: Sequence[Sequence[Any]], given: float
+        self, task: Any, rows: Sequence[Sequence[Any]], given: float | None
     ) -> tuple[Rows, Rows]:
         """Each row's score for a guess, and for the best single answer. A row is its requests."""
         # Under exact_match the choices are not rivals: the model has to come up with one.
@@ -297,13 +297,13 @@ class RowMetric:
             found.append((str(text), self.score(task.process_results(doc, results))))
         return found
 
-    def _without_choices(self, targets: Sequence[str], given: float) -> tuple[Rows, Rows]:
-        chance, counts = (given,) * len(targets), Counter(targets)
-        if not given and 1 < len(counts) <= min(_FEW_ANSWERS, len(targets) / 4):
-            warn(
-                f"{self.task_name} has only {len(counts)} different answers, but no choices, so "
-                f"its chance is taken as 0. To allow for guessing: --chance {1 / len(counts):.2g}"
-            )
+    def _without_choices(self, targets: Sequence[str], given: float | None) -> tuple[Rows, Rows]:
+        counts = Counter(targets)
+        if given is None:
+            # A few answers that keep coming back, such as yes and no, can be guessed like choices.
+            are_few = 1 < len(counts) <= min(_FEW_ANSWERS, len(targets) / 4)
+            given = 1 / len(counts) if are_few else 0.0
+        chance = (given,) * len(targets)
         commonest, count = counts.most_common(1)[0]
         constant = tuple(float(each == commonest) for each in targets)
         return chance, constant if count > max(1, sum(chance)) else chance

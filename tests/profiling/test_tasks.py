@@ -9,7 +9,7 @@ from lm_eval.tasks import TaskManager
 from planted import GENERATING, colours, metric, write_task
 from tokenizers import Tokenizer, processors
 
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError
 from hard_bench.harness.registration import shipped_dir
 from hard_bench.profiling.diagnostics.assembly import choose_sets
 from hard_bench.profiling.language_model import load_model
@@ -136,8 +136,9 @@ def test_chance_and_the_best_single_answer(ask):
     # As in WebQuestions, where the choices are the accepted answers.
     accepted = {"doc_to_target": "right", "metric_list": metric("exact_match")}
     assert baselines([row | {"right": [0, 1]} for row in unique], **accepted) == [0.1, 0.1]
-    with pytest.warns(HardBenchWarning, match=r"only 2 different answers.*--chance 0\.5"):
-        ask(lopsided, Asking(), **GENERATING)
+    assert set(ask(lopsided, Asking(), **GENERATING).chance) == {0.5}
+    assert set(ask(lopsided, Asking(chance=0), **GENERATING).chance) == {0}
+    assert set(ask(unique, Asking(), **GENERATING).chance) == {0}
 
 
 def test_a_task_under_two_settings_is_refused(workspace, tmp_path):
