@@ -38,7 +38,7 @@ def read_board(
     `higher` name columns in which that way is better, and the scores of the former are negated.
     """
     table = _table(path)
-    board = _board(table, only)
+    board = _board(table, only, lower)
     if not board.tasks:
         raise HardBenchError(
             f"{path} has no scores. Give it a column of numbers for each task, or name such "
@@ -65,8 +65,8 @@ def read_board(
         board,
         entries=all_signed(board.entries),
         chance=signed(board.chance),
-        random=all_signed(_beside(board, random)),
-        before=all_signed(_beside(board, before)),
+        random=all_signed(_beside(board, random, negated)),
+        before=all_signed(_beside(board, before, negated)),
         notes=notes,
     )
 
@@ -98,11 +98,11 @@ def with_facts(boards: Sequence[Board], path: Path) -> list[Board]:
     return [informed(board) for board in boards]
 
 
-def _beside(board: Board, path: Path | None) -> tuple[Entry, ...]:
+def _beside(board: Board, path: Path | None, lower: Sequence[str]) -> tuple[Entry, ...]:
     """Another table's scores, under this board's names for the tasks and on its scale."""
     if path is None:
         return ()
-    other = _board(_table(path), board.tasks)
+    other = _board(_table(path), board.tasks, lower)
     names = dict(zip(other.tasks, board.tasks, strict=True))
     if len(means(board.entries, board.tasks).keys() & means(other.entries, other.tasks)) < 2:
         raise HardBenchError(
@@ -124,7 +124,7 @@ def _table(path: Path) -> FileTable:
     return table
 
 
-def _board(table: FileTable, only: Sequence[str] | None) -> Board:
+def _board(table: FileTable, only: Sequence[str] | None, lower: Sequence[str] = ()) -> Board:
     """One table's scores as they are written. With None for `only`, no column is a task."""
     path, name_column = table.path, _name_column(table)
     models, skipped = _model_rows(table, name_column)
@@ -136,7 +136,7 @@ def _board(table: FileTable, only: Sequence[str] | None) -> Board:
 
     used = [*tasks.values(), *fact_columns.values()]
     marks = layout.decimal_marks(table.rows[row][at] for row in models for at in used)
-    scores = _scores(table, list(models), tasks, marks)
+    scores = _scores(table, models, tasks, marks, table.require_each(lower))
     entries = [
         Entry(name, scores[row], facts=_facts(table, row, fact_columns, marks))
         for row, name in models.items()
@@ -146,8 +146,6 @@ def _board(table: FileTable, only: Sequence[str] | None) -> Board:
     if not entries:
         raise HardBenchError(f"{path} has no models. Give it a row for each, below the header.")
     notes = _scale_notes(entries, list(tasks))
-    if chance and not notes and any(chance.scores.values()):
-        notes = _scale_notes([*entries, chance], [])
     if skipped := list(filter(None, skipped)):
         notes.append(f"Taken for no task or model, and left out: {listed(skipped, 10)}.")
     return Board(
@@ -234,7 +232,11 @@ def _is_index(table: FileTable, column: int) -> bool:
 
 
 def _scores(
-    table: FileTable, rows: Sequence[int], tasks: Mapping[str, int], marks: set[str]
+    table: FileTable,
+    rows: Mapping[int, str],
+    tasks: Mapping[str, int],
+    marks: set[str],
+    lower: Sequence[int],
 ) -> dict[int, dict[str, float]]:
     """Each row's scores by task. 85% is 85 where other cells are written so, and else 0.85."""
     read = {
@@ -243,11 +245,30 @@ def _scores(
         for task, at in tasks.items()
         if not layout.is_blank(table.rows[row][at])
     }
+    # A loss or a perplexity is neither a share nor a percentage, and 0 and 1 may be both.
+    rates = {t for t, at in tasks.items() if at not in lower and not layout.may_be_a_cost(t)}
+    bare = {
+        (rows[row], task): abs(value)
+        for (row, task), (value, marked) in read.items()
+        if task in rates and not marked and value not in (0, 1)
+    }
+    _require_one_scale(table.path, bare)
     hundred = 100 if in_shares([value for value, marked in read.values() if not marked]) else 1
     scores: dict[int, dict[str, float]] = {row: {} for row in rows}
     for (row, task), (value, marked) in read.items():
         scores[row][task] = value / hundred if marked else value
     return scores
+
+
+def _require_one_scale(path: Path, scores: Mapping[tuple[str, str], float]) -> None:
+    """Refuses a task or a model that has only shares among percentages, as a mean ignores them."""
+    not_shares = {name for names, score in scores.items() if score > 1 for name in names}
+    shares = [name for names in scores for name in names if name not in not_shares]
+    if shares and any(10 < score <= 100 for score in scores.values()):
+        raise HardBenchError(
+            f"{path} has percentages, but only scores below 1 for {listed(sorted(set(shares)))}. "
+            "If those are shares, multiply them by 100. If they are percentages, add % to each."
+        )
 
 
 def _facts(
@@ -284,16 +305,12 @@ def _fault(table: FileTable, row: int, column: int, what: str) -> HardBenchError
 
 
 def _scale_notes(entries: Sequence[Entry], tasks: Sequence[str]) -> list[str]:
-    """Warns of scores that seem to be on different scales.
-
-    A share among percentages counts for nothing in a mean, and a count for everything.
-    """
+    """Points out tasks in different units, such as an Elo rating beside an accuracy."""
     columns = {t: [abs(e.scores[t]) for e in entries if t in e.scores] for t in tasks}
-    rows = {e.name: list(map(abs, e.scores.values())) for e in entries}
-    for parts, limit in ((columns, 1), (columns, 100), (rows, 1)):
-        large = [name for name, own in parts.items() if own and max(own) > limit]
-        small = [name for name, own in parts.items() if own and max(own) <= limit]
+    for limit in (1, 100):
+        large = [name for name, own in columns.items() if own and max(own) > limit]
+        small = [name for name, own in columns.items() if own and max(own) <= limit]
         if large and small:
             found = f"at most {limit} for {listed(small, 3)}, and above it for {listed(large, 3)}"
-            return [f"Scores are {found}. Check that they are on one scale."]
+            return [f"Scores are {found}. The mean favours the larger, and the win rate does not."]
     return []

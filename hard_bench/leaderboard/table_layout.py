@@ -39,8 +39,11 @@ _SCORE = re.compile("acc|accuracy|f1|em|qa|understanding|reasoning|classificatio
 _LESS = re.compile(
     rf"({_COST}|rank|\w*perplexit\w+|\w*ppl|[wctde]er|loss(es)?|err(ors?)?|r?ms[le]+|mae|s?mape|nll"
     r"|entropy|bp[bcd]|bits|fid|kid|lpips|ece|brier|crps|f[pn]r|regret|distance|divergence|kl|bias"
-    r"|toxicity|hallucinations?|failures?|violations?|mistakes)(\d\w*)?"
+    r"|toxicity|hallucinations?|failures?|violations?|mistakes|\w+loss"
+    r"|misclassif\w+|refusals?|n?rms[de]|mad|mase|wape|pplx|dist|levenshtein|chamfer|fvd|mcd|epe"
+    r"|(min)?[af]de|absrel)(\d\w*)?"
 )
+_DOWN = re.compile("[↓⬇▼]|lower is better", re.IGNORECASE)
 _BRACKETS = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
 _UNIT = re.compile(
     r"[sh]|(?i:ms|secs?|mins?|hrs?|[kmgt]i?b|usd|eur|[$€]|k?wh|[gt]flops?|.+/s(ec)?)"
@@ -78,10 +81,10 @@ def task_headings(path: Path, headings: Sequence[str]) -> list[str]:
 
 def lower_is_better(path: Path, tasks: Sequence[str], stated: Mapping[str, bool]) -> list[str]:
     """The tasks on which a lower score is better. `stated` has the user's word on some."""
-    said = {task: True for task in tasks if re.search("[↓⬇▼]|lower is better", task.lower())}
+    said = {task: True for task in tasks if _DOWN.search(task)}
     said |= {task: False for task in tasks if re.search("[↑⬆▲]|higher is better", task.lower())}
     said |= stated
-    if unsaid := [task for task in tasks if task not in said and _may_be_a_cost(_words(task))]:
+    if unsaid := [task for task in tasks if task not in said and may_be_a_cost(task)]:
         raise HardBenchError(
             f"{path} does not say which way is better in {listed(unsaid, 10)}."
             f"\nIf lower is, add: {as_flags('--lower-is-better', unsaid)}"
@@ -111,8 +114,9 @@ def _role(heading: str, headings: Sequence[str]) -> Literal["task", "average", "
     return "average" if _has(words[:1], SUMMARIES) else "task"
 
 
-def _may_be_a_cost(words: Sequence[str]) -> bool:
-    return _has(words, _LESS) and not _has(words[-1:], _SCORE)
+def may_be_a_cost(heading: str) -> bool:
+    words = _words(heading)
+    return bool(_DOWN.search(heading)) or (_has(words, _LESS) and not _has(words[-1:], _SCORE))
 
 
 @cache

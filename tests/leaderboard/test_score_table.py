@@ -145,7 +145,20 @@ def test_the_user_says_which_way_is_better(cli):
 
 @pytest.mark.parametrize(
     "heading",
-    ["WER", "test_loss", "WikiPPL", "Top-1 error (%)", "RMSE", "FID50k", "word_perplexity"],
+    [
+        "WER",
+        "test_loss",
+        "WikiPPL",
+        "Top-1 error (%)",
+        "RMSE",
+        "FID50k",
+        "word_perplexity",
+        "logloss",
+        "NRMSE",
+        "Edit dist",
+        "minADE",
+        "Misclassification rate",
+    ],
 )
 def test_a_score_that_may_be_a_cost_is_not_ranked_unasked(heading):
     with pytest.raises(HardBenchError, match="--lower-is-better"):
@@ -166,10 +179,21 @@ def test_a_model_does_not_win_on_its_deviations(cli):
     assert board["dynascore"][1]["name"] == "memory"
 
 
-def test_shares_among_percentages_are_pointed_out():
-    assert "at most 1 for b" in read_board(table("model,a,b\nx,60,0.5\ny,70,0.7\n")).notes[0]
+@pytest.mark.parametrize(
+    ("rows", "named"),
+    [("x,60,0.5\ny,70,1", "b"), ("x,60,70\ny,0.7,0.8", "y"), ("chance,0.5,0\nx,90,80", "chance")],
+)
+def test_shares_among_percentages_are_refused(rows, named):
+    with pytest.raises(HardBenchError, match=f"below 1 for {named}\\. .* add %"):
+        content(f"model,a,b\n{rows}\n")
+
+
+def test_small_percentages_and_other_units_are_read():
+    assert content("model,a,b\nx,60,0.5%\ny,70,0\n")["x"][0] == {"a": 60, "b": 0.5}
+    for heading in ("Perplexity", "Oddness"):
+        board = read_board(table(f"model,a,{heading}\nx,0.6,25\n"), lower=[heading])
+        assert "at most 1 for a" in board.notes[0]
     assert "above it for b" in read_board(table("model,a,b\nx,60,512\ny,70,64\n")).notes[0]
-    assert "it for chance" in read_board(table("model,a\nchance,50\nx,0.9\n")).notes[0]
     assert not read_board(table("model,a\nchance,0\nx,90\n")).notes
     assert content("model,Date,date_understanding\nx,2024,60\n")["x"][0] == {
         "date_understanding": 60
