@@ -15,7 +15,7 @@ from pydantic import JsonValue
 from scipy.special import softmax
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, first_line, warn
+from hard_bench.errors import HardBenchError, first_line
 from hard_bench.experiments.grid import Grid, active_scores, resolve_grid, run_grid
 from hard_bench.experiments.results import Commands, Results
 from hard_bench.experiments.revisions import revision_of, stored_records
@@ -104,7 +104,8 @@ def experiment(
         on: `dev` tests on the task's dev set alone, for tuning.
         perturb: Also test on changed rows: typos, dialect, blur and so on.
         params: The method's settings, as plain values. `fit` is given those that it has parameters
-            for. Runs with other settings are stored apart.
+            for. Any other is refused as a slip, if a parameter would be left at its default. Runs
+            with other settings are stored apart.
         name: Store the runs under this name, for reports and boards. Without it nothing is stored.
             Earlier runs under this name stop counting, since they may have had other code, unless
             this script made them with the same function on other tasks.
@@ -185,10 +186,9 @@ class _OwnMethod(Learner):
             )
         others = [key for key in unfilled if key not in self.asked]
         if others and (unused := [key for key in params if key not in self.arguments]):
-            warn(
-                f"`fit` has no parameter `{unused[0]}`, so that setting only names the runs. "
-                f"It has: {', '.join(others)}.",
-                stacklevel=3,
+            raise HardBenchError(
+                f"`fit` has no parameter `{unused[0]}`. It has: {', '.join(others)}. Correct the "
+                "name, or if that setting only names the runs, add the parameter to `fit`."
             )
 
     def spec(self, trial: Trial) -> RunSpec:

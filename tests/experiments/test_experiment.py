@@ -10,7 +10,7 @@ from launching import ROOT
 from simulated_runs import stored_runs
 
 import hard_bench
-from hard_bench import HardBenchError, HardBenchWarning
+from hard_bench import HardBenchError
 from hard_bench.records.runs import Run, superseded
 
 
@@ -200,7 +200,7 @@ def test_params_reach_the_method_and_name_its_runs(workspace):
     assert guesses(constant, params={"label": 1}) == {1}
     assert guesses(lambda train: constant(train, 1), overwrite=True) == {1}
     assert len(stored_runs(workspace.runs_dir)) == 2
-    with pytest.warns(HardBenchWarning, match="no parameter `lable`"):
+    with pytest.raises(HardBenchError, match="no parameter `lable`"):
         guesses(constant, params={"lable": 1})
 
 
