@@ -18,6 +18,7 @@ from hard_bench.records.workspace import Workspace
 from hard_bench.results.tables import Json
 from hard_bench.sources import Source
 from hard_bench.sources.files import column_key
+from hard_bench.sources.own.columns import snake_case
 from hard_bench.splits.editions import open_recorded
 from hard_bench.splits.tasks import LeftOut, find_task, for_each_task
 
@@ -64,8 +65,9 @@ class TaskData:
         return list(dict.fromkeys(names))
 
     def column_named(self, asked: str) -> str | None:
-        """The further column that a user means, whatever its case, spaces, `_` and `-`."""
-        matching = [name for name in self.other_columns if column_key(name) == column_key(asked)]
+        """The further column that a user means, whatever its case, spaces and punctuation."""
+        keys = column_key(asked), column_key(snake_case(asked))
+        matching = [name for name in self.other_columns if column_key(name) in keys]
         return asked if asked in matching else next(iter(matching), None)
 
     def test_with(self, test: str, column: str) -> Dataset | None:

@@ -289,7 +289,7 @@ def test_slices_and_worse_examples_point_at_the_right_rows(built, workspace, rep
         given = np.eye(2)[part.labels ^ (long & (each.record.spec.selection == "loss"))]
         shuffled = type(part)(part.rows[order], part.labels[order], given[order])
         replace(each, predictions={("test", "original"): shuffled}).write(workspace.runs_dir)
-    parts = results(report("--slice", "idx"))[0]["parts"]
+    parts = results(report("--slice", "Id X (#)"))[0]["parts"]
     features = defaultdict(list)
     for row in parts["slices"]["tables"]["slices"]:
         features[row["slice"].partition(":")[0]].append(row["loss_split"]["value"])

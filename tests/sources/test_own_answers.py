@@ -107,3 +107,5 @@ def test_who_speaks_is_a_label_only_if_the_user_says_so():
     with pytest.raises(HardBenchError, match="--label role"):
         imported(path)
     assert imported(path, label="role").task.labels == ("assistant", "user")
+    with pytest.raises(HardBenchError, match="--label speaker"):
+        imported(write("b.jsonl", "\n".join(json.dumps(chat(t, "speaker", "text")) for t in TEXTS)))

@@ -83,13 +83,27 @@ def test_a_class_label_settles_what_minus_one_is():
     assert imported("names.parquet").task.labels == ("-1", "0", "1")
 
 
+def test_a_missing_number_is_no_class():
+    data = with_labels("0", "1", "NA", "nan")
+    assert data.task.labels == ("0", "1")
+    assert 2 * found(data)["unlabelled"].count == data.rows_read
+    assert with_labels("0", "1", "NA", labels_are_classes=True).task.labels == ("0", "1", "NA")
+
+
+@pytest.mark.parametrize("form", ["${}.25", "{}.25/10"])
+def test_scores_with_a_unit_are_refused(form):
+    assert_refused_unless_meant([form.format(n) for n in range(8)], "scores")
+
+
 def assert_refused_unless_meant(labels, cause):
     with pytest.raises(HardBenchError, match=f"{cause}.*--labels-are-classes"):
         with_labels(*labels)
     assert len(with_labels(*labels, labels_are_classes=True).task.labels) == len(labels)
 
 
-@pytest.mark.parametrize("mark", ["#", "|", ";", ",", ", ", "/", " ", " + ", "_", " and "])
+@pytest.mark.parametrize(
+    "mark", ["#", "|", ";", ",", ", ", "/", " ", " + ", "_", " and ", " or ", "、", "，"]
+)
 @pytest.mark.parametrize("labels", [("price", "speed", "staff"), ("1", "2", "3")])
 def test_joined_labels_are_refused(mark, labels):
     joined = [mark.join(labels[:2]), mark.join(labels[1:]), mark.join(labels[::2])]

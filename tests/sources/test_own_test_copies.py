@@ -68,9 +68,11 @@ def test_a_shared_greeting_or_instruction_makes_no_copy():
 
 
 def test_punctuation_that_is_the_meaning_makes_no_copy():
-    train = [{"text": t, "label": y} for t, y in [[":)", "yes"], ["6*2", "no"], ["5", "no"], *ROWS]]
-    test = [{"text": text, "label": "no"} for text in (":(", "6/2", "-5")]
-    assert kept_rows(train, test) == list(range(43))
+    unlike = {":)": ":(", "6*2": "6/2", "5": "-5", "ok :)": "ok :(", "2+2": "2-2", "15": "1,5"}
+    unlike |= {"(2+3)*4": "2+3*4", "x*y": "x/y", "a = b": "a != b", "C": "C#", "up 5": "up 5%"}
+    train = [{"text": text, "label": y} for text, y in [*((t, "yes") for t in unlike), *ROWS]]
+    test = [{"text": text, "label": "no"} for text in unlike.values()]
+    assert kept_rows(train, test) == list(range(len(train)))
 
 
 def test_copies_are_left_out_however_the_test_set_arrives():

@@ -177,7 +177,7 @@ def test_stated_classes_keep_their_ids_and_two_cranes_stay_two():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (["", "1"] * 20, "only the label 1.*20 rows whose label is empty or -1"),
+        (["", "1"] * 20, "only the label 1.*20 rows whose label is missing or -1"),
         (["-1", "1"] * 20, "--keep-minus-one"),
         ([f"id{i}" for i in range(40)], "40 values in 40 rows"),
         (['["a"]', '["a", "b"]'] * 20, "line 3 has several labels"),

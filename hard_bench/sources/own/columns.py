@@ -21,6 +21,7 @@ from hard_bench.sources.own.options import OwnOptions
 _LABELS = {"label", "labels"}
 _LIKE_LABELS = {"goldlabel", "class", "category", "target", "sentiment", "intent", "topic", "y"}
 _TEXTS = {"sentence", "review", "body", "content", "message", "tweet", "comment", "utterance"}
+_SPEAKERS = {"user", "assistant", "system", "bot", "model"}
 _PAIRS = (
     ("sentence1", "sentence2"),
     ("sentencea", "sentenceb"),
@@ -103,15 +104,20 @@ def stored_names(columns: Columns) -> dict[int, str]:
             continue
         if index not in columns.inputs and not any(row[index].strip() for row in table.rows):
             continue
-        plain = caseless(table.header[index])
-        # Not by \W, which would take the vowel signs out of an Indic name.
-        spaced = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in plain)
-        name = "_".join(spaced.split()) or f"column_{index + 1}"
+        name = snake_case(table.header[index]) or f"column_{index + 1}"
         while name in taken:
             name = f"source_{name}"
         names[index] = name
         taken.add(name)
     return names
+
+
+def snake_case(heading: str) -> str:
+    """A heading's words, as a column is named in the splits."""
+    plain = caseless(heading)
+    # Not by \W, which would take the vowel signs out of an Indic name.
+    spaced = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in plain)
+    return "_".join(spaced.split())
 
 
 def with_inner_columns(table: FileTable, names: Iterable[str]) -> FileTable:
@@ -133,7 +139,9 @@ def _find_label(table: FileTable, free: Sequence[int], inputs: int) -> int:
     few = [i for i in free if _are_few(table.sample(i))]
     # With no column to spare, the one that repeats itself is the label, unless it says who speaks.
     has_spare = sum(bool(table.sample(i)) for i in free) > (1 if inputs else 2)
-    only = [i for i in few if not has_spare and i not in _named(table, few, {"role", "from"})]
+    speakers = _named(table, few, {"role", "from"})
+    speakers += [i for i in few if _SPEAKERS.issuperset(map(column_key, table.sample(i)))]
+    only = [i for i in few if not has_spare and i not in speakers]
     found = _named(table, free, _LABELS) or declared or _named(table, free, _LIKE_LABELS) or only
     if len(found) == 1:
         return found[0]

@@ -12,7 +12,7 @@ _SHOWN_PLACES = 3
 # For each kind: what it counts, and the sentence.
 _WORDING = {
     "blank": ("blank row", "Left out {}"),
-    "unlabelled": ("row", "Left out {} whose label is empty or -1"),
+    "unlabelled": ("row", "Left out {} whose label is missing or -1"),
     "empty": ("row", "Left out {} with no text or image"),
     "unanswered": ("row", "Left out {} with no prompt or no answer"),
     "no_reply": ("chat", "Left out {} in which the role `assistant` never follows `user`"),

@@ -21,9 +21,11 @@ MOST_LABEL_CHARACTERS = 1_000
 MINUS_ONE = "-1"
 UNLABELLED = ("", MINUS_ONE)
 _TOTALS = ("total", "totals", "grand total", "sum")
-_SCORE = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)? ?%?")
+_SCORE = re.compile(r"[$€£]?[+-]?\d*[.,]?\d+([eE][+-]?\d+)? ?(%|/(5|10|100))?")
+# As R, NumPy, a spreadsheet or a database writes a missing number.
+_NO_NUMBER = {"na", "nan", "n/a", "#n/a", "null"}
 # Between the labels of one row. The second kind is as often part of one name.
-_LIST_MARKS, _OTHER_MARKS = ("#", "|", ";", ","), ("/", "+", "&", "_", " and ", " ")
+_LIST_MARKS, _OTHER_MARKS = tuple("#|;,；，、"), ("/", "+", "&", "_", " and ", " or ", " ")
 # A label in quotes, or with the mark that ends a sentence or an item of a list.
 _PUNCTUATED = re.compile(r"""(["']?)(.*?[^.,;:。])[.,;:。]*\1[.,;:。]*""")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d])[-_](?=[^\W\d])")
@@ -61,7 +63,10 @@ def written_labels(
         if cell not in written:
             written[cell] = _unwrapped(cell, table.where(row))
     is_class = not declared and is_minus_one_a_class(written.values(), table.path, options)
-    unlabelled = ("",) if is_class else UNLABELLED
+    unlabelled = {""} if is_class else set(UNLABELLED)
+    others = set(map(_key, written.values())) - {"", *_NO_NUMBER}
+    if all(map(_SCORE.fullmatch, others)) and not options.labels_are_classes:
+        unlabelled |= _NO_NUMBER
     found = {cell: label for cell, label in written.items() if _key(label) not in unlabelled}
     if (count := len(declared or set(map(_key, found.values())))) > MOST_LABELS:
         raise HardBenchError(

@@ -20,7 +20,8 @@ TEST_SHARE = 0.2
 MOST_TEST_ROWS = 10_000
 _STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--", "\u200b\ufeff")
 _LINE_END = re.compile(r"\r\r?\n|\r")
-_BEFORE_A_NUMBER = re.compile(r"[-*/.](?=\s*\d)")
+# Brackets, the signs of sums and code, and the marks inside a number.
+_MEANINGFUL = re.compile(r"[][(){}%#&@*/\\]|!(?==)|[-.](?=\s*\d)|(?<=\d)[,:](?=\d)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +62,11 @@ def draw_of(texts: Sequence[str]) -> bytes:
 def copy_key(texts: Sequence[str]) -> bytes:
     """A hash that copies share, whatever their case, spaces and punctuation.
 
-    Punctuation counts where it is the meaning: `:)` is not `:(`, and `6/2` is not `6*2`.
+    Punctuation counts where it is the meaning: `ok :)` is not `ok :(`, and `6/2` is not `6*2`.
     """
     if not any(letter.isalnum() for text in texts for letter in text):
         return draw_of(texts)
-    return text_key(_BEFORE_A_NUMBER.sub(lambda mark: f"<{ord(mark[0])}>", text) for text in texts)
+    return text_key(_MEANINGFUL.sub(lambda mark: f"<{ord(mark[0])}>", text) for text in texts)
 
 
 def split_examples(
