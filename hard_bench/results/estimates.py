@@ -105,9 +105,16 @@ class Estimate:
 
     @property
     def interval_text(self) -> str:
-        if not self.has_interval:
+        if self.low is None or self.high is None:
             return ""
-        return f"({self.unit.text(self.low)}, {self.unit.text(self.high)})"
+        return f"({self._end_text(self.low)}, {self._end_text(self.high)})"
+
+    def _end_text(self, end: float) -> str:
+        """A difference that exceeds noise must not seem to reach 0 through rounding."""
+        text = self.unit.text(end)
+        if self.unit.is_difference and self.exceeds_noise and text == self.unit.text(0):
+            return f"{self.unit.scale * end:+.1g}"
+        return text
 
     def __neg__(self) -> "Estimate":
         """The difference taken the other way round."""

@@ -80,15 +80,7 @@ class Table:
 
     @cached_property
     def columns(self) -> list[Column]:
-        """In the order of the rows' keys, also where some rows lack a column."""
-        columns: list[Column] = []
-        for keys in dict.fromkeys(tuple(row) for row in self.rows):
-            place = 0
-            for key in keys:
-                if key not in columns:
-                    columns.insert(place, key)
-                place = columns.index(key) + 1
-        return [c for c in columns if any(row.get(c) is not None for row in self.rows)]
+        return [c for c in _keys(self.rows) if any(row.get(c) is not None for row in self.rows)]
 
     @property
     def labels(self) -> list[Column]:
@@ -196,7 +188,7 @@ def to_csv(records: Sequence[Mapping[str, object]]) -> str:
     def safe(cell: object) -> object:
         return escaped(cell) if isinstance(cell, str) else cell
 
-    names = list(dict.fromkeys(name for each in records for name in each))
+    names = _keys(records)
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(map(safe, names))
@@ -225,6 +217,18 @@ def with_ends(name: str, estimate: Estimate | None) -> Json:
     """An estimate as three columns: its value, and the ends of its interval."""
     ends = (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)
     return dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
+
+
+def _keys(rows: Sequence[Row]) -> list[Any]:
+    """All the rows' keys in their order, also where some rows lack one."""
+    found: list[Any] = []
+    for keys in dict.fromkeys(tuple(row) for row in rows):
+        place = 0
+        for key in keys:
+            if key not in found:
+                found.insert(place, key)
+            place = found.index(key) + 1
+    return found
 
 
 def _unmarked(cell: Cell) -> Cell:

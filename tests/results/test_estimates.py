@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hard_bench.results.estimates import LOSS, NUMBER, POINTS, SHARE, Outcomes, difference, mean_of
+from hard_bench.results.estimates import (
+    LOSS,
+    NUMBER,
+    POINTS,
+    SHARE,
+    Estimate,
+    Outcomes,
+    difference,
+    mean_of,
+)
 
 TRIALS = 300
 # A true rate of 95% falls below this in one set of trials out of a thousand.
@@ -137,6 +146,12 @@ def test_the_interval_of_a_gap_in_loss_covers_the_truth(seed_spread, widest):
         widths.append(gap.high - gap.low)
         covered.append(holds(gap, 0.1 * np.exp(0.5**2 / 2)))
     assert sum(covered) >= LEAST_HITS and np.median(widths) < widest
+
+
+def test_an_interval_that_only_just_leaves_out_zero_does_not_read_as_reaching_it():
+    gap = Estimate(-0.025, -0.0497, -0.0003, POINTS)
+    assert (str(gap), str(-gap)) == ("-2.5 (-5.0, -0.03)", "+2.5 (+0.03, +5.0)")
+    assert str(Estimate(-0.025, -0.0503, 0.0003, POINTS)) == "-2.5 (-5.0, +0.0)"
 
 
 def test_numbers_have_no_negative_zero_and_no_needless_exponent():

@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 import hard_bench
+from hard_bench.results.estimates import Estimate
 from hard_bench.results.splits import SplitResult
-from hard_bench.results.tables import Number
+from hard_bench.results.tables import Number, Table
 from hard_bench.splits.build import build_task
 
 TASKS = ("sst2", "rte")
@@ -110,6 +111,11 @@ def test_every_form_has_the_same_figures_and_the_same_winner(
     second = methods.loc["b", "mean", "loss"]
     ends = f"({100 * second.difference_low:+.1f}, {100 * second.difference_high:+.1f})"
     assert all(ends in each for each in (opening, page, latex))
+
+
+def test_an_intervals_ends_stand_beside_it_in_csv_though_the_first_row_has_none():
+    table = Table("gaps", [{"gap": None, "seeds": 2}, {"gap": Estimate(2, 1, 3), "seeds": 2}])
+    assert table.to_csv() == "gap,gap_low,gap_high,seeds\n,,,2\n2,1,3,2\n"
 
 
 def test_a_new_figure_is_a_column_in_every_form(fit, cli, workspace, monkeypatch):
