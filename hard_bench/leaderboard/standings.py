@@ -120,13 +120,15 @@ class Standings:
                 # A task may be called like one of the other columns.
                 cells["", task] = Number(row.scores[task], unit) if task in row.scores else MISSING
             rows.append(cells | {"seeds": row.seeds})
-        if not board.intervals:
-            return Table("ranking", rows, self.notes)
+        caption = []
         scope = "A table has no test rows, so they allow for another choice of tasks like these."
         if board.settings:
+            score = "accuracies, in percent" if unit.higher_is_better else "test losses"
+            caption.append(f"Scores are {score}.")
             scope = "They allow for other test rows and other seeds, but not for other tasks."
-        caption = [f"The ranks in brackets are 95% intervals. {scope}", *self.notes]
-        return Table("ranking", rows, caption)
+        if board.intervals:
+            caption.append(f"The ranks in brackets are 95% intervals. {scope}")
+        return Table("ranking", rows, [*caption, *self.notes])
 
     def dynascore_table(self) -> Table:
         """In the order of the board's rows, which is that of each metric's values."""
