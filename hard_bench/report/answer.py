@@ -116,7 +116,10 @@ class Answer:
         if not self.ranking:
             advice = "Run a second method on the same splits, to have something to compare with."
             return NextStep(advice, self.commands.baseline(self.methods.comparisons[0]))
-        _, verdict = self.ranking
+        board, verdict = self.ranking
+        if not board.learned_tasks:
+            advice = "Try a stronger model or more shots: none clearly learns from the hard split."
+            return NextStep(advice)
         if not verdict.winner:
             return NextStep("Add seeds or tasks, which may tell the leading methods apart.")
         return NextStep("Export the tables and plots.", self.commands.export())

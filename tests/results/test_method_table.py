@@ -242,6 +242,8 @@ def test_no_headline_on_a_gap_rests_on_a_task_that_the_method_only_guesses(works
 
     guessed = scored("m", {"random": 0.52, "loss": 0.2}, task="wnli")
     assert "No method clearly beats guessing" in answer(*guessed).headline
+    at_chance = [run for m in "ab" for run in scored(m, {"random": 0.9, "loss": 0.5}, task="sst2")]
+    assert "stronger model" in answer(*at_chance).next.advice
     harmless = answer(*guessed, *scored("m", {"random": 0.9, "loss": 0.9}, task="sst2"))
     assert "did not lower" in harmless.headline and "In 1 of them, neither" in harmless.summary[0]
     harmful = answer(*guessed, *scored("m", {"random": 0.9, "loss": 0.8}, task="sst2"))
