@@ -226,7 +226,7 @@ SITUATIONS = [
         "train notes --method majority --splits round2", "There is no notes_round2", "rounds"
     ),
     Situation(open_the_write_tab, "no model to write against", adding=QUICK),
-    Situation(read_the_report, "runs that count", adding="--seeds 1 --epochs 1"),
+    Situation(read_the_report, "to get a gap", adding="--seeds 1 --epochs 1"),
     Situation(read_the_report, "Name a classifier"),
     Situation(load("notes_loss", shots=5), "holds 3 rows"),
     Situation(load("notes_verdicts"), "is no config"),

@@ -50,7 +50,7 @@ def test_another_checkpoint_at_one_path_is_another_model(evaluate, command, tiny
     command("compare", OUT, "--home", "kept")
     assert by_model(stored_runs(Path("kept/runs"))) == {first: {"loss", "random"}, second: {"loss"}}
     models = Summary(collect([OUT]).runs).comparisons
-    assert {each.method.facts["weights"]: each.has_gap for each in models} == {
+    assert {":".join(each.method.weights): each.has_gap for each in models} == {
         first: True,
         second: False,
     }

@@ -159,14 +159,11 @@ def test_a_folder_that_is_named_like_a_preset_is_known_by_its_content(tmp_path, 
     assert names[0] != names[1] == names[2]
 
 
-@pytest.mark.parametrize(
-    ("cuda", "mps", "device"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
-)
-def test_judges_and_probes_use_the_gpu_that_there_is(tmp_path, monkeypatch, cuda, mps, device):
+@pytest.mark.parametrize(("gpu", "device"), [("cuda", "cuda"), ("mps", "mps"), (None, "cpu")])
+def test_judges_and_probes_use_the_gpu_that_there_is(tmp_path, monkeypatch, gpu, device):
     model, moved = text_model(tmp_path / "model"), []
     with monkeypatch.context() as patch:
-        patch.setattr(torch.cuda, "is_available", lambda: cuda)
-        patch.setattr(torch.backends.mps, "is_available", lambda: mps)
+        patch.setattr(torch.accelerator, "current_accelerator", lambda check_available: gpu)
         patch.setattr(Extractor, "_load", lambda self, *_: None)
         patch.setattr(Extractor, "_network", torch.nn.Identity(), raising=False)
         patch.setattr(torch.nn.Identity, "to", lambda self, to: moved.append(to) or self)
