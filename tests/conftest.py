@@ -36,6 +36,8 @@ os.environ.update(
     HARD_BENCH_TEXT_JUDGE="tfidf",
     HARD_BENCH_IMAGE_JUDGE="pixels",
 )
+_PATHS = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, _PATHS))
 os.environ.pop("HARD_BENCH_HOME", None)
 os.environ.pop("HARD_BENCH_IMAGENET", None)
 # A shell's background job ignores Ctrl-C, and the tests that press it would wait for ever.
