@@ -21,6 +21,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def python_path(*folders):
+    """PYTHONPATH, with these folders first."""
+    return os.pathsep.join([*map(str, folders), os.environ["PYTHONPATH"]])
+
+
 def run(*command, env=None):
     environment = {**os.environ, **(env or {})}
     done = subprocess.run(

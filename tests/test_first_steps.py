@@ -7,7 +7,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from launching import BIN, ROOT, run
+from launching import BIN, ROOT, python_path, run
 from nbclient import NotebookClient
 from tiny_models import language_model
 
@@ -29,7 +29,7 @@ def test_the_readmes_three_calls_work_in_their_order(
     registration.register(workspace, registration.default_dir())
 
     path = os.pathsep.join([str(site), str(ROOT)])
-    printed = run("bash", "-e", "-c", block, env={"PYTHONPATH": path}).stdout
+    printed = run("bash", "-e", "-c", block, env={"PYTHONPATH": python_path(path)}).stdout
 
     assert workspace.task_names() == ["digits", "sst2"]
     assert re.findall(r"num_rows: (\d+)", printed) == ["1000", "872"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import typer
-from launching import run_here
+from launching import python_path, run_here
 from standins import build_standin
 
 from hard_bench.catalog import TASKS
@@ -77,7 +77,7 @@ def evaluation(private_harness, home, tiny_model, tmp_path_factory):
     done = subprocess.run(
         [*command, "--output_path", "out"],
         cwd=folder,
-        env={**os.environ, "PYTHONPATH": str(site), "HARD_BENCH_HOME": str(home)},
+        env={**os.environ, "PYTHONPATH": python_path(site), "HARD_BENCH_HOME": str(home)},
         capture_output=True,
         text=True,
     )

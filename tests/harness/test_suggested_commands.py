@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from launching import BIN, ROOT
+from launching import BIN, ROOT, python_path
 from standins import build_standin
 
 HOME = "my work"
@@ -18,7 +18,7 @@ def paste(private_harness):
     """Runs a line as a user would, with a harness that has none of Hard-Bench's tasks."""
     places = {
         "PATH": os.pathsep.join([str(BIN), os.environ["PATH"]]),
-        "PYTHONPATH": os.pathsep.join([str(private_harness()), str(ROOT)]),
+        "PYTHONPATH": python_path(private_harness(), ROOT),
     }
 
     def run(line):

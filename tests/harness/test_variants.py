@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 import yaml
+from launching import python_path
 from simulated_runs import stored_runs
 from standins import standin_task
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -48,7 +49,7 @@ def commanded(private_harness, tiny_model, tmp_path_factory):
     command += ["--model_args", f"pretrained={tiny_model}", "--batch_size", "16", "--limit", "20"]
     command += ["--tasks", "hardbench_rte,hardbench_rte_random,hardbench_rte_hardtest"]
     command += ["--metadata", "perturb=true", "wording=3", "--log_samples", "--output_path", OUT]
-    env = {**os.environ, "PYTHONPATH": str(private_harness())}
+    env = {**os.environ, "PYTHONPATH": python_path(private_harness())}
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-4000:]
     return folder

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 import torch
+from launching import python_path
 from planted import GENERATING, colours, metric, write_task
 from safetensors.torch import load_file, save_file
 from tiny_models import text_model
@@ -87,7 +88,7 @@ def test_a_masked_run_is_what_lm_eval_gives_for_a_model_saved_with_those_zeros(
     command = [sys.executable, "-m", "lm_eval", "--model_args", f"pretrained={model}"]
     command += ["--tasks", "hardbench_sst2", "--num_fewshot", "2", "--seed", "3", "--log_samples"]
     command += ["--include_path", shipped_dir(), "--output_path", "out", "--device", "cpu"]
-    places = {"HARD_BENCH_HOME": str(workspace.root), "PYTHONPATH": str(private_harness())}
+    places = {"HARD_BENCH_HOME": str(workspace.root), "PYTHONPATH": python_path(private_harness())}
     done = subprocess.run(command, env=os.environ | places, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     (samples,) = workspace.root.parent.glob("out/*/samples_*.jsonl")
