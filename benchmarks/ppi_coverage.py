@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from hard_bench.labels.error_rate import ppi_mean, ppi_rate
+from hard_bench.labels.error_rate import LEAST_SAMPLE, ppi_mean, ppi_rate
 
 ROWS = 1000
 RATES = (0.03, 0.1, 0.3)
@@ -35,11 +35,11 @@ def simulate(sample, rate, model, trials, rng):
 
 
 def main():
-    trials = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    trials = int(sys.argv[1]) if len(sys.argv) > 1 else 6000
     rng = np.random.default_rng(0)
     cases = list(itertools.product(RATES, MODELS))
     print("| Rows | Normal: worst | Ours: worst | Ours: mean | Width against people alone |")
-    for sample in (5, 10, 20, 50, 100, 200):
+    for sample in (LEAST_SAMPLE, 50, 100, 200):
         normal, padded, width, alone = np.transpose(
             [simulate(sample, *case, trials, rng) for case in cases]
         )
