@@ -28,8 +28,7 @@ def test_the_readmes_three_calls_work_in_their_order(
     monkeypatch.setattr(registration, "harness_dir", lambda: site / "lm_eval/tasks")
     registration.register(workspace, registration.default_dir())
 
-    path = os.pathsep.join([str(site), str(ROOT)])
-    printed = run("bash", "-e", "-c", block, env={"PYTHONPATH": python_path(path)}).stdout
+    printed = run("bash", "-e", "-c", block, env={"PYTHONPATH": python_path(site, ROOT)}).stdout
 
     assert workspace.task_names() == ["digits", "sst2"]
     assert re.findall(r"num_rows: (\d+)", printed) == ["1000", "872"]
