@@ -110,7 +110,8 @@ class TaskInfo(Frozen):
     source: str
     revision: str | None = None
     train: SourceSplit
-    tests: Annotated[dict[Name, SourceSplit], Field(min_length=1)]
+    # Empty for data that was imported with --no-test.
+    tests: dict[Name, SourceSplit]
     licence: str
     citation: str
     redistributable: bool = True

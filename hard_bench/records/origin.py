@@ -13,6 +13,7 @@ from hard_bench.catalog.task import Frozen, OmittedIfNone
 Edition = Literal["paper", "local"]
 # How sure it is that the scores and the source's rows line up.
 Order = Literal["order verified", "label order verified", "order unverified", "row order assumed"]
+RankedBy = Literal["like-length", "raw"]
 
 
 class SeedAgreement(Frozen):
@@ -44,6 +45,8 @@ class ScoresOrigin(Frozen):
     versions: dict[str, str] = {}
     # Where the scores are mean ranks over several predictors. Other records leave the field out.
     seed_agreement: OmittedIfNone[SeedAgreement | None] = None
+    # Whether a row competes only with those whose answers are about as long. None ranks as "raw".
+    ranking: OmittedIfNone[RankedBy | None] = None
 
 
 _LIBRARIES = (

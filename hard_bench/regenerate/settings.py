@@ -138,6 +138,7 @@ class PredictorSettings:
             caveats=tuple(caveats),
             settings=described,
             versions=library_versions(),
+            ranking=None if kind_of(self.task).has_accuracy else "like-length",
         )
 
 
@@ -147,7 +148,7 @@ def work_key(origin: ScoresOrigin, *without: str) -> str:
     `without` names fields and settings that are to make no difference.
     """
     settings = {name: value for name, value in origin.settings.items() if name not in without}
-    unimportant = {"k", "caveats", "seed_agreement", "settings", *without}
+    unimportant = {"k", "caveats", "seed_agreement", "ranking", "settings", *without}
     return short_hash([origin.model_dump(exclude=unimportant), settings])
 
 
