@@ -16,7 +16,7 @@ from hard_bench.api.user_rows import Row, batches_by_shape, class_rows, naming_t
 from hard_bench.causal_lm.token_rows import collate
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import progress
-from hard_bench.scoring import Scorer
+from hard_bench.scoring import LossScorer, Scorer
 from hard_bench.scoring.difficulty import FROM_LOGITS, score_columns
 from hard_bench.training.batches import Ints
 from hard_bench.training.memory import Halving
@@ -34,6 +34,7 @@ def score(
     batch_size: int | None = None,
     precision: str = "float32",
     output: int | str | None = None,
+    loss_only: bool = False,
 ) -> dict[str, NDArray[Any]]:
     """Measures how hard each row of a dataset is for a model of your own.
 
@@ -49,6 +50,7 @@ def score(
         precision: "float32" is exact. "bfloat16" is faster where the hardware has it.
         output: The position or name of the logits, if the model returns several things. By
             default it is "logits", or else the first, if no other could be logits.
+        loss_only: Leave out `gradnorm`. That saves the backward pass, and the model may be frozen.
 
     Returns:
         An array with one entry per row for each of `loss`, `gradnorm`, `el2n` and `margin`, in
@@ -71,8 +73,10 @@ def score(
     wrapped = UserModel(model, output)
     first, items = open_rows(dataset)
     wrapped.reads_completions = are_completions(wrapped, first, label)
-    scorer, halving = Scorer(wrapped, exclude, precision), Halving()
-    warn_if_mostly_frozen(wrapped, exclude)
+    scorer = LossScorer(wrapped, precision) if loss_only else Scorer(wrapped, exclude, precision)
+    halving = Halving()
+    if not loss_only:
+        warn_if_mostly_frozen(wrapped, exclude)
     if wrapped.reads_completions:
         reported, from_logits = "tokens", {}
         groups = completion_batches(items, wrapped, label, batch_size)
@@ -110,7 +114,7 @@ def score(
         _require_logits(torch.stack(first_logits))
     order = np.argsort(list(beside))
     table = torch.cat(tables).double().numpy()[order].T.copy()
-    columns = dict(zip(("loss", "gradnorm", *from_logits), table, strict=True))
+    columns = dict(zip((*scorer.names, *from_logits), table, strict=True))
     return columns | {reported: np.array(list(beside.values()))[order]}
 
 

@@ -2,6 +2,6 @@
 
 from hard_bench.scoring.batch import BatchScores
 from hard_bench.scoring.reference import reference_scores
-from hard_bench.scoring.scorer import Scorer
+from hard_bench.scoring.scorer import LossScorer, Scorer
 
-__all__ = ["BatchScores", "Scorer", "reference_scores"]
+__all__ = ["BatchScores", "LossScorer", "Scorer", "reference_scores"]

@@ -20,10 +20,13 @@ _WITHOUT_FLOAT64 = {"mps"}
 
 @dataclass(frozen=True)
 class BatchScores:
-    """Loss (B,), gradient norm (B,) and logits (B, C): detached, on the model's device."""
+    """Loss (B,), gradient norm (B,) and logits (B, C): detached, on the model's device.
+
+    A `LossScorer` gives no gradient norm.
+    """
 
     loss: Tensor
-    gradnorm: Tensor
+    gradnorm: Tensor | None
     logits: Tensor
 
 
@@ -152,11 +155,11 @@ def losses(logits: Tensor, labels: Tensor) -> Tensor:
     return functional.softplus(others - logits.gather(1, labels)[:, 0], threshold=40)
 
 
-def as_scores(logits: Tensor, labels: Tensor, squares: Tensor) -> BatchScores:
+def as_scores(logits: Tensor, labels: Tensor, squares: Tensor | None = None) -> BatchScores:
     """A batch's result, from its logits and its squared gradient norms."""
     logits = at_least_float32(logits.detach())
-    loss, gradnorm = losses(logits, labels), squares.sqrt()
-    return BatchScores(loss.to(logits.dtype), gradnorm.to(logits.dtype), logits)
+    gradnorm = None if squares is None else squares.sqrt().to(logits.dtype)
+    return BatchScores(losses(logits, labels).to(logits.dtype), gradnorm, logits)
 
 
 _PRECISIONS = get_args(Precision)

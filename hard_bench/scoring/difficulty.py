@@ -35,10 +35,11 @@ FROM_LOGITS: dict[str, LogitScore] = {"el2n": el2n, "margin": margin}
 def score_columns(
     found: BatchScores, labels: Tensor, from_logits: Mapping[str, LogitScore]
 ) -> Tensor:
-    """(B, scores), on the model's device: the loss, the gradient norm, then `from_logits`."""
+    """(B, scores), on the model's device: the loss, any gradient norm, then `from_logits`."""
     labels = sent(labels, found.logits.device)
-    extra_scores = [score(found.logits, labels) for score in from_logits.values()]
-    return torch.stack([widest(each) for each in (found.loss, found.gradnorm, *extra_scores)], 1)
+    columns = [found.loss] if found.gradnorm is None else [found.loss, found.gradnorm]
+    columns += [score(found.logits, labels) for score in from_logits.values()]
+    return torch.stack([widest(each) for each in columns], 1)
 
 
 class Dynamics:

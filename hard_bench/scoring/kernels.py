@@ -26,7 +26,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         input.ndim >= weight.ndim == 2
         and input.numel() * len(weight) >= _LEAST_WORK
         and _are_plain(input, *constants)
-        and not any(constant.requires_grad for constant in constants)
+        and not (torch.is_grad_enabled() and any(each.requires_grad for each in constants))
         and _is_dense(weight)
         and (bias is None or (bias.is_contiguous() and bias.shape == weight.shape[:1]))
     ):

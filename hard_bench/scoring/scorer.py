@@ -12,12 +12,13 @@ from hard_bench.scoring.batch import (
     as_scores,
     device_of,
     evaluating,
+    require_logits,
     require_precision,
     scored_parameters,
 )
 from hard_bench.scoring.reference import one_at_a_time
 from hard_bench.scoring.survey import Axes, Step, survey
-from hard_bench.scoring.sweep import Sweep, sweep
+from hard_bench.scoring.sweep import FastKernels, Sweep, sweep
 from hard_bench.training.memory import is_out_of_memory
 from hard_bench.training.precision import autocast
 
@@ -25,6 +26,27 @@ _NAMES_SHOWN = 8
 # Of a batch on a new path: the rows that the path is learnt on, and those that autograd checks.
 _PROBED_ROWS = 5
 _COMPARED_ROWS = 3
+
+
+class LossScorer:
+    """Each example's cross-entropy in eval mode, with no backward pass and no trainable weight.
+
+    It is called as a `Scorer` is.
+    """
+
+    names: tuple[str, ...] = ("loss",)
+
+    def __init__(self, model: nn.Module, precision: str = "float32") -> None:
+        self._model, self._device = model, next(model.parameters()).device
+        self._precision = require_precision(precision, self._device)
+
+    def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores:
+        with evaluating(self._model), autocast(self._precision, self._device), torch.no_grad():
+            batch = Batch.checked(inputs, labels, self._device)
+            with FastKernels():
+                logits = self._model(**batch.copied_inputs())
+            require_logits(logits, batch)
+            return as_scores(logits, batch.labels)
 
 
 class Scorer:
@@ -35,6 +57,8 @@ class Scorer:
     The first batch takes longer than the rest, because a few of its rows are checked.
     With the `precision` "bfloat16" the model runs under autocast; norms are still added in float32.
     """
+
+    names: tuple[str, ...] = ("loss", "gradnorm")
 
     def __init__(
         self, model: nn.Module, exclude: Sequence[str] = (), precision: str = "float32"
@@ -165,6 +189,7 @@ def _misattributed(plain: Sweep, weighted: Sweep, rounding: float) -> set[Tensor
 
 def _agree(fast: BatchScores, rows: list[int], slow: BatchScores, rounding: float) -> bool:
     """Whether these rows of the batch scored as they do alone."""
+    assert fast.gradnorm is not None and slow.gradnorm is not None
     norms = fast.gradnorm[rows]
     if (norms.isfinite() != slow.gradnorm.isfinite()).any():
         return False

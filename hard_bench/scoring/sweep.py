@@ -55,10 +55,20 @@ _FROZEN: dict[Any, Callable[..., Tensor]] = {
     functional.linear: kernels.linear,
     torch.addmm: kernels.addmm,
     token_log_probs: head.frozen_head,
+    functional.max_pool2d: kernels.max_pool2d,
 }
 
 # A parameter, and how its term follows from the term of an operand that was computed from it.
 _Route = tuple[Tensor, Callable[[GradientTerm], GradientTerm]]
+
+
+class FastKernels(TorchFunctionMode):
+    """Gives the scorer's kernels to a pass that needs no weight's gradient."""
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Mapping[str, Any] | None = None
+    ) -> Any:
+        return _FROZEN.get(func, func)(*args, **(kwargs or {}))
 
 
 class Tape(TorchFunctionMode):
@@ -94,8 +104,6 @@ class Tape(TorchFunctionMode):
         self._step = next_step(self._step, func, args)
         if voids_survey(func, args, kwargs, self._examples):
             self._axes = {}
-        if func is functional.max_pool2d:
-            return kernels.max_pool2d(*args, **kwargs)
         operands = [x for x in tensors_in([*args, *kwargs.values()]) if x.requires_grad]
         common = [x in self._common for x in operands]
         if not any(common) or not torch.is_grad_enabled():

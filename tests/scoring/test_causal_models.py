@@ -8,10 +8,11 @@ from torch.nn import functional
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import hard_bench
 from hard_bench.causal_lm import vocabulary
 from hard_bench.causal_lm.answer_logits import FAST_FAMILIES, AnswerLogits
 from hard_bench.causal_lm.token_rows import TokenRow, collate
-from hard_bench.scoring import Scorer, ledger, lora
+from hard_bench.scoring import LossScorer, Scorer, ledger, lora
 
 pytestmark = [
     pytest.mark.filterwarnings("error::hard_bench.errors.HardBenchWarning"),
@@ -232,3 +233,18 @@ def test_no_tensor_holds_every_answer_tokens_logits():
 def test_a_question_with_nothing_to_score_is_refused(choices):
     with pytest.raises(ValueError, match="no choice, or an empty"):
         TokenRow.multiple_choice(choices)
+
+
+@pytest.mark.usefixtures("either_library")
+@pytest.mark.parametrize("family", ["llama", "opt"])
+def test_losses_alone_need_no_trainable_weight_and_keep_no_graph(family):
+    model, rows, graphs = tiny.causal_model(family), tiny.completions(), []
+    expected = [tiny.completion_loss(model, row).item() for row in rows]
+    model.base_model.register_forward_hook(lambda *_: graphs.append(torch.is_grad_enabled()))
+    found = LossScorer(AnswerLogits(model))(completion_batch(rows), torch.zeros(6, dtype=int))
+    assert found.loss.tolist() == pytest.approx(expected, rel=1e-5)
+    assert found.gradnorm is None
+    assert not any(graphs)
+    scores = hard_bench.score(model.requires_grad_(False), rows, loss_only=True)
+    assert list(scores) == ["loss", "tokens"]
+    assert scores["loss"] == pytest.approx(expected, rel=1e-5)
