@@ -98,7 +98,7 @@ class TaskInfo(Frozen):
     family: str
     # The name of its task kind.
     modality: Name
-    inputs: Annotated[tuple[str, ...], Field(min_length=1, max_length=2)]
+    inputs: Annotated[tuple[str, ...], Field(min_length=1, max_length=3)]
     label_column: str = "label"
     # None are listed if rows have answers of their own. Then k counts all rows together.
     labels: tuple[str, ...]
