@@ -7,6 +7,7 @@ of processes, so any number can finish what another began.
 import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -15,12 +16,11 @@ from accelerate.utils import gather_object
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hard_bench.catalog import SCORES
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import Examples
 from hard_bench.progress import progress, say
 from hard_bench.records.files import read_arrays, write_arrays
-from hard_bench.scoring import Scorer
+from hard_bench.scoring import BatchScores
 from hard_bench.scoring.batch import widest_dtype
 from hard_bench.scoring.difficulty import LogitScore, score_columns
 from hard_bench.selection.per_label import Ints
@@ -33,11 +33,23 @@ from hard_bench.training.processes import from_first
 SHARD_SECONDS = 30.0
 
 
+class BatchScorer(Protocol):
+    """A `Scorer`, a `LossScorer`, or whatever else scores a batch, such as a served model."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The scores that it gives: the loss, and perhaps the gradient norm."""
+
+    def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores: ...
+
+
 class Scoring:
     """Gives a batch's scores, with a column for each of `names`, in as many passes as it takes."""
 
-    def __init__(self, scorer: Scorer, from_logits: Mapping[str, LogitScore], tokens: int) -> None:
-        self.names, self.tokens_per_batch = (*SCORES, *from_logits), tokens
+    def __init__(
+        self, scorer: BatchScorer, from_logits: Mapping[str, LogitScore], tokens: int
+    ) -> None:
+        self.names, self.tokens_per_batch = (*scorer.names, *from_logits), tokens
         self._scorer, self._from_logits, self._halving = scorer, from_logits, Halving()
 
     def __call__(self, targets: Ints, inputs: dict[str, Tensor]) -> Tensor:
@@ -55,10 +67,11 @@ def score_rows(
     folder: Path,
     accelerator: Accelerator,
     among: Ints | None = None,
+    title: str | None = None,
 ) -> dict[str, NDArray[np.float64]]:
     """Each score for each training row, on every process. All of them must see `folder`.
 
-    Rows that are not `among` those given get NaN.
+    Rows that are not `among` those given get NaN. `title` is that of the progress bar.
     """
     # Equal rows are scored once. That also makes their tie exact, for the row index to break.
     _, first, copies = np.unique(source.train_digests, return_index=True, return_inverse=True)
@@ -76,7 +89,8 @@ def score_rows(
     left = [rows[~done[rows]] for rows in batches if not done[rows].all()]
     mine = left[accelerator.process_index :: accelerator.num_processes]
 
-    fed = progress(f"Scoring {source.task.name}", feed(examples, mine, device), total=len(mine))
+    title = title or f"Scoring {source.task.name}"
+    fed = progress(title, feed(examples, mine, device), total=len(mine))
     written, timer, targets = [], Timer(SHARD_SECONDS), source.targets
     order, saved, scored = np.concatenate(mine or [wanted[:0]]), 0, 0
     # Made at once: a small result kept from each batch would pin the heap around it, by megabytes.
