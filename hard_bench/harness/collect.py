@@ -1,30 +1,40 @@
-"""Reads the harness's output folders as runs, and keeps them as run records."""
+"""Reads the logs of Hard-Bench's own tasks as runs, and keeps them as run records."""
 
-import hashlib
 import json
-import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from hard_bench.errors import HardBenchError, first_line
+import numpy as np
+
+from hard_bench.errors import HardBenchError
+from hard_bench.harness.answers import label_probabilities, named_probabilities
 from hard_bench.harness.logs import (
-    RESULTS_NAME,
+    PROMPT_KEYS,
+    QUESTION_KEY,
+    SCORING_KEYS,
     STAMP_KEY,
     UNKNOWN,
+    VARIANTS_KEY,
     Json,
-    Samples,
+    Log,
     Stamp,
-    read_samples,
+    config_digest,
+    digest,
+    reading,
+    results_files,
 )
 from hard_bench.harness.registration import lm_eval_command
 from hard_bench.records.runs import (
     GENERATION,
     HARNESS,
+    ORIGINAL,
     SHARED_DRAW,
+    Predictions,
     Run,
     RunRecord,
     RunSpec,
@@ -34,24 +44,6 @@ from hard_bench.records.runs import (
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import Selection
-
-# What reading a file of another shape raises.
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
-
-_NAME_ARGS = ("peft", "delta", "pretrained", "model", "path", "engine")
-# Model arguments that say where or how fast it ran, and so leave the model the same.
-_INCIDENTAL_ARGS = {
-    *("batch_size", "max_batch_size", "device", "device_map", "parallelize", "cache_dir"),
-    *("trust_remote_code", "gpu_memory_utilization", "tensor_parallel_size", "data_parallel_size"),
-    *("num_concurrent", "max_retries", "timeout"),
-}
-_SECRET_ARG = re.compile(r"^(hf_|(use_)?auth_|access_|api_)?token$|key$|secret|password|^headers?$")
-_URL_SECRET = re.compile(r"(?<=://)[^/@]*@|(?<=[?&])[\w-]*(key|token|secret)=[^&]*", re.IGNORECASE)
-_PROMPT_KEYS = (
-    *("description", "doc_to_text", "doc_to_choice", "gen_prefix"),
-    *("target_delimiter", "fewshot_delimiter", "fewshot_config"),
-)
-_SCORING_KEYS = ("doc_to_target", "filter_list", "metric_list", "process_results", "repeats")
 
 
 @dataclass(frozen=True)
@@ -65,6 +57,20 @@ class Collected:
     repeats: int
 
 
+@dataclass(frozen=True)
+class Samples:
+    """A model's answers to one task's questions."""
+
+    # The questions' places in the harness's order.
+    positions: list[int]
+    # By variant, each in the order of `row`.
+    predictions: dict[str, Predictions]
+    # The mean length of a prompt.
+    prompt_characters: float
+    # Of written answers that the original task scores: its metric and filter.
+    scored_by: str | None = None
+
+
 def collect(paths: Sequence[Path], workspace: Workspace | None = None) -> Collected:
     """The newest run of each spec in the files and folders. Refuses a mix of editions or splits.
 
@@ -72,13 +78,13 @@ def collect(paths: Sequence[Path], workspace: Workspace | None = None) -> Collec
     """
     found: list[tuple[Path, Run]] = []
     skipped: list[str] = []
-    for path in _results_files(paths):
-        with _noting_faults(skipped, f"{path} is not a whole results file of the harness"):
-            results = json.loads(path.read_bytes())
-            for name, config in results["configs"].items():
-                if STAMP_KEY in config.get("metadata", {}):
-                    with _noting_faults(skipped, f"The results of {name} in {path} are damaged"):
-                        found.append((path, _read_run(path, results, name)))
+    for path in results_files(paths):
+        with _noting_faults(skipped):
+            log = Log.read(path)
+            for name in log.stamped:
+                fault = f"The results of {name} in {path} are damaged"
+                with _noting_faults(skipped), reading(fault):
+                    found.append((path, _read_run(log, name)))
     skipped = list(dict.fromkeys(skipped))
     if not found:
         flags = "--model hf --model_args pretrained=distilgpt2 --log_samples --output_path results"
@@ -126,22 +132,6 @@ def _preferred(first: Run, second: Run) -> Run:
     return max(second, first, key=lambda run: (bool(run.record.variants), run.record.date))
 
 
-def _results_files(paths: Sequence[Path]) -> list[Path]:
-    files: dict[Path, Path] = {}
-    for path in paths:
-        if not path.exists():
-            raise HardBenchError(
-                f"{path} does not exist. Name the folder that lm_eval had as --output_path."
-            )
-        inside = (
-            file
-            for file in sorted(path.rglob("*.json"))
-            if RESULTS_NAME.search(file.name) and not file.name.startswith(".")
-        )
-        files |= {file.resolve(): file for file in (inside if path.is_dir() else [path])}
-    return list(files.values())
-
-
 def _refuse_mixing(found: Sequence[tuple[Path, Run]]) -> None:
     first: dict[tuple[str, str], tuple[object, Path]] = {}
     for path, run in found:
@@ -167,34 +157,28 @@ def _refuse_mixing(found: Sequence[tuple[Path, Run]]) -> None:
 
 
 @contextmanager
-def _noting_faults(skipped: list[str], fault: str) -> Iterator[None]:
+def _noting_faults(skipped: list[str]) -> Iterator[None]:
     """Ends the block at a file that cannot be read, and adds the reason to `skipped`."""
     try:
         yield
     except HardBenchError as error:
         skipped.append(str(error))
-    except OSError as error:
-        skipped.append(f"Cannot read {error.filename}: {error.strerror}.")
-    except _MALFORMED as error:
-        skipped.append(f"{fault} ({type(error).__name__}: {first_line(error)}). Run lm_eval again.")
 
 
-def _read_run(path: Path, results: Json, name: str) -> Run:
-    """The run of the task `name` in the results that were read from `path`."""
-    config = results["configs"][name]
-    stamp = Stamp.parse(json.dumps(config["metadata"][STAMP_KEY]), path)
-    samples = read_samples(path, results, name, stamp)
+def _read_run(log: Log, name: str) -> Run:
+    results, config = log.results, log.configs[name]
+    stamp = Stamp.parse(json.dumps(config["metadata"][STAMP_KEY]), log.path)
+    samples = _read_samples(log, name, stamp)
     test = stamp.test if stamp.selection_role == "train" else "train"
     predictions = {(test, variant): part for variant, part in samples.predictions.items()}
-    date = datetime.fromtimestamp(results["date"], UTC)
-    prompt = [config.get(key) for key in _PROMPT_KEYS]
+    prompt = [config.get(key) for key in PROMPT_KEYS]
     # With no template, only the number tells the wordings apart.
     if not config.get("doc_to_text") and stamp.wording > 1:
         prompt.append(stamp.wording)
     spec = RunSpec(
         method=HARNESS.name,
-        model=_model_name(results),
-        model_identity=_model_identity(results, stamp, date),
+        model=log.model,
+        model_identity=_model_identity(log, stamp),
         task=stamp.task,
         edition=stamp.edition,
         selection=stamp.selection,
@@ -204,11 +188,11 @@ def _read_run(path: Path, results: Json, name: str) -> Run:
         tests={stamp.test: stamp.test_fingerprint},
         seed=results["config"]["fewshot_seed"],
         settings={
-            "model": _model_settings(results),
+            "model": log.model_settings,
             "task_version": config["metadata"].get("version"),
-            "prompt": _config_digest(prompt),
+            "prompt": config_digest(prompt),
             "num_fewshot": config["num_fewshot"],
-            "questions": _digest(samples.positions),
+            "questions": digest(samples.positions),
             **_further_settings(config, stamp, samples),
         },
     )
@@ -218,7 +202,7 @@ def _read_run(path: Path, results: Json, name: str) -> Run:
         labels=stamp.labels,
         metric=stamp.metric,
         choice_chance=stamp.chance,
-        date=date,
+        date=log.date,
         versions={
             "hard-bench": stamp.version,
             "lm-eval": str(results.get("lm_eval_version")),
@@ -249,68 +233,97 @@ def _further_settings(config: Json, stamp: Stamp, samples: Samples) -> dict[str,
     writes = stamp.answers in ("text", "named")
     found = {
         SHARED_DRAW: stamp.shared_draw,
-        GENERATION: writes and _digest(sorted((config.get("generation_kwargs") or {}).items())),
+        GENERATION: writes and digest(sorted((config.get("generation_kwargs") or {}).items())),
         "scored_by": samples.scored_by,
     }
     if samples.scored_by and stamp.model_identity:
-        found["scoring"] = _config_digest([config.get(key) for key in _SCORING_KEYS])
+        found["scoring"] = config_digest([config.get(key) for key in SCORING_KEYS])
     return {key: value for key, value in found.items() if value}
 
 
-def _model_identity(results: Json, stamp: Stamp, date: datetime) -> str | None:
+def _model_identity(log: Log, stamp: Stamp) -> str | None:
     """The weights' identity. Unknown weights get one that only the runs of their command share.
 
     It is None for an earlier release's results if the Hub's commits are among the model's settings.
     """
     if stamp.model_identity not in (None, UNKNOWN):
         return stamp.model_identity
-    parts = ["model", *(part for part in ("peft", "delta") if part in _model_args(results))]
-    if stamp.model_identity is None and all(results["config"].get(f"{p}_sha") for p in parts):
+    if stamp.model_identity is None and log.has_commits:
         return None
-    return f"command:{date.isoformat()}"
+    return f"command:{log.date.isoformat()}"
 
 
-def _model_args(results: Json) -> dict[str, Any]:
-    """The arguments that identify the model. Secrets are removed, because records get shared."""
-    args = results["config"]["model_args"] or {}
-    if isinstance(args, str):
-        args = dict(item.partition("=")[::2] for item in args.split(","))
-    return {
-        key: _URL_SECRET.sub("", value) if isinstance(value, str) else value
-        for key, value in args.items()
-        if key not in _INCIDENTAL_ARGS and not _SECRET_ARG.search(key)
+def _read_samples(log: Log, name: str, stamp: Stamp) -> Samples:
+    results, config = log.results, log.configs[name]
+    samples = [_slim(sample, stamp) for sample in log.samples(name)]
+    # A question has a line for each of its task's filters. The first one counts.
+    samples = [each for each in samples if each["filter"] == samples[0]["filter"]]
+    metric = _right_or_wrong(samples, results, name) if stamp.answers == "text" else None
+    # A question that has no right answer is in no test set of ours.
+    samples = [sample for sample in samples if sample["facts"]["row"] is not None]
+    found = defaultdict(list)
+    for sample in sorted(samples, key=lambda sample: int(sample["facts"]["row"])):
+        label, answers = _answers(sample, stamp, config, metric)
+        for variant, probabilities in answers.items():
+            found[variant].append((int(sample["facts"]["row"]), label, probabilities))
+    return Samples(
+        positions=sorted(int(sample["doc_id"]) for sample in samples),
+        predictions={
+            variant: Predictions(*map(np.array, zip(*rows, strict=True)))
+            for variant, rows in found.items()
+        },
+        prompt_characters=fmean(sample["characters"] for sample in samples),
+        scored_by=metric and f"{metric},{samples[0]['filter']}",
+    )
+
+
+def _slim(sample: dict[str, Any], stamp: Stamp) -> Json:
+    """A logged question with its prompt's length in place of the prompts, which are large.
+
+    Its `facts` have its row, its place among the questions, and its label.
+    """
+    sample["characters"] = len(sample.pop("arguments")[0][0])
+    doc = sample.pop("doc")
+    is_theirs = stamp.answers in ("choices", "text")
+    sample["facts"] = doc[QUESTION_KEY] if is_theirs else {**doc, "position": doc["row"]}
+    return sample
+
+
+def _right_or_wrong(samples: Sequence[Json], results: Json, name: str) -> str:
+    """The task's first metric that marks every answer as right (1) or wrong (0)."""
+    rises = results["higher_is_better"][name]
+    for metric in samples[0]["metrics"]:
+        if rises.get(metric) is not False and all(sample[metric] in (0, 1) for sample in samples):
+            return metric
+    raise HardBenchError(
+        f"None of {name}'s metrics ({', '.join(samples[0]['metrics'])}) marks each answer as right "
+        "(1) or wrong (0), and the gap needs that. Read its scores in lm_eval's own table."
+    )
+
+
+def _answers(
+    sample: Json, stamp: Stamp, config: Json, metric: str | None
+) -> tuple[int, dict[str, list[float]]]:
+    """A question's label, and each variant's probabilities. A written answer has 1 and 0."""
+    facts, responses = sample["facts"], sample["filtered_resps"]
+    if metric:
+        return 0, {ORIGINAL: [float(sample[metric]), 1.0 - sample[metric]]}
+    label, classes = facts["label"], len(stamp.labels)
+    if label not in range(classes):
+        raise ValueError(f"the answers do not fit {classes} labels")
+    if stamp.answers == "named":
+        return label, {ORIGINAL: named_probabilities(responses[0], config["doc_to_choice"])}
+    scores = [float(response[0]) for response in responses]
+    if stamp.answers == "choices":
+        # Mutual information adds requests that have no context.
+        own = label_probabilities([scores[choice] for choice in range(facts["choices"])])
+        return label, {ORIGINAL: own + [0.0] * (classes - len(own))}
+    changed = [form["name"] for form in facts[VARIANTS_KEY]] if stamp.variants else []
+    if not set(changed) <= set(stamp.variants):
+        raise ValueError("a question has a variant that the task did not ask")
+    if len(scores) != classes * (1 + len(changed)):
+        raise ValueError(f"the answers do not fit {classes} labels")
+    return int(label), {
+        variant: label_probabilities(scores[place * classes : (place + 1) * classes])
+        for place, variant in enumerate([ORIGINAL, *changed])
     }
-
-
-def _model_name(results: Json) -> str:
-    # For a model with none of these arguments, the file's `model_name` is random.
-    args = _model_args(results)
-    return str(next((args[key] for key in _NAME_ARGS if key in args), results["config"]["model"]))
-
-
-def _model_settings(results: Json) -> dict[str, Any]:
-    """What the runs of one command share, whichever the task."""
-    config, name = results["config"], _model_name(results)
-    chat_template = results.get("chat_template")
-    found = {
-        "backend": config["model"],
-        "dtype": str(config.get("model_dtype", "")).removeprefix("torch."),
-        **{key: config.get(key, "")[:12] for key in ("model_sha", "peft_sha", "delta_sha")},
-        "chat_template": chat_template and _digest(chat_template),
-        "fewshot_as_multiturn": chat_template and results.get("fewshot_as_multiturn"),
-        "system_instruction": results.get("system_instruction"),
-    }
-    args = {key: value for key, value in _model_args(results).items() if value != name}
-    if found["dtype"]:
-        args.pop("dtype", None)
-    return {"args": args, **{key: value for key, value in found.items() if value}}
-
-
-def _config_digest(parts: list[Any]) -> str:
-    # A nested function is saved with its address in memory.
-    text = json.dumps(parts, sort_keys=True)
-    return _digest(re.sub(r" at 0x[0-9a-f]+", "", text))
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]

@@ -1,20 +1,23 @@
-"""What the harness logs of a task: the stamp that the task adds, and each question's answers."""
+"""The one reader of what `lm_eval` writes: a results file, and a samples file for each task.
 
+It reads the logs of every 0.4 release. Our own tasks add a stamp to theirs.
+"""
+
+import hashlib
 import json
 import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
-from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-import numpy as np
-
-from hard_bench.errors import HardBenchError
-from hard_bench.harness.answers import label_probabilities, named_probabilities
+from hard_bench.errors import HardBenchError, first_line
 from hard_bench.records.origin import Edition
-from hard_bench.records.runs import ORIGINAL, Predictions, Variant
+from hard_bench.records.runs import Variant
 from hard_bench.records.versioned import Record
 
 # Under `configs.<task>.metadata`.
@@ -28,7 +31,30 @@ EASIEST = "easiest"
 # The identity of weights that cannot be seen, such as those behind an API.
 UNKNOWN = "unknown"
 # The end of a results file's name. Its samples files carry the same time.
-RESULTS_NAME = re.compile(r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.json$")
+_TIME = re.compile(r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl?$")
+# Before lm-eval 0.4.3, no name had a time.
+_UNDATED = "results.json"
+# Functions and images are logged with their address in memory.
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+# What reading a file of another shape raises.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+_NAME_ARGS = ("peft", "delta", "pretrained", "model", "path", "engine")
+# Model arguments that say where or how fast it ran, and so leave the model the same.
+_INCIDENTAL_ARGS = {
+    *("batch_size", "max_batch_size", "device", "device_map", "parallelize", "cache_dir"),
+    *("trust_remote_code", "gpu_memory_utilization", "tensor_parallel_size", "data_parallel_size"),
+    *("num_concurrent", "max_retries", "timeout"),
+}
+_SECRET_ARG = re.compile(r"^(hf_|(use_)?auth_|access_|api_)?token$|key$|secret|password|^headers?$")
+_URL_SECRET = re.compile(r"(?<=://)[^/@]*@|(?<=[?&])[\w-]*(key|token|secret)=[^&]*", re.IGNORECASE)
+
+# The keys of a task's config that word its prompts, and those that mark its answers.
+PROMPT_KEYS = (
+    *("description", "doc_to_text", "doc_to_choice", "gen_prefix"),
+    *("target_delimiter", "fewshot_delimiter", "fewshot_config"),
+)
+SCORING_KEYS = ("doc_to_target", "filter_list", "metric_list", "process_results", "repeats")
 
 Json = Mapping[str, Any]
 
@@ -67,115 +93,217 @@ class Stamp(Record):
     chance: float | None = None
 
 
-@dataclass(frozen=True)
-class Samples:
-    """A model's answers to one task's questions."""
+@dataclass(frozen=True, eq=False)
+class Log:
+    """What one `lm_eval` command wrote."""
 
-    # The questions' places in the harness's order.
-    positions: list[int]
-    # By variant, each in the order of `row`.
-    predictions: dict[str, Predictions]
-    # The mean length of a prompt.
-    prompt_characters: float
-    # Of written answers that the original task scores: its metric and filter.
-    scored_by: str | None = None
+    path: Path
+    results: Json
+    # By task.
+    configs: Mapping[str, Json]
 
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        with reading(f"{path} is not a whole results file of the harness"):
+            results = json.loads(path.read_bytes())
+            log = cls(path, results, {task: {**own} for task, own in results["configs"].items()})
+            # Every later step takes these for granted.
+            _ = log.date, log.model_settings, log.stamped, log.groups
+        return log
 
-def read_samples(results_path: Path, results: Json, name: str, stamp: Stamp) -> Samples:
-    """Reads the samples of the task `name`, and checks them against the results' row counts."""
-    counts, config = results["n-samples"][name], results["configs"][name]
-    time = RESULTS_NAME.search(results_path.name)
-    if time is None:
+    @cached_property
+    def date(self) -> datetime:
+        return datetime.fromtimestamp(self.results.get("date") or self.path.stat().st_mtime, UTC)
+
+    @cached_property
+    def stamped(self) -> list[str]:
+        """Those of its tasks that are Hard-Bench's."""
+        configs = self.configs.items()
+        return [task for task, config in configs if STAMP_KEY in (config.get("metadata") or {})]
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        """Each group's tasks, with those of the groups inside it."""
+        members = self.results.get("group_subtasks") or {}
+
+        def tasks_of(name: str) -> list[str]:
+            if name in self.configs:
+                return [name]
+            return [task for member in members.get(name, ()) for task in tasks_of(member)]
+
+        groups = (name for name in members if name not in self.configs)
+        return {group: list(dict.fromkeys(tasks_of(group))) for group in groups}
+
+    def scores(self, name: str) -> dict[str, float]:
+        """The harness's figures for a task or a group, under names such as `acc,none`."""
+        return {
+            key: value
+            for key, value in self.results["results"].get(name, {}).items()
+            if "," in key and "_stderr," not in key and isinstance(value, int | float)
+        }
+
+    @cached_property
+    def model_args(self) -> dict[str, Any]:
+        """The arguments that identify the model, without secrets, because records get shared."""
+        args = self.results["config"].get("model_args") or {}
+        if isinstance(args, str):
+            args = dict(item.partition("=")[::2] for item in args.split(",") if item)
+        return {
+            key: _URL_SECRET.sub("", value) if isinstance(value, str) else value
+            for key, value in args.items()
+            if key not in _INCIDENTAL_ARGS and not _SECRET_ARG.search(key)
+        }
+
+    @cached_property
+    def model(self) -> str:
+        # For a model with none of these arguments, the file's `model_name` is random.
+        names = (self.model_args[key] for key in _NAME_ARGS if key in self.model_args)
+        return str(next(names, self.results["config"]["model"]))
+
+    @cached_property
+    def model_settings(self) -> dict[str, Any]:
+        """What the runs of one command share, whichever the task."""
+        config, chat_template = self.results["config"], self.results.get("chat_template")
+        found = {
+            "backend": config["model"],
+            "dtype": str(config.get("model_dtype", "")).removeprefix("torch."),
+            **{key: (config.get(key) or "")[:12] for key in ("model_sha", "peft_sha", "delta_sha")},
+            "chat_template": chat_template and digest(chat_template),
+            "fewshot_as_multiturn": chat_template and self.results.get("fewshot_as_multiturn"),
+            "system_instruction": self.results.get("system_instruction"),
+        }
+        args = {key: value for key, value in self.model_args.items() if value != self.model}
+        if found["dtype"]:
+            args.pop("dtype", None)
+        return {"args": args, **{key: value for key, value in found.items() if value}}
+
+    @property
+    def has_commits(self) -> bool:
+        """Whether the Hub's commits say which weights the model had."""
+        parts = ["model", *(part for part in ("peft", "delta") if part in self.model_args)]
+        return all(self.results["config"].get(f"{part}_sha") for part in parts)
+
+    def samples_path(self, task: str) -> Path:
+        if time := _TIME.search(self.path.name):
+            path = self.path.with_name(f"samples_{task}_{time[1]}.jsonl")
+        elif "n-samples" not in self.results:
+            args = re.sub("[/=]", "__", self.results["config"]["model_args"])
+            path = self.path.with_name(f"{args}_{task}.jsonl")
+        else:
+            raise HardBenchError(
+                f"{self.path} was renamed, so its samples cannot be found. Give it back the name "
+                "that lm_eval gave it."
+            )
+        if path.exists():
+            return path
+        if self.results.get("task_hashes"):
+            raise HardBenchError(
+                f"{path} is missing. Copy it there, or run lm_eval again with --log_samples."
+            )
         raise HardBenchError(
-            f"{results_path} was renamed, so its samples cannot be found. Give it back the name "
-            "that lm_eval gave it."
+            f"{self.path} has no answers beside it. Run lm_eval again with --log_samples."
         )
-    if not counts["effective"]:
-        raise HardBenchError(
-            f"{results_path} has no scored rows. Run lm_eval again without --predict_only."
-        )
-    path = results_path.with_name(f"samples_{name}_{time[1]}.jsonl")
-    if not path.exists():
-        raise HardBenchError(
-            f"{results_path} has no per-row results beside it, and the gap needs them. "
-            "Run lm_eval again with --log_samples."
-        )
-    with path.open("rb") as lines:
-        samples = [_slim(json.loads(line), stamp) for line in lines]
-    # A question has a line for each of its task's filters. The first one counts.
-    samples = [each for each in samples if each.get("filter") == samples[0].get("filter")]
-    different = {sample["facts"]["position"] for sample in samples}
-    if not len(samples) == len(different) == counts["effective"]:
-        raise HardBenchError(
-            f"{path} should hold {counts['effective']} different rows, and has {len(samples)} "
-            "lines. Run lm_eval again."
-        )
-    metric = _right_or_wrong(samples, results, name) if stamp.answers == "text" else None
-    # A question that has no right answer is in no test set of ours.
-    samples = [sample for sample in samples if sample["facts"]["row"] is not None]
-    found = defaultdict(list)
-    for sample in sorted(samples, key=lambda sample: int(sample["facts"]["row"])):
-        label, answers = _answers(sample, stamp, config, metric)
-        for variant, probabilities in answers.items():
-            found[variant].append((int(sample["facts"]["row"]), label, probabilities))
-    return Samples(
-        positions=sorted(int(sample["doc_id"]) for sample in samples),
-        predictions={
-            variant: Predictions(*map(np.array, zip(*rows, strict=True)))
-            for variant, rows in found.items()
-        },
-        prompt_characters=fmean(sample["characters"] for sample in samples),
-        scored_by=metric and f"{metric},{samples[0]['filter']}",
-    )
+
+    def samples(self, task: str) -> Iterator[dict[str, Any]]:
+        """Each logged question, once for each filter. After the last, checks that none is missing.
+
+        Whichever release wrote it, a sample has its `filter`, and its `arguments` as lists.
+        """
+        names = [key.split(",", 1) for key in self.scores(task)]
+        if not (filters := list(dict.fromkeys(own for name, own in names if name != "bypass"))):
+            raise HardBenchError(
+                f"{self.path} has no scores for {task}. Run lm_eval again without --predict_only."
+            )
+        path, hashes = self.samples_path(task), hashlib.sha256()
+        seen: Counter[int] = Counter()
+        lines: Counter[str] = Counter()
+        for sample in _samples_in(path):
+            # Before lm-eval 0.4.6, only the order of a question's lines told their filters.
+            sample.setdefault("filter", filters[seen[sample["doc_id"]] % len(filters)])
+            if isinstance(requests := sample["arguments"], dict):
+                sample["arguments"] = [list(request.values()) for request in requests.values()]
+            seen[sample["doc_id"]] += 1
+            lines[sample["filter"]] += 1
+            for part in ("doc", "prompt", "target"):
+                hashes.update(sample.get(f"{part}_hash", "").encode())
+            yield sample
+        # Some releases miscount the questions that --limit or --samples leaves.
+        if hashes.hexdigest() == self.results.get("task_hashes", {}).get(task):
+            return
+        expected = self.results.get("n-samples", {}).get(task, {}).get("effective", len(seen))
+        if len(seen) != expected or any(lines[each] != expected for each in filters):
+            fault = "is cut off" if lines.total() < expected * len(filters) else "mixes runs"
+            raise HardBenchError(
+                f"{path} {fault}: it has {lines.total():,} lines, and {self.path.name} counts "
+                f"{expected * len(filters):,}. Copy it again, or run lm_eval again."
+            )
 
 
-def _slim(sample: dict[str, Any], stamp: Stamp) -> Json:
-    """A logged question with its prompt's length in place of the prompts, which are large.
-
-    Its `facts` have its row, its place among the questions, and its label.
-    """
-    sample["characters"] = len(sample.pop("arguments")["gen_args_0"]["arg_0"])
-    doc = sample.pop("doc")
-    is_theirs = stamp.answers in ("choices", "text")
-    sample["facts"] = doc[QUESTION_KEY] if is_theirs else {**doc, "position": doc["row"]}
-    return sample
-
-
-def _right_or_wrong(samples: Sequence[Json], results: Json, name: str) -> str:
-    """The task's first metric that marks every answer as right (1) or wrong (0)."""
-    rises = results["higher_is_better"][name]
-    for metric in samples[0]["metrics"]:
-        if rises.get(metric) is not False and all(sample[metric] in (0, 1) for sample in samples):
-            return metric
-    raise HardBenchError(
-        f"None of {name}'s metrics ({', '.join(samples[0]['metrics'])}) marks each answer as right "
-        "(1) or wrong (0), and the gap needs that. Read its scores in lm_eval's own table."
-    )
+def _samples_in(path: Path) -> Iterator[dict[str, Any]]:
+    with path.open("rb") as file:
+        if not _TIME.search(path.name):
+            yield from json.load(file)
+            return
+        for number, line in enumerate(file, 1):
+            if line.strip():
+                with reading(f"{path} is cut off or damaged at line {number:,}"):
+                    sample = json.loads(line)
+                yield sample
 
 
-def _answers(
-    sample: Json, stamp: Stamp, config: Json, metric: str | None
-) -> tuple[int, dict[str, list[float]]]:
-    """A question's label, and each variant's probabilities. A written answer has 1 and 0."""
-    facts, responses = sample["facts"], sample["filtered_resps"]
-    if metric:
-        return 0, {ORIGINAL: [float(sample[metric]), 1.0 - sample[metric]]}
-    label, classes = facts["label"], len(stamp.labels)
-    if label not in range(classes):
-        raise ValueError(f"the answers do not fit {classes} labels")
-    if stamp.answers == "named":
-        return label, {ORIGINAL: named_probabilities(responses[0], config["doc_to_choice"])}
-    scores = [float(response[0]) for response in responses]
-    if stamp.answers == "choices":
-        # Mutual information adds requests that have no context.
-        own = label_probabilities([scores[choice] for choice in range(facts["choices"])])
-        return label, {ORIGINAL: own + [0.0] * (classes - len(own))}
-    changed = [form["name"] for form in facts[VARIANTS_KEY]] if stamp.variants else []
-    if not set(changed) <= set(stamp.variants):
-        raise ValueError("a question has a variant that the task did not ask")
-    if len(scores) != classes * (1 + len(changed)):
-        raise ValueError(f"the answers do not fit {classes} labels")
-    return int(label), {
-        variant: label_probabilities(scores[place * classes : (place + 1) * classes])
-        for place, variant in enumerate([ORIGINAL, *changed])
-    }
+def is_log(path: Path) -> bool:
+    """Whether a path is a folder or a file of the harness, as far as its name tells."""
+    return not path.is_file() or path.name == _UNDATED or bool(_TIME.search(path.name))
+
+
+def results_files(paths: Sequence[Path]) -> list[Path]:
+    """The results files in these folders, once each. A samples file stands for its results file."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise HardBenchError(
+                f"{path} does not exist. Name the folder that lm_eval had as --output_path."
+            )
+        found = [path]
+        if path.is_dir():
+            found = [file for file in sorted(path.rglob("*.json")) if _is_results_file(file)]
+        elif path.suffix == ".jsonl" and (time := _TIME.search(path.name)):
+            found = list(filter(_is_results_file, path.parent.glob(f"*_{time[1]}.json")))
+            if not found:
+                raise HardBenchError(
+                    f"{path} does not say which model answered. Put results_{time[1]}.json, which "
+                    "lm_eval wrote with it, into the same folder."
+                )
+        files |= {file.resolve(): file for file in found}
+    return list(files.values())
+
+
+def _is_results_file(path: Path) -> bool:
+    if path.name == _UNDATED:
+        return any(path.parent.glob("*.jsonl"))
+    return bool(_TIME.search(path.name)) and not path.name.startswith(".")
+
+
+@contextmanager
+def reading(fault: str) -> Iterator[None]:
+    """Turns what a damaged log raises in the block into one error, which begins with `fault`."""
+    try:
+        yield
+    except OSError as error:
+        raise HardBenchError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    except _MALFORMED as error:
+        reason = f"{type(error).__name__}: {first_line(error)}"
+        raise HardBenchError(f"{fault} ({reason}). Copy it again, or run lm_eval again.") from error
+
+
+def steady_json(value: Any, **options: Any) -> str:
+    """A logged value as JSON that is the same in every run."""
+    return _ADDRESS.sub("", json.dumps(value, **options))
+
+
+def config_digest(parts: list[Any]) -> str:
+    return digest(steady_json(parts, sort_keys=True))
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]

@@ -15,7 +15,7 @@ from simulated_runs import answers, comparisons_of, make_run
 
 from hard_bench.experiments.grid import active_scores
 from hard_bench.experiments.results import Results
-from hard_bench.harness.collect import _model_name, _model_settings
+from hard_bench.harness.logs import Log
 from hard_bench.labels.verdicts import content_of, rejected_among, stored_verdicts
 from hard_bench.records.files import write_bytes
 from hard_bench.records.runs import Cost
@@ -254,7 +254,8 @@ def test_odd_runs_claim_only_what_they_show(built, workspace, report):
 )
 def test_a_harness_command_names_the_model_that_was_run(args, workspace):
     output = {"config": {"model": "hf" if args else "dummy", "model_args": args}}
-    spec = {"model": _model_name(output), "settings": {"model": _model_settings(output)}}
+    log = Log(workspace.root, output, {})
+    spec = {"model": log.model, "settings": {"model": log.model_settings}}
     (comparison,) = comparisons_of([make_run("loss", answers([True]), method="harness", **spec)])
     words = shlex.split(ReportCommands(workspace).again(comparison, Further()))
     given = words[words.index("--model_args") + 1].split(",") if "--model_args" in words else []
