@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hard_bench.api.select import select
     from hard_bench.experiments.own_method import experiment
     from hard_bench.harness.evaluate_modules import metric_path
+    from hard_bench.questions.rating import rate_questions
     from hard_bench.splits.load import load
 
 __version__ = "0.1.0"
@@ -23,6 +24,7 @@ __all__ = [
     "experiment",
     "load",
     "metric_path",
+    "rate_questions",
     "score",
     "select",
 ]
@@ -32,6 +34,7 @@ _LAZY = {
     "experiment": "hard_bench.experiments.own_method",
     "load": "hard_bench.splits.load",
     "metric_path": "hard_bench.harness.evaluate_modules",
+    "rate_questions": "hard_bench.questions.rating",
     "score": "hard_bench.api.score",
     "select": "hard_bench.api.select",
 }

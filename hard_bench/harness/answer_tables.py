@@ -1,0 +1,74 @@
+"""Models' answers as a plain table, with a row for each model and question."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hard_bench.errors import HardBenchError
+from hard_bench.progress import listed
+from hard_bench.sources.files import read_table
+
+_REQUIRED = ("model", "question", "correct")
+_COLUMNS = (*_REQUIRED, "task", "answer", "text", "key")
+_LAYOUT = "Give a row for each model and question, with the columns model, question and correct."
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+# How R, pandas and spreadsheets write a missing value.
+_UNANSWERED = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+
+
+def read_answer_table(path: Path) -> pd.DataFrame:
+    """Reads a CSV, JSON, Excel or Parquet file of answers into the frame of `tidy_answers`."""
+    table = read_table(path, expect=_COLUMNS)
+    columns = {}
+    for name in _COLUMNS:
+        if (place := table.find(name)) is not None:
+            columns[name] = pd.Categorical([row[place].strip() or None for row in table.rows])
+        elif name in _REQUIRED:
+            raise HardBenchError(f"{path} has no column {name}. {table.column_list} {_LAYOUT}")
+    return tidy_answers(pd.DataFrame(columns), str(path), table.where)
+
+
+def tidy_answers(given: pd.DataFrame, name: str, where: Callable[[int], str]) -> pd.DataFrame:
+    """Checks a table of answers, and gives it all of `_COLUMNS`. `where` names a row by position.
+
+    `correct` becomes a number, and a row without one is left out as unanswered. The other columns
+    are categorical, and `task` is empty if there is none.
+    """
+    for column in _COLUMNS:
+        if (found := list(given.columns).count(column)) > 1 or found < (column in _REQUIRED):
+            raise HardBenchError(f"{name} has {found or 'no'} columns named {column}. {_LAYOUT}")
+    answers = given.filter(_COLUMNS).reset_index(drop=True).reindex(columns=_COLUMNS)
+    correct = _correctness(answers.pop("correct"), where)
+    answers["task"] = answers["task"].astype(object).fillna("")
+    answers = answers.astype("category").assign(correct=correct).dropna(subset="correct")
+    if answers.empty:
+        raise HardBenchError(f"{name} has no answers. {_LAYOUT}")
+    for column in ("model", "question"):
+        if (is_blank := answers[column].isna()).any():
+            raise HardBenchError(f"{where(is_blank.idxmax())} has no {column}. Fill it in.")
+    if (is_repeat := answers.duplicated(["model", "task", "question"])).any():
+        row = answers.loc[is_repeat.idxmax()]
+        raise HardBenchError(
+            f"{where(row.name)} has a second answer of {listed([row['model']])} to the question "
+            f"{listed([row['question']])}. Keep one row, or their mean. If they are different "
+            "questions, tell them apart in a column named task."
+        )
+    return answers.reset_index(drop=True)
+
+
+def _correctness(cells: pd.Series, where: Callable[[int], str]) -> pd.Series:
+    """The cells as numbers from 0 to 1, with NaN for a question that was not answered."""
+    codes, values = pd.factorize(cells, use_na_sentinel=False)
+    texts = pd.Series(["" if pd.isna(each) else str(each).strip().lower() for each in values])
+    spelled = [_WORDS.get(text, text.replace(",", ".")) for text in texts]
+    numbers = pd.to_numeric(pd.Series(spelled), errors="coerce").astype(float)
+    if (is_odd := ~numbers.between(0, 1) & ~texts.isin(_UNANSWERED)).any():
+        odd = is_odd.idxmax()
+        raise HardBenchError(
+            f"{where(int(np.argmax(codes == odd)))} has {listed([values[odd]])} in the column "
+            "correct. Write 1 or 0, true or false, or a share in between. Leave the cell empty "
+            "if the model was not asked."
+        )
+    return pd.Series(numbers.to_numpy()[codes])

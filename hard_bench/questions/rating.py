@@ -1,0 +1,203 @@
+"""Each question's error rate, discrimination and suspicion, and the choice of hard questions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hard_bench.errors import HardBenchError, require_count, warn
+from hard_bench.harness.answer_tables import tidy_answers
+from hard_bench.progress import counted
+from hard_bench.results.estimates import Floats
+
+# Any two points lie on a line, so a correlation needs a third.
+FEWEST_TO_CORRELATE = 3
+ENOUGH_MODELS = 10
+_DRAWS = 300
+_MOST_ROUNDS = 200
+
+Ints = NDArray[np.intp]
+
+
+def rate_questions(answers: pd.DataFrame, k: int = 100, seed: int = 0) -> pd.DataFrame:
+    """Rate a test's questions from models' answers, and choose hard ones that still rank models.
+
+    The chosen questions are unfair to the models in `answers`, whose errors chose them.
+
+    Args:
+        answers: A row for each model and question, with the columns `model`, `question` and
+            `correct` (1 or 0, or a share in between), and perhaps `answer` and `task`. A model
+            may have answered only some questions.
+        k: How many hard questions to choose.
+        seed: The seed of that choice.
+
+    Returns:
+        A row for each question, with `task` if given, `question`, `models` (how many answered),
+        `error_rate`, `discrimination` (NaN with fewer than three answers), `suspicion` (higher
+        means a more doubtful key) and `hard`. If `answers` has `answer`, `best_answer` is the
+        wrong answer on which the best models agree most.
+
+    Raises:
+        HardBenchError: If a column is missing, a value of `correct` is none of the above, or a
+            model answered a question twice.
+
+    Example:
+        >>> import hard_bench, pandas as pd
+        >>> rows = [(m, q, m > q % 12) for m in range(12) for q in range(240)]
+        >>> answers = pd.DataFrame(rows, columns=["model", "question", "correct"])
+        >>> int(hard_bench.rate_questions(answers, k=20)["hard"].sum())
+        20
+    """
+    require_count("k", k)
+    require_count("seed", seed, least=0)
+    if not isinstance(answers, pd.DataFrame):
+        raise HardBenchError(f"`answers` must be a pandas DataFrame, not {type(answers).__name__}.")
+    answers = tidy_answers(answers, "`answers`", lambda row: f"Row {row} of `answers`")
+    grid, models, questions = Grid.of(answers)
+    rated = answers.drop_duplicates(["task", "question"])[["task", "question"]]
+    # The grid's own order makes the choice independent of the order of the rows.
+    order = questions[rated.index]
+    rated = rated.astype(object).infer_objects().reset_index(drop=True)
+    agreement, best_answer = _agreement(answers, grid, models, questions)
+    columns = {
+        "models": grid.is_known.sum(axis=0),
+        "error_rate": 1 - np.nanmean(grid.correct, axis=0),
+        "discrimination": grid.discrimination,
+        # A question that the better models solve more often is hard, not broken.
+        "suspicion": agreement * (1 - np.nan_to_num(grid.discrimination).clip(min=0)),
+        "hard": np.isin(np.arange(len(rated)), grid.choose(k, np.random.default_rng(seed))),
+    }
+    if answers["answer"].notna().any():
+        columns["best_answer"] = best_answer
+    _warn_of_limits(*grid.correct.shape, k)
+    rated = rated.assign(**{name: values[order] for name, values in columns.items()})
+    return rated.drop(columns="task") if (rated["task"] == "").all() else rated
+
+
+@dataclass(frozen=True)
+class Grid:
+    """How right each model (a row) was on each question (a column). NaN where it was not asked."""
+
+    correct: Floats
+
+    @classmethod
+    def of(cls, answers: pd.DataFrame) -> tuple["Grid", Ints, Ints]:
+        """The grid of a tidy table, with each answer's row and column in it."""
+        models, tasks, names = (_sorted_codes(answers[c]) for c in ("model", "task", "question"))
+        questions = pd.factorize(tasks * (names.max() + 1) + names, sort=True)[0]
+        correct = np.full((models.max() + 1, questions.max() + 1), np.nan)
+        correct[models, questions] = answers["correct"]
+        return cls(correct), models, questions
+
+    @cached_property
+    def is_known(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.correct)
+
+    @cached_property
+    def totals(self) -> Floats:
+        """Each model's score on the whole test, allowing for how hard its own questions were.
+
+        It fits correct = total + easiness by least squares. With no gaps, that is the plain mean.
+        """
+        known, correct = self.is_known.astype(float), np.nan_to_num(self.correct)
+        by_model, by_question = correct.sum(axis=1), correct.sum(axis=0)
+        asked, answered = known.sum(axis=1), known.sum(axis=0).clip(min=1)
+        totals = by_model / asked
+        for _ in range(_MOST_ROUNDS):
+            easiness = (by_question - totals @ known) / answered
+            last, totals = totals, (by_model - known @ (easiness - easiness.mean())) / asked
+            if np.abs(totals - last).max() < 1e-9:
+                break
+        # Rounding keeps equal scores tied.
+        return totals.round(9)
+
+    @cached_property
+    def discrimination(self) -> Floats:
+        """Each question's correlation with the totals. It is 0 if the models all did alike."""
+        answered = self.is_known.sum(axis=0)
+
+        def centred(values: Floats) -> Floats:
+            means = np.where(self.is_known, values, 0).sum(axis=0) / answered.clip(min=1)
+            return np.where(self.is_known, values - means, 0)
+
+        found = _correlations(centred(self.correct), centred(self.totals[:, None]))
+        return np.where(answered < FEWEST_TO_CORRELATE, np.nan, found)
+
+    def choose(self, k: int, rng: np.random.Generator) -> Ints:
+        """The columns of k hard questions that still rank the models as the whole test does.
+
+        Wrong keys collect among the very hardest, so questions are drawn, and not cut off the top.
+        Of many such draws, the one whose scores follow the totals most closely is kept.
+        """
+        errors = 1 - self._completed()
+        if k >= errors.shape[1]:
+            return np.arange(errors.shape[1])
+        is_better = self.totals >= np.median(self.totals)
+        weights = errors.mean(axis=0) * errors[is_better].mean(axis=0)
+        weights[self.discrimination < 0] = 0
+        # The k earliest of exponential clocks are a weighted draw without replacement.
+        clocks = (rng.exponential(size=len(weights)) / (weights + 1e-12) for _ in range(_DRAWS))
+        draws = np.array([np.argpartition(each, k)[:k].copy() for each in clocks])
+        scores = -np.column_stack([errors[:, draw].sum(axis=1) for draw in draws])
+        fits = _correlations(scores - scores.mean(0), (self.totals - self.totals.mean())[:, None])
+        return draws[fits.argmax()]
+
+    def _completed(self) -> Floats:
+        """The grid with each gap filled by what the model's total and the other answers suggest."""
+        surplus = np.nansum(self.correct - self.totals[:, None], axis=0)
+        # One imagined ordinary answer keeps a single miss from making a question the hardest.
+        expected = self.totals[:, None] + surplus / (self.is_known.sum(axis=0) + 1)
+        return np.where(self.is_known, self.correct, expected.clip(0, 1))
+
+
+def _sorted_codes(names: pd.Series) -> Ints:
+    """Numbers the names in their order as text, which is the same for a file and for a frame."""
+    codes, found = pd.factorize(names)
+    return pd.Index(found).astype(str).argsort().argsort()[codes]
+
+
+def _correlations(first: Floats, second: Floats) -> Floats:
+    """The correlation of each pair of centred columns, or 0 where one of them is constant."""
+    spread = np.sqrt(np.square(first).sum(axis=0) * np.square(second).sum(axis=0))
+    found = (first * second).sum(axis=0) / np.where(spread > 1e-12, spread, np.inf)
+    return found.round(12)
+
+
+def _agreement(
+    answers: pd.DataFrame, grid: Grid, models: Ints, questions: Ints
+) -> tuple[Floats, NDArray[np.object_]]:
+    """The share of the vote that each question's most popular wrong answer has, and that answer.
+
+    A model's vote is the square of its rank from the bottom, so the best models decide. In a task
+    without answers, all errors count as one answer.
+    """
+    votes = pd.Series(grid.totals).rank().to_numpy() ** 2
+    is_counted = answers["answer"].notna()
+    is_counted |= ~is_counted.groupby(answers["task"], observed=True).transform("any")
+    ballots = pd.DataFrame({"question": questions, "answer": answers["answer"]})
+    ballots["votes"] = votes[models] * (1 - answers["correct"])
+    ballots = ballots[is_counted & (ballots["votes"] > 0)]
+    counts = ballots.groupby(["question", "answer"], observed=True, dropna=False)["votes"].sum()
+    most = counts.sort_values(kind="stable").reset_index().drop_duplicates("question", keep="last")
+    most = most.set_index("question").reindex(range(grid.correct.shape[1]))
+    # The key has one ordinary vote of its own, so that a lone dissenter does not come first.
+    shares = most["votes"].fillna(0).to_numpy() / (votes @ grid.is_known + votes.mean())
+    return shares, most["answer"].to_numpy(object)
+
+
+def _warn_of_limits(models: int, questions: int, k: int) -> None:
+    few = f"There are answers of only {counted(models, 'model')}"
+    if models < FEWEST_TO_CORRELATE:
+        warn(
+            f"{few}. Discrimination needs {FEWEST_TO_CORRELATE}, so it is left empty. `hard` and "
+            "`suspicion` rest on errors alone, which cannot tell a hard question from a wrong key."
+        )
+    elif models < ENOUGH_MODELS:
+        warn(
+            f"{few}, so discrimination and suspicion are rough. Checking the hard questions on "
+            f"held-out models takes {ENOUGH_MODELS}."
+        )
+    if k >= questions:
+        warn(f"k is {k:,} and the test has {questions:,}, so all are marked hard. Give a lower k.")
