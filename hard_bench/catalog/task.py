@@ -153,6 +153,8 @@ class Task(TaskInfo):
     judges_grammar: bool = False
     # Columns of a user's data that stay in the source: no split file holds them.
     private_columns: tuple[str, ...] = ()
+    # The `--limit` that made it a trial, on some rows of a larger dataset.
+    limit: OmittedIfNone[int | None] = None
     # It may hold a path on this machine, so only the source record has it, which is not published.
     harness: OmittedIfNone[HarnessTask | None] = None
     # Where this machine keeps a user's data. No record holds it.
