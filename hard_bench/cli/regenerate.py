@@ -95,6 +95,7 @@ class ReadingFlags:
         f"{_OWN} the test set, as a file, a folder, a sheet or a Hub split.",
         usual="the dataset's own test set, or a held-out fifth of the rows",
     )
+    no_test: bool = switch("--no-test", f"{_OWN} score every row, and hold none out for testing.")
     sheet: str | None = option("NAME", f"{_OWN} the sheet of a workbook.")
     encoding: str | None = option(
         "NAME", f"{_OWN} a text file's encoding, such as cp1252.", usual="detected"

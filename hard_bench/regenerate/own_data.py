@@ -144,6 +144,10 @@ def _task_name(source: DataSource, options: OwnOptions, held: Sequence[str]) -> 
             f"A task's name is up to {_LONGEST_NAME} lower-case letters and digits, with _ or - "
             f"between them. For example: --name {_slug(name)}"
         )
+    if options.limit:
+        # A trial must never take the place of the whole.
+        ending = f"_limit{options.limit}"
+        name = name.removesuffix(ending)[: _LONGEST_NAME - len(ending)] + ending
     filtered = [f"{split}_{kind}" for split in STANDARD_SPLITS for kind in FILTERS]
     endings = (*STANDARD_SPLITS, *TABLES, *filtered)
     configs = {f"{task}_{ending}" for task in (*TASKS, *held) for ending in endings}
@@ -195,7 +199,7 @@ def _is_same_dataset(active: Task, imported: Imported) -> bool:
     except HardBenchError:
         return active.source == imported.task.source
     old = _labelled_inputs(active, map(as_table, stored))
-    new = _labelled_inputs(imported.task, chain(*map(imported.parts, store.SPLITS)))
+    new = _labelled_inputs(imported.task, chain(*map(imported.parts, imported.splits)))
     return 2 * len(old & new) >= min(len(old), len(new))
 
 

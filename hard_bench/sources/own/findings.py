@@ -68,10 +68,10 @@ def _sentence(finding: Finding) -> str:
 
 def report_lines(record: SourceRecord, label_counts: Sequence[int], path: Path) -> Iterator[str]:
     """The report that is printed after an import. `path` is where its record is stored."""
-    task, test = record.task, record.task.tests["test"]
+    task, test = record.task, record.task.tests.get("test")
+    tested = f"{test.rows:,} for testing ({test.name})" if test else "none for testing"
     yield (
-        f"Of {counted(record.rows_read, 'row')}, {task.train.rows:,} are for training and "
-        f"{test.rows:,} for testing ({test.name})."
+        f"Of {counted(record.rows_read, 'row')}, {task.train.rows:,} are for training and {tested}."
     )
     if task.labels:
         labels = [f"{name} ({n:,})" for name, n in zip(task.labels, label_counts, strict=True)]

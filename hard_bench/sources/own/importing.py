@@ -71,7 +71,7 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
     if not has_answers:
         written = [[each.label for each in rows] for rows in found]
         labels = find_labels(table, columns.label, written, options, findings)
-    splits = split_examples(found, labels, findings)
+    splits = split_examples(found, labels, findings, not options.no_test)
     if has_answers:
         features, facts, counts = answer_task(columns.form, splits["train"], splits["test"])
     else:
@@ -82,13 +82,14 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
         for column, own in names.items()
         if column not in columns.inputs
     }
+    tested = len(splits["test"])
     task = Task(
         name=name,
         title=origin.title,
         family=OWN,
         source=origin.description,
         train=SourceSplit(name="train", rows=len(splits["train"])),
-        tests={"test": SourceSplit(name=origin.test_name, rows=len(splits["test"]))},
+        tests={"test": SourceSplit(name=origin.test_name, rows=tested)} if tested else {},
         licence=origin.licence or "None stated.",
         citation="None stated.",
         k=default_k(counts),

@@ -33,10 +33,15 @@ class OwnOptions:
     labels_are_classes: bool = False
     answer_style: AnswerStyle | None = None
     quoting: Literal["csv", "none"] | None = None
+    no_test: bool = False
+    # For a trial: only so many of the rows are imported.
+    limit: int | None = None
 
     def __post_init__(self) -> None:
         if self.keep_minus_one and self.drop_minus_one:
             raise HardBenchError("Give --keep-minus-one or --drop-minus-one, but not both.")
+        if self.no_test and self.test:
+            raise HardBenchError("Give --test or --no-test, but not both.")
         if self.label and self.completion:
             raise HardBenchError("--label names classes and --completion answers. Give one.")
 
@@ -48,7 +53,8 @@ class OwnOptions:
 
     @property
     def given(self) -> list[str]:
-        names = [field.name for field in fields(self) if getattr(self, field.name)]
+        """The flags that were given, of those that apply only to data that is being imported."""
+        names = [f.name for f in fields(self) if getattr(self, f.name) and f.name != "limit"]
         return [
             "--keep-column" if name == "keep" else f"--{name.replace('_', '-')}" for name in names
         ]

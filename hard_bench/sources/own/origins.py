@@ -135,7 +135,7 @@ def _train_and_test(
     elif options.test is not None:
         hint = f" Or name a split of {name}: {listed(others, 20)}." if others else ""
         test = _read_test(options.test, train, options, findings, hint)
-    else:
+    elif not options.no_test:
         for split in [s for start in shards.TEST_NAMES for s in others if s.split("_")[0] == start]:
             others.remove(split)
             table = with_inner_columns(splits[split](), options.column_names)

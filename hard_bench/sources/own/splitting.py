@@ -70,7 +70,7 @@ def copy_key(texts: Sequence[str]) -> bytes:
 
 
 def split_examples(
-    found: Sequence[list[Example]], labels: Labels, findings: Findings
+    found: Sequence[list[Example]], labels: Labels, findings: Findings, with_test: bool
 ) -> dict[str, list[Example]]:
     """The `train` and `test` rows.
 
@@ -78,6 +78,9 @@ def split_examples(
     """
     rows, test = found[0], found[-1]
     path = rows[0].table.path
+    if not with_test:
+        _report_duplicates(rows, labels, findings)
+        return {"train": rows, "test": []}
     if len(found) == 1:
         held = hold_out([each.draw for each in rows], [labels.ids[each.label] for each in rows])
         test = [rows[row] for row in sorted(held)]
@@ -86,7 +89,7 @@ def split_examples(
     if len(found) == 1 and not (train and test):
         raise HardBenchError(
             f"{path} has too few different rows to hold some out for testing. "
-            "Add rows, or give a test set with --test."
+            "Add rows, give a test set with --test, or do without one with --no-test."
         )
     if not train:
         raise HardBenchError(

@@ -29,8 +29,6 @@ from hard_bench.records.tables import as_dataset, read_parquet
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 
-SPLITS = ("train", "test")
-
 
 @dataclass(frozen=True)
 class Imported:
@@ -47,8 +45,12 @@ class Imported:
     original: OriginalRows | None
 
     @property
+    def splits(self) -> tuple[str, ...]:
+        return ("train", *self.task.tests)
+
+    @property
     def tables(self) -> dict[str, pa.Table]:
-        return {split: pa.concat_tables(self.parts(split)) for split in SPLITS}
+        return {split: pa.concat_tables(self.parts(split)) for split in self.splits}
 
 
 class _HashedFile(io.RawIOBase):
@@ -68,7 +70,7 @@ class _HashedFile(io.RawIOBase):
 def store(workspace: Workspace, imported: Imported) -> SourceRecord:
     """Writes an import as the task's latest. The one that its splits came from stays."""
     task, sha256 = imported.task, {}
-    files = {f"{split}.{'arrow' if task.image else 'parquet'}": split for split in SPLITS}
+    files = {f"{split}.{'arrow' if task.image else 'parquet'}": split for split in imported.splits}
     for name, split in files.items():
         _write(imported, split, hashed := _HashedFile())
         sha256[name] = hashed.sha256.hexdigest()
