@@ -124,7 +124,7 @@ class _Chain:
     def check_parquet(self) -> str:
         record, source = self.record, self.source
         for split in record.splits.values():
-            rows = np.array(split.rows)
+            rows = np.array(split.rows, dtype=np.int64)
             self._check_rows(split.file, rows, source.labels[rows], source.train_digests[rows])
         for name, test in record.tests.items():
             labels = groups_of(source.task, source.tests[name])

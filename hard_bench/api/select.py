@@ -7,15 +7,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hard_bench.errors import HardBenchError, require_count, warn
+from hard_bench.errors import HardBenchError, warn
 from hard_bench.progress import counted
-from hard_bench.selection.per_label import Ints, hardest_per_label, warn_of_short_labels
+from hard_bench.selection.per_label import (
+    Ints,
+    among_like_lengths,
+    hardest_per_label,
+    rows_per_label,
+    warn_of_short_labels,
+)
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?")
 
 
 def select(
-    scores: ArrayLike, labels: ArrayLike | None, k: int, *, keep_minus_one: bool | None = None
+    scores: ArrayLike,
+    labels: ArrayLike | None,
+    k: int | str,
+    *,
+    lengths: ArrayLike | None = None,
+    keep_minus_one: bool | None = None,
 ) -> list[int]:
     """Picks the `k` rows with the highest scores from each label, or from all rows.
 
@@ -23,7 +34,11 @@ def select(
         scores: One number for each row, such as `hard_bench.score(...)["loss"]`. Higher is harder.
         labels: One id or name for each row. A row whose label is None, NaN or empty is
             unlabelled, and is never chosen. With `labels=None` all rows are ranked together.
-        k: Rows per label. A label with fewer gives all it has, with a warning.
+        k: Rows per label, or a share of all rows such as `"10%"`. A label with fewer gives all it
+            has, with a warning.
+        lengths: The length of each row's answer, such as `hard_bench.score(...)["tokens"]`. A row
+            then competes only with rows of like length. Give it for chats and completions, whose
+            shortest answers would otherwise be the hardest.
         keep_minus_one: Whether the label -1 is a class, or marks unlabelled rows. Among other
             numbers it must be given. Among names, or in a `ClassLabel` column, -1 is unlabelled.
 
@@ -32,7 +47,7 @@ def select(
         prefix. Ties go to the lower row.
 
     Raises:
-        HardBenchError: The two lists differ in length, a score is NaN, no row has a label, or
+        HardBenchError: The lists differ in length, a score is NaN, no row has a label, or
             -1 is ambiguous.
 
     Example:
@@ -42,11 +57,7 @@ def select(
         >>> hard_bench.select([0.1, 0.9, 0.7, 0.2], None, k=3)
         [1, 2, 3]
     """
-    require_count("k", k)
-    try:
-        values = _column(scores, "scores").astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise HardBenchError(f"`scores` must be one number per row ({error}).") from error
+    values = _numbers(scores, "scores")
     given = [0] * len(values) if labels is None else _column(labels, "labels").tolist()
     if len(values) != len(given):
         raise HardBenchError(
@@ -65,11 +76,25 @@ def select(
         )
     if len(among) < len(ids):
         warn(f"Left out {counted(len(ids) - len(among), 'unlabelled row')}.", stacklevel=2)
+    if lengths is not None:
+        sizes = _numbers(lengths, "lengths")
+        if len(sizes) != len(values) or np.isnan(sizes[among]).any():
+            raise HardBenchError(f"`lengths` must have a number for each of {len(values):,} rows.")
+        values[among] = among_like_lengths(values[among], sizes[among])
+    counts = np.bincount(ids[among]).tolist()
+    k = rows_per_label(k, counts)
     if labels is not None:
-        warn_of_short_labels(np.bincount(ids[among]).tolist(), names, int(k), "select")
+        warn_of_short_labels(counts, names, k, "select")
     elif len(values) < k:
         warn(f"k is {k:,}, but the scores cover only {counted(len(values), 'row')}.", stacklevel=2)
-    return hardest_per_label(values, ids, int(k), among).tolist()
+    return hardest_per_label(values, ids, k, among).tolist()
+
+
+def _numbers(given: Any, name: str) -> NDArray[np.float64]:
+    try:
+        return _column(given, name).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise HardBenchError(f"`{name}` must be one number per row ({error}).") from error
 
 
 def _column(given: Any, name: str) -> NDArray:

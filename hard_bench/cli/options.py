@@ -9,11 +9,14 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Literal
 
 import typer
+
+from hard_bench.errors import HardBenchError
 
 if TYPE_CHECKING:
     from hard_bench.splits.plan import SplitOptions
@@ -51,6 +54,12 @@ def choice(help: str, *flags: str, **more: Any) -> Any:
 
 def count(help: str, *flags: str, min: int = 1, **more: Any) -> Any:
     return option("N", help, *flags, min=min, callback=_countable, **more)
+
+
+def rows_or_share(help: str, **more: Any) -> Any:
+    """For a `str` parameter, which then gets a number of rows, or a text such as `10%`."""
+    help += " A share such as 10% counts all rows together."
+    return option("N|N%", help, callback=_rows_or_share, **more)
 
 
 def seed(help: str, **more: Any) -> Any:
@@ -98,6 +107,21 @@ def _countable(value: int | None) -> int | None:
     if value is not None and value > _LARGEST_COUNT:
         raise typer.BadParameter(f"it must be at most {_LARGEST_COUNT:,}.")
     return value
+
+
+def _rows_or_share(text: str | None) -> int | str | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        if (rows := int(text)) >= 1:
+            return _countable(rows)
+    from hard_bench.selection.per_label import parse_share
+
+    try:
+        parse_share(text)
+    except HardBenchError as error:
+        raise typer.BadParameter(str(error)) from error
+    return text
 
 
 def _positive(value: float | None) -> float | None:
@@ -149,9 +173,14 @@ JUDGES = several(
 class SplitFlags:
     """Which splits to make from a task's scores, in `build` and `regenerate`."""
 
-    k: int | None = count(
+    k: str | None = rows_or_share(
         "How many rows of each label to keep. For a task without class labels, how many in all.",
         usual="the task's k, which `hard-bench list` shows",
+    )
+    rank: Literal["like-length", "raw"] | None = choice(
+        "Whether a chat or completion competes only with rows whose answers are about as long, or "
+        "with all rows.",
+        usual="as the task has it, and like-length at first",
     )
     drop_suspects: bool | None = switch(
         "--drop-suspects/--keep-suspects",
@@ -161,8 +190,8 @@ class SplitFlags:
     )
     learnable: bool | None = switch(
         "--learnable/--no-learnable",
-        "Also make the _learnable config, for ranking models. It has hard rows that stronger "
-        "models approve.",
+        "Also make the _learnable config. It has hard rows whose label stronger models approve, "
+        "or hard completions whose answer follows from the prompt.",
         default=None,
         usual=_KEPT,
     )
@@ -171,8 +200,9 @@ class SplitFlags:
     def as_options(self, extra_splits: Sequence[str] | None) -> "SplitOptions":
         from hard_bench.splits.plan import SplitOptions
 
-        judges = self.judges or ()
-        return SplitOptions(self.k, extra_splits, self.drop_suspects, self.learnable, judges)
+        return SplitOptions(
+            self.k, extra_splits, self.drop_suspects, self.learnable, self.judges or (), self.rank
+        )
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,23 @@ import yaml
 from datasets import Dataset, Features, Value
 from numpy.typing import NDArray
 
-from hard_bench.catalog import SCORES, TABLES, Task
+from hard_bench.catalog import TABLES, Task
 from hard_bench.errors import HardBenchError, first_line, warn
 from hard_bench.kinds import kind_of
-from hard_bench.records.files import is_intact, reading, remove, sha256_of, write_bytes, write_text
+from hard_bench.records.files import (
+    draft_path,
+    is_intact,
+    reading,
+    remove,
+    replacing,
+    sha256_of,
+    write_bytes,
+    write_text,
+    writing,
+)
 from hard_bench.records.judgements import describe_judge
 from hard_bench.records.splits import StoredFile, TaskRecord
-from hard_bench.records.tables import as_table, read_parquet, without_progress_bars
+from hard_bench.records.tables import read_parquet, without_progress_bars
 from hard_bench.records.verdicts import Verdict
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import FOLDER_NAME, Workspace
@@ -49,19 +60,23 @@ _VERDICTS = pa.schema(
 _MOST_LABELS_LISTED = 10
 
 
-def split_table(task: Task, split: Dataset, rows: NDArray[np.int64]) -> pa.Table:
-    """Those rows of a source's split, with `row` added. Ids alone, where its terms ask for that."""
+def split_pieces(task: Task, split: Dataset, rows: NDArray[np.int64]) -> Iterator[pa.Table]:
+    """Those rows of a source's split, with `row` added. Ids alone, where its terms ask for that.
+
+    They come in one or more pieces, so that a large split is never in memory.
+    """
     split = split.remove_columns(list(task.private_columns))
     if not task.redistributable:
         split = split.select_columns(["label"])
     schema = Features({**split.features, "row": Value("int64")}).arrow_schema
-    chosen = as_table(split)
-    if not np.array_equal(rows, np.arange(len(split))):
-        # Alone, `take` would first join the chunks, and so copy every image.
-        distinct, places = np.unique(rows, return_inverse=True)
-        chosen = chosen.filter(np.isin(np.arange(len(split)), distinct)).take(places)
-    columns = chosen.combine_chunks().columns
-    return pa.table([*columns, pa.array(rows)], schema=schema)
+    tables = split.with_format("arrow")
+    for start in range(0, max(len(rows), 1), _ROWS_PER_GROUP):
+        ids = rows[start : start + _ROWS_PER_GROUP]
+        yield pa.table([*tables[ids.tolist()].columns, pa.array(ids)], schema=schema)
+
+
+def split_table(task: Task, split: Dataset, rows: NDArray[np.int64]) -> pa.Table:
+    return pa.concat_tables(split_pieces(task, split, rows))
 
 
 def verdicts_table(by_row: Mapping[int, Sequence[Verdict]]) -> pa.Table:
@@ -70,24 +85,46 @@ def verdicts_table(by_row: Mapping[int, Sequence[Verdict]]) -> pa.Table:
     return pa.Table.from_pylist(entries, _VERDICTS)
 
 
-def store_table(workspace: Workspace, task: str, stem: str, table: pa.Table) -> StoredFile:
-    """Writes a table as one of the task's Parquet files."""
-    return store(workspace, task, stem, to_parquet(table))
+def store_table(
+    workspace: Workspace, task: str, stem: str, pieces: Iterable[pa.Table]
+) -> StoredFile:
+    """Writes a table, which comes in one or more pieces, as one of the task's Parquet files."""
+    unnamed = draft_path(workspace.data_dir(task) / f"{stem}.parquet")
+    try:
+        with writing(unnamed):
+            write_parquet(pieces, unnamed)
+        file = _named(task, stem, sha256_of(unnamed))
+        if not is_intact(workspace.path_of(file), file.sha256):
+            with replacing(workspace.path_of(file)) as draft:
+                unnamed.rename(draft)
+    finally:
+        remove(unnamed)
+    return file
 
 
-def to_parquet(table: pa.Table) -> bytes:
-    rows, buffer = _ROWS_PER_GROUP, io.BytesIO()
-    while rows > 1 and any(
-        table.slice(start, rows).nbytes > _BYTES_PER_GROUP for start in range(0, len(table), rows)
-    ):
+def write_parquet(pieces: Iterable[pa.Table], target: Path | io.BytesIO) -> None:
+    first = next(rest := iter(pieces))
+    with pq.ParquetWriter(target, first.schema, compression="zstd") as writer:
+        for piece in chain([first], rest):
+            for group in _row_groups(piece):
+                writer.write_table(group.combine_chunks())
+
+
+def _row_groups(table: pa.Table) -> list[pa.Table]:
+    rows = _ROWS_PER_GROUP
+    while True:
+        groups = [table.slice(start, rows) for start in range(0, len(table), rows)]
+        if rows == 1 or all(group.nbytes <= _BYTES_PER_GROUP for group in groups):
+            return groups
         rows //= 2
-    pq.write_table(table, buffer, compression="zstd", row_group_size=rows)
-    return buffer.getvalue()
 
 
 def name_file(task: str, stem: str, content: bytes) -> StoredFile:
+    return _named(task, stem, hashlib.sha256(content).hexdigest())
+
+
+def _named(task: str, stem: str, sha256: str) -> StoredFile:
     """`datasets` keys its cache on file names, not content, so each name carries a hash."""
-    sha256 = hashlib.sha256(content).hexdigest()
     return StoredFile(path=f"data/{task}/{stem}-{sha256[:12]}.parquet", sha256=sha256)
 
 
@@ -255,13 +292,13 @@ def config_entries(record: TaskRecord, public: bool = False) -> list[dict[str, A
 
 
 def _describe(record: TaskRecord) -> dict[str, Any]:
-    loss, gradnorm = (record.splits[score] for score in SCORES)
+    loss, gradnorm = record.splits["loss"], record.splits.get("gradnorm")
     reviews = [split.review for split in record.splits.values() if split.review]
     return {
         "record": record,
         "kind": kind_of(record.task),
         "checked": any(each.kind == "person" for review in reviews for each in review.reviewers),
-        "overlap": overlap(loss.rows, gradnorm.rows),
+        "overlap": gradnorm and overlap(loss.rows, gradnorm.rows),
         "chance": chance_overlap(record.source_label_counts, record.k),
     }
 

@@ -1,6 +1,7 @@
 """A published copy of a workspace's tasks: putting it on the Hub, and fetching its files."""
 
 import hashlib
+import io
 import re
 import time
 from collections.abc import Iterable, Sequence
@@ -28,7 +29,7 @@ from huggingface_hub.utils import parse_ratelimit_headers
 
 from hard_bench.catalog import TASKS
 from hard_bench.errors import HardBenchError, UnavailableError, first_line
-from hard_bench.hub.folder import configs, name_file, render_card, require_intact, to_parquet
+from hard_bench.hub.folder import configs, name_file, render_card, require_intact, write_parquet
 from hard_bench.progress import say
 from hard_bench.records.files import git_blob_id
 from hard_bench.records.scores import Scores
@@ -153,7 +154,8 @@ def _pack(
         numbers = _numbers(table.sort_by("time")["reviewer"].to_pylist())
         reviewers = pa.array([numbers[each] for each in table["reviewer"].to_pylist()])
         at = table.column_names.index("reviewer")
-        content = to_parquet(table.set_column(at, "reviewer", reviewers))
+        write_parquet([table.set_column(at, "reviewer", reviewers)], buffer := io.BytesIO())
+        content = buffer.getvalue()
         contents[file := name_file(name, "verdicts", content)] = content
         record = _renamed(record, numbers).model_copy(update={"verdicts_file": file})
     files.update({file.path: contents[file] for file in _public_files(record)})

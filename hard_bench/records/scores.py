@@ -19,6 +19,8 @@ from hard_bench.records.versioned import DamagedError, Record, opened_parquet
 
 # The lengths of a language model's rows. No score's name has an underscore.
 PROMPT_TOKENS, ANSWER_TOKENS = "prompt_tokens", "answer_tokens"
+# Instruction-following difficulty: an answer's perplexity after its prompt, over that without it.
+IFD = "ifd"
 _NO_SCORES = ("row", "label", PROMPT_TOKENS, ANSWER_TOKENS)
 
 
@@ -74,6 +76,19 @@ class Scores:
     @property
     def has_lengths(self) -> bool:
         return ANSWER_TOKENS in self.table.column_names
+
+    @property
+    def has_ifd(self) -> bool:
+        return self.has_lengths and IFD in self.table.column_names
+
+    @property
+    def suspects(self) -> NDArray[np.bool_]:
+        """The rows whose prompt does not help the predictor with the answer. It needs `has_ifd`."""
+        return self.values(IFD) >= 1
+
+    @property
+    def ranks_by_like_length(self) -> bool:
+        return self.origin.ranking == "like-length"
 
     def with_lengths(self, prompts: NDArray[np.int64], answers: NDArray[np.int64]) -> Self:
         table = self.table.append_column(PROMPT_TOKENS, pa.array(prompts))

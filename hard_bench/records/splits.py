@@ -134,6 +134,8 @@ class TrainSplit(Frozen):
     review: Review | None = None
     autofilter: AutoFilter | None = None
     learnable: OmittedIfNone[LearnableRecipe | None] = None
+    # Of a learnable split of completions: the suspects that it leaves out, among all rows.
+    suspects: OmittedIfNone[int | None] = None
     # Of multiple choice and completions.
     lengths: OmittedIfNone[Lengths | None] = None
 
@@ -200,7 +202,7 @@ class TaskRecord(Record):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if not set(STANDARD_SPLITS) <= set(self.splits) or set(self.tests) != set(self.task.tests):
+        if not {"loss", "random"} <= set(self.splits) or set(self.tests) != set(self.task.tests):
             raise ValueError("a split is missing")
         return self
 
@@ -212,6 +214,16 @@ class TaskRecord(Record):
     def k(self) -> int:
         """The rows per label that all of `splits` were asked for."""
         return self.splits["loss"].k
+
+    @property
+    def standard_splits(self) -> list[str]:
+        """Loss, random and, unless the scores were made with `--loss-only`, gradnorm."""
+        return [name for name in STANDARD_SPLITS if name in self.splits]
+
+    @property
+    def screened_splits(self) -> list[str]:
+        """The learnable split of completions, if any. It follows verdicts with no filter."""
+        return [name for name in self.plain_selections if self.splits[name].suspects is not None]
 
     @property
     def plain_selections(self) -> list[str]:

@@ -30,6 +30,7 @@ from hard_bench.regenerate.run import regenerate
 from hard_bench.regenerate.settings import ScoreOptions
 from hard_bench.rounds.one_round import add_round, next_choice
 from hard_bench.rounds.pick import require_picked
+from hard_bench.selection.per_label import rows_per_label
 from hard_bench.sources import Source, open_source
 from hard_bench.sources.own.options import OwnOptions
 from hard_bench.splits.editions import require_recorded_source
@@ -53,7 +54,7 @@ class RoundOptions(TrainSettings):
     """The flags of `hard-bench rounds`. None keeps the rounds' setting, or else the default."""
 
     model: str | None = None
-    k: int | None = None
+    k: int | str | None = None
     seed: int | None = None
     seeds: int | None = None
 
@@ -86,6 +87,8 @@ def run_rounds(
     accelerator = processes.start()
     require_model(flags.model or task.predictor.model, task)
     record = _built(workspace, task, accelerator)
+    if flags.k:
+        flags = replace(flags, k=rows_per_label(flags.k, record.source_label_counts))
     folder, first = workspace.unfinished_dir(f"rounds-{task.name}"), accelerator.is_main_process
     with first_process_lock(workspace, folder.name, accelerator):
         rounds = None if restart else _stored_version(workspace, task, record, flags)
@@ -233,7 +236,7 @@ def _new_settings(
     """The settings of a new version of a task's rounds."""
     model = flags.model or task.predictor.model
     typical = median_low(count for count in record.source_label_counts if count)
-    k = flags.k or min(record.k, max(typical // _ROUNDS_IN_A_LABEL, 1))
+    k = int(flags.k or min(record.k, max(typical // _ROUNDS_IN_A_LABEL, 1)))
     return RoundSettings(
         model=model_label(model),
         model_identity=locate(model, task, flags.pretrained).identity,

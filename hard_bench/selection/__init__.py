@@ -117,7 +117,7 @@ class Selection:
 
     @property
     def is_learnable(self) -> bool:
-        """Whether judges approved its rows, with or without a filter after them."""
+        """Whether judges or IFD approved its rows, with or without a filter after them."""
         return self.by == LEARNABLE
 
     @property
@@ -228,11 +228,13 @@ def select_rows(
     `draw` tells a random rule's samples apart, and draw 0 is `<task>_random`.
     """
     rule, labels, evidence = selection.rule, scores.labels, evidence or Evidence()
-    if selection.filter is None:
+    # A learnable split of completions is for training on, so it never keeps a rejected row.
+    is_screened = selection.is_learnable and evidence.exchanges
+    if (by := selection.filter or (REVIEWED if is_screened else None)) is None:
         rows = rule.rank(scores, evidence, k, draw)
         held_out = rule.held_out(scores) if rule.held_out else None
         return Selected(rows, rows[:0], Ranking(rows, labels), held_out)
-    dropped = FILTERS[selection.filter](evidence)
+    dropped = FILTERS[by](evidence)
     if dropped is None or not rule.is_config:
         raise HardBenchError(f"There is no split {selection} here. Try {selection.by}.")
     ranking = Ranking(rule.rank(scores, evidence, _depth(k, labels, dropped), draw), labels)

@@ -1,13 +1,19 @@
 """Each label's top rows, and the overlap of two splits. Arrays in, arrays out."""
 
+import math
+import re
+from bisect import bisect_left
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hard_bench.errors import HardBenchError, warn
+from hard_bench.errors import HardBenchError, require_count, warn
 
 Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def hardest_per_label(scores: NDArray, labels: Ints, k: int, among: Ints | None = None) -> Ints:
@@ -27,7 +33,47 @@ def hardest_per_label(scores: NDArray, labels: Ints, k: int, among: Ints | None 
     return rows[order[kept][np.argsort(ranks[kept], kind="stable")]]
 
 
-def random_scores(size: int, seed: int) -> NDArray[np.float64]:
+def length_bands(lengths: NDArray) -> Ints:
+    """Sorts n rows into √n bands of like length and like size. Equal lengths share a band."""
+    return np.searchsorted(np.sort(lengths), lengths) * math.isqrt(len(lengths)) // len(lengths)
+
+
+def among_like_lengths(scores: NDArray, lengths: NDArray) -> Floats:
+    """Replaces each score by its standing in its band of lengths. Higher is still harder.
+
+    Any number of the highest then have about the lengths of all rows. The bands take turns,
+    beginning in the middle and then jumping about, so that this holds for a few rows too.
+    """
+    bands = length_bands(lengths)
+    order = np.lexsort((-scores, bands))
+    harder = np.empty(len(order))
+    harder[order] = rank_within_label(bands[order])
+    turns = (bands - bands[order[len(order) // 2]]) * _GOLDEN_RATIO % 1
+    return np.where(np.isnan(scores), np.nan, -(harder + turns) / np.bincount(bands)[bands])
+
+
+def parse_share(text: str) -> Fraction:
+    """The share of all rows that a k such as `10%` stands for."""
+    match = re.fullmatch(r"([0-9]{1,3}(\.[0-9]{1,12})?|\.[0-9]{1,12}) ?%", text.strip())
+    if not (match and 0 < (share := Fraction(match[1]) / 100) <= 1):
+        raise HardBenchError(
+            f"k must be a whole number of rows, or a share above 0% and up to 100%, not {text!r}."
+        )
+    return share
+
+
+def rows_per_label(k: int | str, label_counts: Sequence[int] | Ints) -> int:
+    """k as a number. A share gives the least k at which a split has that share of all rows."""
+    if not isinstance(k, str):
+        require_count("k", k)
+        return int(k)
+    counts = np.asarray(label_counts)
+    wanted = round(parse_share(k) * int(counts.sum()))
+    sizes = range(1, int(counts.max()) + 1)
+    return sizes[bisect_left(sizes, wanted, key=lambda size: int(counts.clip(max=size).sum()))]
+
+
+def random_scores(size: int, seed: int) -> Floats:
     # NumPy keeps a bit generator's raw stream the same across releases, unlike its samplers.
     return (np.random.PCG64(seed).random_raw(size) >> np.uint64(11)).astype(np.float64)
 
@@ -83,7 +129,7 @@ def chance_overlap(label_counts: Sequence[int] | Ints, k: int) -> float:
     return float((drawn**2 / np.maximum(totals, 1)).sum() / drawn.sum())
 
 
-def rank_correlation(first: NDArray[np.float64], second: NDArray[np.float64]) -> float | None:
+def rank_correlation(first: Floats, second: Floats) -> float | None:
     """Spearman's correlation over the rows that have both scores. None if either is constant."""
     from scipy.stats import spearmanr
 

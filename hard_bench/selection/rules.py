@@ -11,12 +11,16 @@ from numpy.typing import NDArray
 
 from hard_bench.errors import HardBenchError
 from hard_bench.records.judgements import Judgements, Suspects
-from hard_bench.records.scores import ANSWER_TOKENS, Scores
+from hard_bench.records.scores import ANSWER_TOKENS, IFD, Scores
 from hard_bench.records.splits import RoundSplit
 from hard_bench.records.verdicts import Verdict
+from hard_bench.selection.near_copies import Exchanges, copies_last
 from hard_bench.selection.per_label import (
+    Floats,
     Ints,
+    among_like_lengths,
     hardest_per_label,
+    length_bands,
     random_scores,
     rank_within_label,
     top_share_per_label,
@@ -32,6 +36,7 @@ FULL = "full-set"
 HELD_OUT_SHARE = 0.2
 # Rare lengths are pooled into bands of about this many rows, or a hard row could only match itself.
 _ROWS_IN_A_BAND = 10
+_TRUSTED_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +49,9 @@ class Evidence:
     suspects: Suspects | None = None
     rounds: Mapping[str, RoundSplit] = field(default_factory=dict)
     judgements: Judgements | None = None
+    # For a learnable split of completions: the rows that people have kept, and any row's texts.
+    kept: Sequence[int] = ()
+    exchanges: Exchanges | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,15 @@ class Rule:
     held_out: Callable[[Scores], Ints] | None = None
 
 
+def hardness(scores: Scores, score: str) -> Floats:
+    """What rows are ranked by: a score, or its standing among rows of like length."""
+    values = scores.values(score)
+    if scores.ranks_by_like_length:
+        rows, values = scores.scored_rows(score), values.copy()
+        values[rows] = among_like_lengths(values[rows], scores.values(ANSWER_TOKENS)[rows])
+    return values
+
+
 def hardest_by(score: str) -> Rule:
     """The paper's rule: the rows with the highest value of one stored score."""
 
@@ -75,7 +92,8 @@ def hardest_by(score: str) -> Rule:
             raise HardBenchError(
                 f"There is no score {score!r}. Choose from: {', '.join(scores.names)}."
             )
-        return hardest_per_label(scores.values(score), scores.labels, k, scores.scored_rows(score))
+        scored = scores.scored_rows(score)
+        return hardest_per_label(hardness(scores, score), scores.labels, k, scored)
 
     return Rule(rank)
 
@@ -93,7 +111,8 @@ def stored_round(name: str) -> Rule:
 
 
 def _easiest(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
-    return hardest_per_label(-scores.values("loss"), scores.labels, k, scores.scored_rows("loss"))
+    scored = scores.scored_rows("loss")
+    return hardest_per_label(-hardness(scores, "loss"), scores.labels, k, scored)
 
 
 def _drawable(scores: Scores) -> Ints:
@@ -101,7 +120,7 @@ def _drawable(scores: Scores) -> Ints:
     return scores.scored_rows("loss") if scores.has_lengths else np.arange(len(scores.labels))
 
 
-def _draw(scores: Scores, draw: int) -> NDArray[np.float64]:
+def _draw(scores: Scores, draw: int) -> Floats:
     return random_scores(len(scores.labels), scores.origin.seed + draw)
 
 
@@ -109,7 +128,7 @@ def _random(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
     return hardest_per_label(_draw(scores, draw), scores.labels, k, _drawable(scores))
 
 
-def _tested_on(values: Callable[[Scores], NDArray[np.float64]], control: str | None) -> Rule:
+def _tested_on(values: Callable[[Scores], Floats], control: str | None) -> Rule:
     """The rows with the highest `values` are held out for testing, and random others train."""
 
     def held_out(scores: Scores) -> Ints:
@@ -155,9 +174,32 @@ def _learnable(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
     # Stored scores can have a column of this name, from before the name was reserved.
     if LEARNABLE in scores.names:
         return hardest_by(LEARNABLE).rank(scores, evidence, k, draw)
+    if evidence.exchanges:
+        return copies_last(_helped_by_prompts(scores, evidence.kept), evidence.exchanges, k)
     if (judged := evidence.judgements) is None:
         raise HardBenchError("No judge has seen these rows, so they have no learnable split.")
     return hardest_per_label(judged.difficulty, scores.labels, k, np.flatnonzero(judged.approved))
+
+
+def _helped_by_prompts(scores: Scores, kept: Sequence[int]) -> Ints:
+    """The completions that are no suspects, from the hardest down.
+
+    An answer to another prompt has a high loss, and now and then an IFD just below 1. So the half
+    of each band of lengths that the prompt helps least comes last, however hard it is.
+    """
+    if not scores.has_ifd:
+        raise HardBenchError("These scores have no IFD. Add it with `regenerate --learnable`.")
+    rows = scores.scored_rows(IFD)
+    loss, ifd, lengths = (scores.values(name)[rows] for name in ("loss", IFD, ANSWER_TOKENS))
+    if not scores.ranks_by_like_length:
+        lengths = np.zeros(len(rows))
+    is_kept = np.isin(rows, kept)
+    allowed = is_kept | ~scores.suspects[rows]
+    most_helped = top_share_per_label(-ifd, length_bands(lengths), _TRUSTED_SHARE)
+    trusted = is_kept | (allowed & np.isin(np.arange(len(rows)), most_helped))
+    # Every loss is above every negated IFD.
+    standing = among_like_lengths(np.where(trusted, loss, -ifd), lengths)
+    return rows[allowed][np.argsort(-standing[allowed], kind="stable")]
 
 
 def _in_source_order(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
@@ -172,7 +214,7 @@ RULES: dict[str, Rule] = {
     "easiest": Rule(_easiest, is_hard=False, is_config=False),
     # The far end of the first draw, so every seed is tested on the same rows.
     "randomtest": _tested_on(lambda scores: -_draw(scores, 0), control=None),
-    "hardtest": _tested_on(lambda scores: scores.values("loss"), control="randomtest"),
+    "hardtest": _tested_on(lambda scores: hardness(scores, "loss"), control="randomtest"),
     # Its runs take the size of the largest label as their k, whatever the experiment's shots.
     FULL: Rule(_in_source_order, control=None, is_hard=False, is_config=False),
 }

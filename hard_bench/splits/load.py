@@ -81,8 +81,9 @@ def load_with_record(
     ending = str(selection)
     workspace = Workspace.for_library(home)
     if repo is None and revision is None:
-        from_verdicts = ending == "verdicts" or selection.is_reviewed
-        record = (ensure_current if from_verdicts else ensure_built)(workspace, name)
+        record = ensure_built(workspace, name)
+        if selection.is_reviewed or ending in ("verdicts", *record.screened_splits):
+            record = ensure_current(workspace, name)
         fix = f"Rebuild it with: {workspace.command('build', name)}"
     elif repo is not None and home is None:
         path = download(repo, f"splits/{name}.json", revision)

@@ -1,20 +1,24 @@
 """Which training splits a task has, and their rows. These are stored, and later verified."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds import require_classes
+from hard_bench.hub.folder import split_pieces
+from hard_bench.kinds import kind_of, require_classes
 from hard_bench.labels.learnable import ensure_judgements, stored_judgements, warn_of_few_approved
 from hard_bench.labels.suspects import ensure_suspects, stored_suspects
-from hard_bench.labels.verdicts import rejected_among, review_state, verdicts_behind_splits
+from hard_bench.labels.verdicts import rejected_among, review_state, ruling, verdicts_behind_splits
 from hard_bench.records.judgements import Judgements
+from hard_bench.records.origin import RankedBy
 from hard_bench.records.scores import ANSWER_TOKENS, PROMPT_TOKENS, Scores
 from hard_bench.records.splits import AutoFilter, Lengths, StoredFile, TaskRecord, TrainSplit
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import LEARNABLE, Evidence, Selection, select_rows
-from hard_bench.selection.per_label import Ints
+from hard_bench.selection.per_label import Ints, rows_per_label
+from hard_bench.selection.rules import ByRow
 from hard_bench.sources import Source
 
 
@@ -22,13 +26,15 @@ from hard_bench.sources import Source
 class SplitOptions:
     """Which splits to make from a task's scores. None keeps what the workspace has."""
 
-    k: int | None = None
+    # Rows per label, or a share of all rows such as "10%".
+    k: int | str | None = None
     # The scores and rules that get a split beside loss, gradnorm and random.
     extra_splits: Sequence[str] | None = None
     drop_suspects: bool | None = None
     learnable: bool | None = None
     # For whichever of `learnable` and `drop_suspects` is True. The other keeps its judges.
     judges: Sequence[str] = ()
+    ranking: RankedBy | None = None
 
     def __post_init__(self) -> None:
         if self.judges and not (self.learnable or self.drop_suspects):
@@ -37,19 +43,34 @@ class SplitOptions:
             )
 
     def require_suitable(self, task: Task) -> None:
-        """Refuses splits that need judges of labels, if the task has no labels."""
-        if self.learnable or self.drop_suspects:
-            require_classes(task, "--learnable" if self.learnable else "--drop-suspects")
+        """Refuses the options that this kind of task cannot follow."""
+        if self.drop_suspects or self.judges:
+            require_classes(task, "--drop-suspects" if self.drop_suspects else "--judge")
+        if self.learnable and not has_completions(task):
+            require_classes(task, "--learnable")
+        if self.ranking == "like-length" and not has_completions(task):
+            raise HardBenchError(
+                f"--rank like-length is for chats and completions, and {task.name} has "
+                f"{kind_of(task).plural}. Leave it out."
+            )
+
+    def k_for(self, source: Source, usual: int) -> int:
+        """The rows per label."""
+        return rows_per_label(self.k, source.label_counts()) if self.k else usual
 
     def makes_learnable(self, active: TaskRecord | None) -> bool:
         if self.learnable is None:
-            return bool(active and active.learnable)
+            return bool(active and (active.learnable or active.screened_splits))
         return self.learnable
 
     def drops_suspects(self, active: TaskRecord | None) -> bool:
         if self.drop_suspects is None:
             return bool(active and active.drops_suspects)
         return self.drop_suspects
+
+
+def has_completions(task: Task) -> bool:
+    return not kind_of(task).has_accuracy
 
 
 def gather_evidence(
@@ -69,19 +90,39 @@ def gather_evidence(
     wanted = list(selections)
     name = source.task.name
     verdicts = rejected = suspects = judgements = None
-    if compute and (judged := [each for each in wanted if each.filter or each.is_learnable]):
-        require_classes(source.task, f"The split {judged[0]}")
-    if any(each.is_reviewed for each in wanted):
+    is_learnable = any(each.is_learnable for each in wanted)
+    is_screened = is_learnable and has_completions(source.task)
+    for each in wanted if compute else ():
+        if each.is_autofiltered or (each.is_learnable and not is_screened):
+            require_classes(source.task, f"The split {each}")
+    if is_screened or any(each.is_reviewed for each in wanted):
         verdicts = verdicts_behind_splits(workspace, source, anew)
         rejected = rejected_among(len(source.train), verdicts)
     if any(each.is_autofiltered for each in wanted):
         suspects = (ensure_suspects if compute else stored_suspects)(workspace, source)
-    if any(each.is_learnable for each in wanted):
+    if is_learnable and not is_screened:
         judgements = _judgements(workspace, source, compute, k)
     record = workspace.record(name) if any(each.is_round for each in wanted) else None
     same_rows = record and record.origin.source_fingerprint == source.fingerprint
     rounds = record.round_splits if record and same_rows else {}
-    return Evidence(verdicts, rejected, suspects, rounds, judgements)
+    evidence = Evidence(verdicts, rejected, suspects, rounds, judgements)
+    if not is_screened:
+        return evidence
+    return replace(evidence, kept=_kept(verdicts or {}), exchanges=partial(_exchanges, source))
+
+
+def _kept(by_row: ByRow) -> list[int]:
+    """The rows that people have found correct."""
+    rulings = ((row, ruling(given, 0, ())) for row, given in by_row.items())
+    return [row for row, r in rulings if (r.decision, r.decided_by) == ("correct", "person")]
+
+
+def _exchanges(source: Source, rows: Ints) -> Iterator[tuple[str, str]]:
+    task, kind = source.task, kind_of(source.task)
+    for piece in split_pieces(task, source.train, rows):
+        for cells in piece.select(kind.columns(task)).to_pylist():
+            prompt, answer = kind.texts(task, cells).values()
+            yield prompt, answer
 
 
 def _judgements(
@@ -138,7 +179,9 @@ def plan_splits(
         if selection.is_autofiltered and (suspects := evidence.suspects):
             dropped = len(selected.dropped)
             autofilter = AutoFilter(method=suspects.method, dropped=dropped, caveat=suspects.caveat)
-        rows = selected.rows
+        rows, left_out = selected.rows, None
+        if selection.is_learnable and evidence.exchanges:
+            left_out = int(scores.suspects.sum() - scores.suspects[list(evidence.kept)].sum())
         planned[str(selection)] = TrainSplit(
             k=k,
             rows=rows.tolist(),
@@ -148,6 +191,7 @@ def plan_splits(
             review=review,
             autofilter=autofilter,
             learnable=judged.header.recipe if is_judged and judged else None,
+            suspects=left_out,
             lengths=_lengths(scores, rows),
         )
     return planned
@@ -156,5 +200,6 @@ def plan_splits(
 def _lengths(scores: Scores, rows: Ints) -> Lengths | None:
     if not scores.has_lengths:
         return None
-    prompt, answer = (scores.values(name)[rows].mean() for name in (PROMPT_TOKENS, ANSWER_TOKENS))
+    totals = (scores.values(name)[rows].sum() for name in (PROMPT_TOKENS, ANSWER_TOKENS))
+    prompt, answer = (total / max(len(rows), 1) for total in totals)
     return Lengths(prompt=round(prompt, 2), answer=round(answer, 2))

@@ -131,7 +131,7 @@ def with_rounds(
     for number, each in enumerate(rounds.rounds):
         name, table = round_name(number), split_table(task, source.train, source_rows(each))
         table = with_written(table, task, each.written)
-        file = store_table(workspace, task.name, f"{name}-train", table)
+        file = store_table(workspace, task.name, f"{name}-train", [table])
         splits[name] = round_split(source, each, rounds.settings.k, file)
         if name in earlier and earlier[name].fingerprint != splits[name].fingerprint:
             raise DamagedError(rounds.path(workspace), f"its {name} has changed since it was made")

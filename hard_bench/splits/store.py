@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from hard_bench.hub.folder import (
     activate,
     configs,
     reload_cached,
-    split_table,
+    split_pieces,
     store,
     store_table,
     verdicts_table,
@@ -31,6 +32,7 @@ from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import (
     AUTOFILTERED,
+    CONTROL,
     LEARNABLE,
     REVIEWED,
     Selection,
@@ -42,7 +44,13 @@ from hard_bench.selection.rules import LENGTH_MATCHED
 from hard_bench.sources import Source
 from hard_bench.sources.fingerprint import fingerprint
 from hard_bench.splits.editions import require_recorded_source
-from hard_bench.splits.plan import SplitOptions, gather_evidence, plan_splits, with_filters
+from hard_bench.splits.plan import (
+    SplitOptions,
+    gather_evidence,
+    has_completions,
+    plan_splits,
+    with_filters,
+)
 from hard_bench.splits.rounds import warn_of_lost_rounds, with_rounds
 
 
@@ -53,10 +61,13 @@ def write_splits(
 
     Splits that need judges are written inside `splits_lock`, which has asked them.
     """
-    task, k = source.task, options.k or scores.origin.k
+    task, k = source.task, options.k_for(source, scores.origin.k)
     totals = source.label_counts()
     with workspace.lock():
         active = active_record(workspace, task, quietly=True)
+        ranking = options.ranking or (active and active.origin.ranking)
+        if ranking and has_completions(task):
+            scores = replace(scores, origin=scores.origin.model_copy(update={"ranking": ranking}))
         names = _plain_splits(workspace, scores, task, options, active)
         filters = (None, AUTOFILTERED) if options.drops_suspects(active) else (None,)
         selections = with_filters(names, *filters)
@@ -81,6 +92,8 @@ def write_splits(
         activate(workspace, record)
         reload_cached(workspace, configs(record))
     warn_of_lost_rounds(workspace, active, record)
+    if record.screened_splits:
+        _tell_of_suspects(workspace, record)
     if active and active.task != record.task:
         _tell_of_lapsed_verdicts(workspace, source)
     return record
@@ -98,9 +111,9 @@ def splits_lock(
     active = active_record(workspace, source.task, quietly=True)
     if options.drops_suspects(active):
         ensure_suspects(workspace, source, options.judges if options.drop_suspects else ())
-    if options.makes_learnable(active):
-        k, names = options.k or scores.origin.k, options.judges if options.learnable else ()
-        ensure_judgements(workspace, source, k, names)
+    if options.makes_learnable(active) and not has_completions(source.task):
+        names = options.judges if options.learnable else ()
+        ensure_judgements(workspace, source, options.k_for(source, scores.origin.k), names)
     with workspace.lock():
         yield
 
@@ -117,10 +130,10 @@ def require_usable_judges(
         names = options.judges if options.drop_suspects else ()
         for judge in judges_to_ask(workspace, source, names):
             judge.check(source, workspace.features_dir(source.task.name))
-    if not options.makes_learnable(active):
+    if not options.makes_learnable(active) or has_completions(source.task):
         return None
-    k, names = options.k or source.task.k, options.judges if options.learnable else ()
-    return judge_further(workspace, source, k, names)
+    names = options.judges if options.learnable else ()
+    return judge_further(workspace, source, options.k_for(source, source.task.k), names)
 
 
 def active_record(workspace: Workspace, task: Task, quietly: bool = False) -> TaskRecord | None:
@@ -166,6 +179,7 @@ def refresh_rounds(workspace: Workspace, source: Source) -> None:
 def reload_reviewed(workspace: Workspace, record: TaskRecord) -> None:
     """Follows the last `refresh_reviewed` of a command. After each, it would fill the disk."""
     names = [name for name, split in record.splits.items() if split.review]
+    names += record.screened_splits
     names += ["verdicts"] if record.verdicts_file else []
     reload_cached(workspace, [f"{record.task.name}_{name}" for name in names])
     # A verdict cannot wait for the judges, so rejections may outrun the rows that they approved.
@@ -182,6 +196,20 @@ def held_record(workspace: Workspace, name: str) -> TaskRecord:
     if (record := workspace.record(name)) is None:
         raise HardBenchError(f"{workspace.root} no longer holds {name}. Run the command again.")
     return record
+
+
+def _tell_of_suspects(workspace: Workspace, record: TaskRecord) -> None:
+    config, split = f"{record.task.name}_{LEARNABLE}", record.splits[LEARNABLE]
+    if split.suspects:
+        say(
+            f"{config} leaves out {counted(split.suspects, 'suspect')}, where the prompt does not "
+            f"help to predict the answer. To see them: {workspace.command('review', config)}"
+        )
+    if len(split.rows) < len(record.splits[CONTROL].rows):
+        warn(
+            f"{config} has only {counted(len(split.rows), 'row')}, because all others are suspects "
+            "or were rejected. Keep some in a review, or score with a stronger --predictor."
+        )
 
 
 def _tell_of_lapsed_verdicts(workspace: Workspace, source: Source) -> None:
@@ -205,20 +233,27 @@ def _plain_splits(
 ) -> list[str]:
     """The standard splits and the extra ones, which by default are those that the task had."""
     extra, is_a_score = options.extra_splits, LEARNABLE in scores.names
-    names = [*STANDARD_SPLITS, LENGTH_MATCHED] if scores.has_lengths else [*STANDARD_SPLITS]
+    names = [name for name in STANDARD_SPLITS if name in (*scores.names, CONTROL)]
+    if scores.has_lengths:
+        names.append(LENGTH_MATCHED)
     for name in extra or ():
         require_config(workspace, scores, name, task.name)
         names.append(name)
     if extra is None and active:
         rules = [name for name in config_rules() if not Selection(name).is_learnable]
         for name in active.plain_selections:
-            if active.splits[name].learnable:
+            if active.splits[name].learnable or name in active.screened_splits:
                 continue
             if name in (*scores.names, *rules):
                 names.append(name)
             else:
                 say(f"{task.name}_{name} is gone, because the scores that are now active lack it.")
     is_judged = options.makes_learnable(active)
+    if is_judged and has_completions(task) and not scores.has_ifd:
+        raise HardBenchError(
+            f"A learnable split of completions needs each row's IFD, which {task.name}'s scores "
+            f"lack. Add it with: {workspace.command('regenerate', task.name, '--learnable')}"
+        )
     if is_judged and is_a_score:
         raise HardBenchError(
             f"{task.name}_learnable names a score of yours. Rename its function, or add "
@@ -236,6 +271,8 @@ def _with_verdicts(
     Log(workspace, name, Verdict).restore()
     mark = verdicts_fingerprint(workspace.verdicts_path(name))
     evidence = gather_evidence(workspace, source, selections, anew=True)
+    if evidence.verdicts or record.verdicts_file:
+        selections += map(Selection, record.screened_splits)
     store_split = partial(_store_split, workspace, source)
     reviewed = plan_splits(source, scores, selections, record.k, evidence, store_split)
     others = {key: split for key, split in record.splits.items() if not split.review}
@@ -244,22 +281,22 @@ def _with_verdicts(
         update={
             "splits": others | reviewed,
             "verdicts_fingerprint": mark,
-            "verdicts_file": store_table(workspace, name, "verdicts", table) if table else None,
+            "verdicts_file": store_table(workspace, name, "verdicts", [table]) if table else None,
             "compares_labels": bool(table),
         }
     )
 
 
 def _store_split(workspace: Workspace, source: Source, name: str, rows: Ints) -> StoredFile:
-    table = split_table(source.task, source.train, rows)
-    return store_table(workspace, source.task.name, f"{name}-train", table)
+    pieces = split_pieces(source.task, source.train, rows)
+    return store_table(workspace, source.task.name, f"{name}-train", pieces)
 
 
 def _store_test(workspace: Workspace, source: Source, name: str) -> HeldOutSplit:
     rows = source.tests[name]
-    table = split_table(source.task, rows, np.arange(len(rows)))
+    pieces = split_pieces(source.task, rows, np.arange(len(rows)))
     return HeldOutSplit(
         size=len(rows),
         fingerprint=fingerprint(source.test_digests[name]),
-        file=store_table(workspace, source.task.name, name, table),
+        file=store_table(workspace, source.task.name, name, pieces),
     )

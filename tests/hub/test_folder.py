@@ -8,7 +8,7 @@ from hard_bench.hub import folder
 def stored_groups(workspace, sizes):
     rng = np.random.default_rng(0)
     table = pa.table({"image": [{"bytes": rng.bytes(size), "path": "a"} for size in sizes]})
-    file = pq.ParquetFile(workspace.path_of(folder.store_table(workspace, "t", "train", table)))
+    file = pq.ParquetFile(workspace.path_of(folder.store_table(workspace, "t", "train", [table])))
     assert file.read() == table
     return [file.metadata.row_group(at) for at in range(file.num_row_groups)]
 
