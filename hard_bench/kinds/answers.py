@@ -1,16 +1,23 @@
 """What multiple choice and completions share: a causal language model scores each row's answer."""
 
+import pickle
+import tempfile
+import weakref
+import zlib
 from abc import abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from array import array
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from threading import Lock
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from datasets import Dataset
 from numpy.typing import NDArray
 
 from hard_bench.catalog import TaskInfo
-from hard_bench.causal_lm.token_rows import TokenRow, TokenRows
+from hard_bench.causal_lm.token_rows import IGNORED, TokenRow, TokenRows
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds.base import Cells, Encoder, Files, Ints, TaskKind
 from hard_bench.kinds.tokens import length_limit, load_tokenizer, token_limit
@@ -18,6 +25,7 @@ from hard_bench.progress import progress
 from hard_bench.records.tables import row_values
 
 SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_BYTES_IN_MEMORY = 2**24
 
 
 class Encoded(NamedTuple):
@@ -27,16 +35,107 @@ class Encoded(NamedTuple):
     prompt_tokens: int
     answer_tokens: int
     is_cut_off: bool
+    # Of a completion: how many of the scored tokens belong to each of its answers.
+    answer_sizes: Sequence[int] = ()
+    # Why the chat template cannot show it, in which case it is encoded as plain text.
+    fault: str | None = None
+
+
+class _RowFile(Sequence[TokenRow]):
+    """Encoded rows in a temporary file, which is deleted however the process ends.
+
+    It is read and not mapped, because a map's pages count towards the memory of the process.
+    """
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
+        self._ends, self._lock = array("q", [0]), Lock()
+        weakref.finalize(self, self._file.close)
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.read(row).tokens
+
+    def append(self, row: Encoded) -> None:
+        try:
+            self._file.write(zlib.compress(pickle.dumps(row), 1))
+        except OSError as error:
+            raise HardBenchError(
+                f"The rows' tokens cannot be kept in {tempfile.gettempdir()} ({error.strerror}). "
+                "Set TMPDIR to a folder with more room."
+            ) from error
+        self._ends.append(self._file.tell())
+
+    def read(self, row: int) -> Encoded:
+        row = range(len(self))[row]
+        with self._lock:
+            self._file.seek(self._ends[row])
+            packed = self._file.read(self._ends[row + 1] - self._ends[row])
+        return pickle.loads(zlib.decompress(packed))
 
 
 @dataclass(frozen=True)
 class AnswerExamples(TokenRows):
     """Encoded rows. One that is over `limit` has lost its start, and `cut_off` marks it."""
 
+    rows: _RowFile
+    row_lengths: Ints
     prompt_tokens: Ints
     answer_tokens: Ints
     cut_off: NDArray[np.bool_]
     limit: int
+    # The rows that the chat template cannot show whole, by the cause.
+    refused: Mapping[str, list[int]]
+    # Sentences on how the rows were put to the model, where that is not by its own template.
+    notes: tuple[str, ...] = ()
+    # What stands before a first answer, and before a later one, where nothing is asked.
+    empty_prompts: Sequence[list[int]] = field(default=(), repr=False)
+
+    @classmethod
+    def of(cls, rows: Iterable[Encoded], count: int, limit: int, choices: int | None) -> Self:
+        """Keeps `count` rows as they come, with only their sizes in memory."""
+        file, sizes = _RowFile(), np.zeros((4, count), np.int64)
+        refused: dict[str, list[int]] = {}
+        for number, row in enumerate(progress("Tokenising", rows, total=count, unit="row")):
+            file.append(row)
+            counts = row.prompt_tokens, row.answer_tokens, row.is_cut_off
+            sizes[:, number] = row.tokens.length, *counts
+            if row.fault:
+                refused.setdefault(row.fault, []).append(number)
+        lengths, prompts, answers, cut_off = sizes
+        return cls(file, choices, lengths, prompts, answers, cut_off > 0, limit, refused)
+
+    @property
+    def lengths(self) -> Ints:
+        return self.row_lengths
+
+    @property
+    def whole(self) -> Ints:
+        """The rows that the model reads whole. Only these get a score."""
+        is_whole = ~self.cut_off
+        for rows in self.refused.values():
+            is_whole[rows] = False
+        return np.flatnonzero(is_whole)
+
+    def alone(self) -> "AnswerExamples":
+        """The same completions, token for token, with every prompt left empty."""
+        count = len(self.rows)
+        return self.of(map(self._alone, range(count)), count, self.limit, None)
+
+    def _alone(self, number: int) -> Encoded:
+        row, (first, later) = self.rows.read(number), self.empty_prompts
+        sequences: list[tuple[list[int], list[int]]] = []
+        for answer in np.split(row.tokens.answer_ids, np.cumsum(row.answer_sizes)[:-1]):
+            prompt = later
+            if not sequences or len(sequences[-1][0]) + len(later) + len(answer) > self.limit:
+                prompt = first[len(answer) - self.limit :]
+                sequences.append(([], []))
+            ids, labels = sequences[-1]
+            ids += [*prompt, *answer.tolist()]
+            labels += [*[IGNORED] * len(prompt), *answer.tolist()]
+        return row._replace(tokens=TokenRow.completion(*sequences[-1]), prompt_tokens=len(first))
 
 
 class AnswerKind(TaskKind):
@@ -52,15 +151,7 @@ class AnswerKind(TaskKind):
         limit = length_limit(token_limit(task, max_length), tokenizer, config)
         if limit < 2:
             raise HardBenchError("A prompt and an answer need two tokens. Raise --max-length.")
-
-        def encode(rows: Dataset) -> AnswerExamples:
-            cells = progress("Tokenising", self.cells(task, rows), total=len(rows), unit="row")
-            encoded = [self.encode_row(task, each, tokenizer, limit) for each in cells]
-            tokens, *counts = zip(*encoded, strict=True)
-            prompts, answers, cut_off = map(np.array, counts)
-            return AnswerExamples(tokens, task.most_choices, prompts, answers, cut_off, limit)
-
-        return Encoder(tokenizer, encode)
+        return Encoder(tokenizer, partial(self.encode, task, tokenizer=tokenizer, limit=limit))
 
     def cells(self, task: TaskInfo, rows: Dataset) -> Iterator[Cells]:
         """Each row's values in the kind's own columns."""
@@ -68,8 +159,8 @@ class AnswerKind(TaskKind):
         return (dict(zip(names, row, strict=True)) for row in row_values(rows, names))
 
     @abstractmethod
-    def encode_row(self, task: TaskInfo, cells: Cells, tokenizer: Any, limit: int) -> Encoded:
-        """A row as tokens. If it has more than `limit`, it loses its start."""
+    def encode(self, task: TaskInfo, rows: Dataset, tokenizer: Any, limit: int) -> AnswerExamples:
+        """The rows as tokens. One that has more than `limit` loses its start."""
 
 
 def start_token(tokenizer: Any) -> int:

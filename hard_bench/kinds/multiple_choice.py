@@ -14,7 +14,7 @@ from datasets import Dataset
 
 from hard_bench.catalog import TaskInfo
 from hard_bench.causal_lm.token_rows import TokenRow
-from hard_bench.kinds.answers import AnswerKind, Encoded, start_token
+from hard_bench.kinds.answers import AnswerExamples, AnswerKind, Encoded, start_token
 from hard_bench.kinds.base import Cells, Ints
 from hard_bench.records.tables import labels_of
 
@@ -43,12 +43,16 @@ class MultipleChoice(AnswerKind):
         others = [pair[side].strip() for place, pair in enumerate(pairs) if place != right]
         return {"prompt": context, "answer": continuation, "wrong": f"Not: {' / '.join(others)}"}
 
-    def encode_row(self, task: TaskInfo, cells: Cells, tokenizer: Any, limit: int) -> Encoded:
-        pairs = _tokens(_pairs(task, cells), tokenizer)
-        kept = [(before, after[: limit - 1]) for before, after in pairs]
-        kept = [(before[len(after) - limit :], after) for before, after in kept]
-        before, after = pairs[cells[task.label_column]]
-        return Encoded(TokenRow.multiple_choice(kept), len(before), len(after), kept != pairs)
+    def encode(self, task: TaskInfo, rows: Dataset, tokenizer: Any, limit: int) -> AnswerExamples:
+        def encode_row(cells: Cells) -> Encoded:
+            pairs = _tokens(_pairs(task, cells), tokenizer)
+            kept = [(before, after[: limit - 1]) for before, after in pairs]
+            kept = [(before[len(after) - limit :], after) for before, after in kept]
+            before, after = pairs[cells[task.label_column]]
+            return Encoded(TokenRow.multiple_choice(kept), len(before), len(after), kept != pairs)
+
+        encoded = map(encode_row, self.cells(task, rows))
+        return AnswerExamples.of(encoded, len(rows), limit, task.most_choices)
 
 
 def choice_facts(train: Sequence[Choices], test: Sequence[Choices]) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """Loading a tokenizer, deciding how many tokens a model reads, and counting the rows cut."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from hard_bench.catalog import TaskInfo
 from hard_bench.catalog.task import HARNESS, OWN
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds.base import Examples, Files
-from hard_bench.progress import counted, say
+from hard_bench.progress import counted, printable, say
 
 _PAPER_LIMIT = 256
 # As in RoBERTa, the positions of these model types start after the padding token's id.
@@ -52,10 +53,22 @@ def cuts_note(examples: Examples, noun: str = "row") -> str | None:
     return f"The limit of {limit:,} tokens cuts off {cut_off.sum():,} of {rows}."
 
 
+def refusal_notes(examples: Examples, place: Callable[[int], str] = "row {}".format) -> list[str]:
+    """A sentence for each cause for which a chat template cannot show rows, with their places."""
+    notes = []
+    for cause, rows in getattr(examples, "refused", {}).items():
+        places = "; ".join([*map(place, rows[:3]), *(["…"] if rows[3:] else [])])
+        count = counted(len(rows), "row")
+        notes.append(printable(f"The chat template cannot show {count} ({places}): {cause}."))
+    return notes
+
+
 def tell_of_cuts(task: TaskInfo, examples: Examples, noun: str = "row") -> None:
-    """Says how many rows are too long for the model. `noun` names them, as "test row" does."""
+    """Says which rows the model cannot read as they are. `noun` names them, as "test row" does."""
     if note := cuts_note(examples, noun):
         say(f"{task.name}: {note}")
+    for note in refusal_notes(examples, f"{noun} {{}}".format):
+        say(f"{task.name}: {note} Such rows are read as plain text.")
 
 
 def load_tokenizer(files: Files) -> Any:

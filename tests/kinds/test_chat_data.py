@@ -96,15 +96,6 @@ def test_a_predictor_trained_through_lora_is_kept_whole_and_scores_exactly(cli, 
     assert changed == {name for name in before if "_proj." in name}
 
 
-def test_a_template_that_writes_the_last_turn_differently_marks_the_same_answers(
-    scored, model, workspace
-):
-    thinking = "{% if loop.last %}<think></think>{% endif %}{% generation %}"
-    other = language_model("other", template=CHAT_TEMPLATE.replace("{% generation %}", thinking))
-    scored(write_rows("data.jsonl", chats(12)), "--predictor", other)
-    require_exact_scores(workspace, other)
-
-
 def test_a_template_is_told_the_same_date_on_every_day():
     def tokens(opening):
         folder = language_model("dated", template=opening + CHAT_TEMPLATE)
@@ -290,8 +281,7 @@ def test_questions_in_a_file_keep_their_own_choices(layout):
 
 
 def test_a_model_that_cannot_read_chats_is_refused(scored, workspace):
-    path, plain = write_rows("data.jsonl", chats(12)), language_model("plain", template=None)
-    assert "no chat template" in scored(path, "--predictor", plain, status=2).err
+    path = write_rows("data.jsonl", chats(12))
     causal_model("llama", vocab_size=384).save_pretrained("bytes")
     transformers.ByT5Tokenizer(chat_template=CHAT_TEMPLATE).save_pretrained("bytes")
     assert "fast tokenizer" in scored(path, "--predictor", "./bytes", status=2).err

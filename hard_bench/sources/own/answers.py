@@ -12,7 +12,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from hard_bench.errors import HardBenchError, warn
-from hard_bench.kinds.completions import ASSISTANT
+from hard_bench.kinds.chat_template import ASSISTANT
 from hard_bench.progress import listed, progress
 from hard_bench.sources.files.table import FileTable, cell_text
 from hard_bench.sources.own.columns import Columns

@@ -1,0 +1,249 @@
+"""A chat as the texts that a model reads, with each answer after the prompt it is generated from.
+
+Few templates mark the assistant's turns, and many rewrite a turn once another follows it. So an
+answer is what the template adds to the generation prompt, and a chat may come to several texts.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from datetime import date
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+from hard_bench.errors import HardBenchError, first_line
+
+USER, ASSISTANT, REASONING = "user", "assistant", "reasoning_content"
+Message = Mapping[str, Any]
+Tools = Sequence[Any] | None
+
+# Some templates write today's date into every chat. With a fixed day, scores can be repeated.
+# Transformers passes only plain data to a template, so the function is replaced by a macro.
+_FILLED = "".join(f".replace('%{c}', '{date(2025, 10, 15):%{c}}')" for c in "aAbBdFHIjmMpSTyY")
+_FIXED_DAY = "{% macro strftime_now(f) %}{{ f.replace('%-', '%')" + _FILLED + " }}{% endmacro %}\n"
+PLAIN_TEMPLATE = (
+    "{{ bos_token or '' }}{% for m in messages %}{{ m.role | capitalize }}:\n{{ m.content }}"
+    "{% if m.role == 'assistant' %}{{ eos_token or '' }}{% endif %}{{ '\n\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:\n{% endif %}"
+)
+# Up to this many answers, rendering the whole chat for each is quicker than going by exchanges.
+_FEW_ANSWERS = 8
+# A made-up chat, which shows what a template does with each part of one.
+_MARK, _THOUGHT_END = "HardBenchMark", "HardBenchThoughtEnd"
+_ASKED, _ANSWERED = {"role": USER, "content": "HardBenchAsk"}, {"role": ASSISTANT, "content": _MARK}
+_SILENT = {"role": ASSISTANT, "content": ""}
+_FUNCTION = {"name": _MARK, "description": "A", "parameters": {"type": "object", "properties": {}}}
+_CALL = {"id": "call00000", "type": "function", "function": {"name": _MARK, "arguments": {"a": 1}}}
+_RESULT = {"role": "tool", "content": "HardBenchResult", "tool_call_id": _CALL["id"]}
+
+
+class Refused(Exception):
+    """A chat that the template cannot show whole. Its argument is the cause."""
+
+
+class Passage(NamedTuple):
+    """A text for the model, and where each answer in it starts and ends."""
+
+    text: str
+    spans: list[tuple[int, int]]
+    # The tokens of a model that reads a control token inside a message as plain text.
+    sanitised: list[int] | None = None
+
+
+class ChatTemplate:
+    """A tokenizer's template, or the one given. What it has no place for is written as text."""
+
+    def __init__(self, tokenizer: Any, template: str | None = None) -> None:
+        self._tokenizer, self._template = tokenizer, template
+        # The parts of chats that were written as text, such as "reasoning".
+        self.as_text: set[str] = set()
+        self._roles_shown: dict[tuple[str, bool], bool] = {}
+        self._quotes_arguments = False
+        if not self._shows([_ASKED, _ANSWERED], _ASKED["content"]):
+            raise HardBenchError(
+                f"The chat template of {tokenizer.name_or_path} cannot show a question and its "
+                "answer as text. Choose another model."
+            )
+        self._find_frame()
+        fields = (REASONING, "thinking", "reasoning")
+        shown = (name for name in fields if self._shows([_ASKED, _SILENT | {name: _MARK}]))
+        self._reasoning_field = next(shown, None)
+        thought = {"role": ASSISTANT, "content": f"<think>{_MARK}</think>A"}
+        self._hides_thoughts = not self._shows([_ASKED, thought])
+        self._lists_tools = self._shows(
+            [_ASKED], tools=[{"type": "function", "function": _FUNCTION}]
+        )
+        called = [_ASKED, _SILENT | {"tool_calls": [_CALL]}, _RESULT]
+        # Some templates take a call's arguments only as a JSON text.
+        self._quotes_arguments = not self._shows(called)
+        self._knows_calls = self._shows(called, _RESULT["content"])
+
+    def passages(self, chat: Sequence[Message], answers: list[int], tools: Tools) -> list[Passage]:
+        """The fewest texts in which each answer follows its own prompt. It may raise `Refused`."""
+        messages = [self._adapted(each, place == 0) for place, each in enumerate(chat)]
+        if tools and not self._lists_tools:
+            self.as_text.add("tools")
+            listed = "\n".join(["<tools>", *map(json_text, tools), "</tools>"])
+            messages[0]["content"], tools = f"{listed}\n\n{messages[0]['content']}", None
+        if len(answers) > _FEW_ANSWERS and (whole := self._by_exchanges(messages, answers, tools)):
+            return [whole._replace(sanitised=self._sanitised(messages[: answers[-1] + 1], tools))]
+        found: list[Passage] = []
+        for place in answers:
+            prompt, answer = self._turn(messages[: place + 1], tools)
+            spans = found.pop().spans if found and prompt.startswith(found[-1].text) else []
+            spans.append((len(prompt), len(prompt) + len(answer)))
+            sanitised = self._sanitised(messages[: place + 1], tools)
+            found.append(Passage(prompt + answer, spans, sanitised))
+        return found
+
+    def empty_prompts(self) -> tuple[str, str]:
+        """What stands before a first answer, and before a later one, where nothing is asked."""
+        silent = {"role": USER, "content": ""}
+        if not self._shows([silent, _ANSWERED]):
+            silent["content"] = "."
+        first, answer = self._turn([silent, _ANSWERED], None)
+        later, _ = self._turn([silent, _ANSWERED, silent, _ANSWERED], None)
+        return first, later.partition(_MARK)[2].removeprefix(answer.partition(_MARK)[2])
+
+    def _find_frame(self) -> None:
+        """Finds what the template writes around an answer."""
+        prompt = self._render([_ASKED], None, add_generation_prompt=True)
+        before, _, after = self._render([_ASKED, _ANSWERED], None).partition(_MARK)
+        ours, theirs = (text.rpartition(_ASKED["content"])[2] for text in (prompt, before))
+        shared = len(re.sub(r"<[^<>]*$", "", shared_start(ours, theirs)))
+        # What only the prompt has, such as an open `<think>`, and what only the answer has.
+        self._unused, self._lead = ours[shared:], theirs[shared:]
+        # If a template has no generation prompt, its lead names the speaker.
+        self._header = self._lead if prompt == self._render([_ASKED], None) else ""
+        # A model stops at the first control token, and never writes what follows that.
+        controls = [each for each in self._tokenizer.get_added_vocab() if each.strip()]
+        found = [(after.index(each), -len(each)) for each in controls if each in after]
+        start, length = min(found, default=(len(after.rstrip()), 0))
+        self._surplus = after[start - length :]
+
+    def _adapted(self, message: Message, is_first: bool) -> dict[str, Any]:
+        """A message in the fields that the template reads."""
+        own = {key: value for key, value in message.items() if key != "weight"}
+        role = own["role"]
+        if reasoning := own.pop(REASONING, None):
+            if self._reasoning_field:
+                own[self._reasoning_field] = reasoning
+            else:
+                self.as_text.add("reasoning")
+                own["content"] = f"<think>\n{reasoning}\n</think>\n\n{own['content']}"
+        if not self._knows_calls and "tool_calls" in own:
+            self.as_text.add("tool calls")
+            calls = [json_text(each["function"]) for each in own.pop("tool_calls")]
+            blocks = [own["content"], *(f"<tool_call>\n{each}\n</tool_call>" for each in calls)]
+            own["content"] = "\n".join(filter(None, blocks))
+        if not self._knows_calls and role == "tool":
+            return {"role": USER, "content": f"<tool_response>\n{own['content']}\n</tool_response>"}
+        if role not in (USER, ASSISTANT, "tool") and not self._shows_role(role, is_first):
+            raise Refused(f"it has no place for a message of the role {role}")
+        return own
+
+    def _shows_role(self, role: str, is_first: bool) -> bool:
+        if (role, is_first) not in self._roles_shown:
+            earlier = [] if is_first else [_ASKED, _ASKED | {"role": ASSISTANT}]
+            chat = [*earlier, {"role": role, "content": _MARK}, _ASKED]
+            self._roles_shown[role, is_first] = self._shows(chat)
+        return self._roles_shown[role, is_first]
+
+    def _turn(self, messages: Sequence[Message], tools: Tools) -> tuple[str, str]:
+        """The prompt from which the last message is generated, and that message's own text."""
+        *before, last = messages
+        prompt, shown = self._render(before, tools, add_generation_prompt=True), last
+        if self._hides_thoughts:
+            # The template would cut off all before this mark, which the model does write.
+            shown = {**last, "content": last["content"].replace("</think>", _THOUGHT_END)}
+        whole = self._render([*before, shown], tools).replace(_THOUGHT_END, "</think>")
+        if not whole.startswith(prompt):
+            prompt = prompt.removesuffix(self._unused)
+        start = len(prompt)
+        if not whole.startswith(prompt):
+            # The template writes the prompt differently once an answer follows it.
+            other = self._render([*before, _ANSWERED], tools).rpartition(_MARK)[0]
+            start = len(other.removesuffix(self._lead))
+            if whole[:start] != other[:start]:
+                raise Refused("it rewrites the prompt according to the answer")
+        header = shared_start(whole[start:], self._header)
+        answer = whole[start + len(header) :].removesuffix(self._surplus)
+        self._require_whole(last, answer)
+        return prompt + header, answer
+
+    def _require_whole(self, message: Message, answer: str) -> None:
+        # Templates trim texts, and write the marks around reasoning in their own way.
+        parts = {
+            "text": re.split("</?think>", message["content"]),
+            "reasoning": [message.get(self._reasoning_field or REASONING, "")],
+            "tool calls": [call["function"]["name"] for call in message.get("tool_calls", ())],
+        }
+        for name, texts in parts.items():
+            for text in texts:
+                if text not in answer and "".join(text.split()) not in "".join(answer.split()):
+                    raise Refused(f"it drops an answer's {name}")
+
+    def _by_exchanges(
+        self, messages: Sequence[Message], answers: list[int], tools: Tools
+    ) -> Passage | None:
+        """A long chat in linear time, or None if the template does not keep its earlier text.
+
+        Each answer is rendered after only the chat's opening and the answer before it.
+        """
+        roles = [each["role"] for each in messages]
+        opening = list(messages[: roles.index(ASSISTANT, roles.index(USER))])
+        texts = list(self._turn(messages[: answers[0] + 1], tools))
+        for previous, place in pairwise(answers):
+            earlier = "".join(self._turn([*opening, messages[previous]], tools))
+            prompt, answer = self._turn([*opening, *messages[previous : place + 1]], tools)
+            if not prompt.startswith(earlier):
+                return None
+            texts += [prompt[len(earlier) :], answer]
+        if "".join(texts) != "".join(self._turn(messages[: answers[-1] + 1], tools)):
+            return None
+        ends = list(accumulate(map(len, texts)))
+        return Passage("".join(texts), list(zip(ends[::2], ends[1::2], strict=True)))
+
+    def _sanitised(self, messages: Sequence[Message], tools: Tools) -> list[int] | None:
+        if not getattr(self._tokenizer, "sanitize_control_tokens", False):
+            return None
+        plain = self._render(messages, tools, tokenize=True, sanitize_control_tokens=False)
+        safe = self._render(messages, tools, tokenize=True)
+        return None if safe == plain else safe
+
+    def _shows(self, messages: Sequence[Message], also: str = "", tools: Tools = None) -> bool:
+        """Whether the template takes these made-up messages, and writes their mark."""
+        try:
+            text = self._render(messages, tools)
+        except Refused:
+            return False
+        return _MARK in text and also in text
+
+    def _render(
+        self, messages: Sequence[Message], tools: Tools, tokenize: bool = False, **options: bool
+    ) -> Any:
+        chat = list(map(_with_quoted_arguments, messages) if self._quotes_arguments else messages)
+        try:
+            own = _FIXED_DAY + self._tokenizer.get_chat_template(self._template, tools)
+            return self._tokenizer.apply_chat_template(
+                chat, tools, chat_template=own, tokenize=tokenize, return_dict=False, **options
+            )
+        except Exception as error:  # A template raises whatever its author chose.
+            raise Refused(f"it says: {first_line(error)[:200]}") from error
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def shared_start(first: str, second: str) -> str:
+    differing = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return first[: next(differing, len(second))]
+
+
+def _with_quoted_arguments(message: Message) -> Message:
+    calls = []
+    for call in message.get("tool_calls", ()):
+        function = call["function"] | {"arguments": json_text(call["function"]["arguments"])}
+        calls.append(call | {"function": function})
+    return {**message, "tool_calls": calls} if calls else message
