@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from hard_bench.errors import HardBenchError
 from hard_bench.grouping import grouped
 from hard_bench.harness.log_runs import Question, RunReader, TaskRun
-from hard_bench.harness.logs import Log, digest, results_files
+from hard_bench.harness.logs import Log, digest, is_log, results_files
 from hard_bench.progress import listed, named, printable, progress
 from hard_bench.results.methods import unused_name
 
@@ -46,9 +45,9 @@ class Answers:
             {
                 "model": _categories([model for _, model in runs]).repeat(sizes),
                 "task": _categories([task for task, _ in runs]).repeat(sizes),
-                "question": union_categoricals([_categories(run.questions) for run, _ in own]),
+                "question": _categories(*(run.questions for run, _ in own)),
                 "correct": np.concatenate([run.values[metric] for run, metric in own]),
-                "answer": union_categoricals([_categories(run.answers[key]) for run, key in own]),
+                "answer": _categories(*(run.answers[key] for run, key in own)),
             }
         )
         return frame.dropna(subset="correct").reset_index(drop=True)
@@ -111,15 +110,17 @@ class Answers:
 def read_answers(
     paths: Sequence[Path], metric: str | None = None, with_own_tasks: bool = True
 ) -> Answers:
-    """Reads the folders and files that `lm_eval --log_samples` wrote.
+    """Reads the folders and files that `lm_eval --log_samples` wrote, and plain tables.
 
     Raises:
         HardBenchError: A log is not whole, logs differ in a task's version, or none has the metric.
     """
-    logs = sorted(map(Log.read, results_files(paths)), key=lambda log: log.date)
+    tables = list({path.resolve(): path for path in paths if not is_log(path)}.values())
+    files = results_files([path for path in paths if is_log(path)])
+    logs = sorted(map(Log.read, files), key=lambda log: log.date)
     wanted = [(log, task) for log in logs for task in log.configs]
     wanted = [(log, task) for log, task in wanted if with_own_tasks or task not in log.stamped]
-    if not wanted:
+    if not wanted and not tables:
         raise HardBenchError(
             f"There are no results of lm_eval in {listed(paths)}. Make some with: lm_eval --model "
             "hf --model_args pretrained=distilgpt2 --tasks arc_easy --log_samples --output_path "
@@ -129,7 +130,16 @@ def read_answers(
     notes: list[str] = []
     runs = _whole_runs(reader, wanted, notes)
     _refuse_mixed_versions(runs)
-    answers = Answers(_name_runs(runs, notes), reader.questions, {}, notes)
+    places = _name_runs(runs, notes)
+    for path in tables:
+        for model, run in reader.read_table(path):
+            if (run.task, model) in places or any(run.task in log.configs for log in logs):
+                raise HardBenchError(
+                    f"{path} has answers of {listed([model])} to a task that another file has "
+                    "too. Put all the answers to a task into one table, or leave one file out."
+                )
+            places[run.task, model] = run
+    answers = Answers(places, reader.questions, {}, notes)
     metrics = {task: keys[0] for task, keys in answers.matching(metric).items()}
     if lacking := [task for task in answers.offered if task not in metrics]:
         reason = _why_lacking(answers, lacking, metric)
@@ -139,8 +149,8 @@ def read_answers(
     return replace(answers, metrics=metrics)
 
 
-def _categories(values: Collection[Any]) -> pd.Categorical:
-    codes, distinct = pd.factorize(np.array(values, dtype=object))
+def _categories(*parts: Collection[Any]) -> pd.Categorical:
+    codes, distinct = pd.factorize(np.concatenate([np.array(p, dtype=object) for p in parts]))
     return pd.Categorical.from_codes(codes, pd.Index(distinct, dtype=object))
 
 

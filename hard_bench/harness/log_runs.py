@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 class Question(NamedTuple):
     """What a person needs to see of a question. Its key has the form that answers have."""
 
-    text: str
+    text: str | None
     key: str | None
     choices: tuple[str, ...]
 
@@ -48,7 +49,7 @@ class TaskRun:
     questions: pd.Index
     # By metric, as in `acc,none`. Only metrics that are a mean over the questions are here.
     values: Mapping[str, np.ndarray]
-    answers: Mapping[str, Sequence[str | None]]
+    answers: Mapping[str, Sequence[str | None] | np.ndarray]
     # A plain table has nothing of the rest.
     log: Log | None = None
     # The places in the task, and a hash of all that the model was shown.
@@ -89,6 +90,25 @@ class RunReader:
     def read(self, log: Log, task: str) -> TaskRun:
         with reading(f"The answers to {task} beside {log.path} are damaged"):
             return self._read(log, task)
+
+    def read_table(self, path: Path) -> Iterator[tuple[str, TaskRun]]:
+        """Each model's runs in a plain table. Their one metric is `correct`."""
+        # The readers of tables are slow to import.
+        from hard_bench.harness.answer_tables import read_answer_table
+
+        table = read_answer_table(path)
+        known = table.groupby(["task", "question"], observed=True, sort=False)[["text", "key"]]
+        for place, *cells in known.first().itertuples():
+            text, key = (None if pd.isna(cell) else cell for cell in cells)
+            self.questions.setdefault(place, Question(text, key, ()))
+        names, answers = (table[name].to_numpy(object) for name in ("question", "answer"))
+        correct = table.correct.to_numpy()
+        for (model, task), rows in table.groupby(["model", "task"], observed=True).indices.items():
+            asked = pd.Index(names[rows], dtype=object)
+            yield (
+                model,
+                TaskRun(task, asked, {"correct": correct[rows]}, {"correct": answers[rows]}),
+            )
 
     def _read(self, log: Log, task: str) -> TaskRun:
         config, scores = log.configs[task], log.scores(task)
