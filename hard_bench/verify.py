@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from hard_bench.errors import HardBenchError, UnavailableError
 from hard_bench.hub.folder import configs, unlisted_configs
 from hard_bench.kinds import groups_of, kind_of
+from hard_bench.progress import progress
 from hard_bench.records.files import is_intact
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import StoredFile, TaskRecord, TrainSplit
-from hard_bench.records.tables import as_table, read_parquet
+from hard_bench.records.tables import as_dataset
+from hard_bench.records.versioned import DamagedError, opened_parquet
 from hard_bench.records.workspace import Workspace
 from hard_bench.rounds.pick import lists_them, require_picked
 from hard_bench.selection import AUTOFILTERED, REVIEWED, config_rules
@@ -119,11 +123,12 @@ class _Chain:
                 raise self._differs(f"{self.name}_{name} is not what the scores select")
         if source.label_counts() != record.source_label_counts:
             raise self._differs("The split record has other label counts than the source")
-        return f"{record.k} {source.task.k_unit}"
+        among = ", among rows of like length" if self.scores.ranks_by_like_length else ""
+        return f"{record.k} {source.task.k_unit}{among}"
 
     def check_parquet(self) -> str:
         record, source = self.record, self.source
-        for split in record.splits.values():
+        for split in progress("Checking splits", record.splits.values(), unit="split"):
             rows = np.array(split.rows, dtype=np.int64)
             self._check_rows(split.file, rows, source.labels[rows], source.train_digests[rows])
         for name, test in record.tests.items():
@@ -181,23 +186,31 @@ class _Chain:
     def _check_rows(self, file: StoredFile, rows: Ints, labels: Ints, digests: Digests) -> None:
         """Checks that a file holds these rows. Each array has an entry for each of them."""
         task, path = self.source.task, self.workspace.path_of(file)
-        try:
-            stored = read_parquet([path])
-        except HardBenchError as error:
-            raise self._differs(f"{path} is missing or cannot be read") from error
-        if len(stored) != len(rows):
-            raise self._differs(f"{path} has {len(stored):,} rows, not {len(rows):,}")
-        table = as_table(stored)
         filled = ["label"] if kind_of(task).has_classes else []
         filled += kind_of(task).columns(task) if task.redistributable else ()
-        if {"row", *filled} - set(table.column_names) or any(table[n].null_count for n in filled):
-            raise self._differs(f"{path} lacks a column, or has empty cells")
-        positions = table["row"].fill_null(NO_ROW).to_numpy()
-        wrong = (positions != rows) | (groups_of(task, stored) != labels)
-        if task.redistributable:
-            wrong |= row_digests(task, stored) != digests
-        if wrong.any():
-            raise self._differs(f"Row {wrong.argmax()} of {path} is not the source's")
+        start = 0
+        for table in self._pieces(path, len(rows)):
+            lacking = {"row", *filled} - set(table.column_names)
+            if lacking or any(table[name].null_count for name in filled):
+                raise self._differs(f"{path} lacks a column, or has empty cells")
+            stored, at = as_dataset(table), slice(start, start + len(table))
+            positions = table["row"].fill_null(NO_ROW).to_numpy()
+            wrong = (positions != rows[at]) | (groups_of(task, stored) != labels[at])
+            if task.redistributable:
+                wrong |= row_digests(task, stored) != digests[at]
+            if wrong.any():
+                raise self._differs(f"Row {start + wrong.argmax()} of {path} is not the source's")
+            start += len(table)
+
+    def _pieces(self, path: Path, rows: int) -> Iterator[pa.Table]:
+        """Reads a file that should have this many rows, a row group at a time."""
+        try:
+            with opened_parquet(path) as file:
+                if (found := file.metadata.num_rows) != rows:
+                    raise self._differs(f"{path} has {found:,} rows, not {rows:,}")
+                yield from map(file.read_row_group, range(file.num_row_groups))
+        except DamagedError as error:
+            raise self._differs(f"{path} is missing or cannot be read") from error
 
     def _check_assumed_order(self) -> str:
         scores, rows = self.scores, self.scores.scored_rows("loss")

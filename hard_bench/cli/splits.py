@@ -132,7 +132,7 @@ def list_tasks(home: Path | None = HOME, json: bool = JSON) -> None:
                 entry["modality"],
                 len(entry["labels"]) or "-",
                 f"{entry['train_rows']:,}",
-                " + ".join(f"{rows:,}" for rows in entry["test_rows"].values()),
+                " + ".join(f"{rows:,}" for rows in entry["test_rows"].values()) or "-",
                 entry["k"],
                 entry["metric"].partition("_")[0],
                 _holding(entry["workspace"]),
@@ -141,7 +141,7 @@ def list_tasks(home: Path | None = HOME, json: bool = JSON) -> None:
         ],
     )
     print(f"\nWorkspace: {workspace.root}{'' if workspace.exists() else ' (not made yet)'}")
-    print("Each task's configs: <task>_loss, <task>_gradnorm, <task>_random and <task>_scores.")
+    print("The usual configs: <task>_loss, <task>_gradnorm, <task>_random and <task>_scores.")
 
 
 def _describe(task: "TaskInfo", workspace: "Workspace") -> dict[str, Any]:
@@ -151,6 +151,7 @@ def _describe(task: "TaskInfo", workspace: "Workspace") -> dict[str, Any]:
             "edition": record.edition,
             "predictor": record.origin.predictor,
             "k": record.k,
+            "limit": record.origin.settings.get("limit"),
             "stored_editions": [
                 name
                 for name in ("paper", "local")
@@ -175,6 +176,8 @@ def _holding(held: dict[str, Any] | None) -> str:
         return "-"
     others = [name for name in held["stored_editions"] if name != held["edition"]]
     text = ", ".join([held["edition"], f"k={held['k']}", *(f"{name} kept" for name in others)])
+    if held["limit"]:
+        text += f"; a trial with --limit {held['limit']}"
     if rounds := held["rounds"]:
         text += f"; round0 to round{rounds['last']} (version {rounds['version']})"
     return text

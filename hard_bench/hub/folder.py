@@ -38,6 +38,7 @@ from hard_bench.records.files import (
     writing,
 )
 from hard_bench.records.judgements import describe_judge
+from hard_bench.records.scores import describe_precision
 from hard_bench.records.splits import StoredFile, TaskRecord
 from hard_bench.records.tables import read_parquet, without_progress_bars
 from hard_bench.records.verdicts import Verdict
@@ -297,6 +298,7 @@ def _describe(record: TaskRecord) -> dict[str, Any]:
     return {
         "record": record,
         "kind": kind_of(record.task),
+        "precision": describe_precision(record.origin),
         "checked": any(each.kind == "person" for review in reviews for each in review.reviewers),
         "overlap": gradnorm and overlap(loss.rows, gradnorm.rows),
         "chance": chance_overlap(record.source_label_counts, record.k),

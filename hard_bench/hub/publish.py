@@ -100,6 +100,8 @@ def publish(
     for record in records:
         rounds = f", rounds of version {record.rounds.version}" if record.rounds else ""
         say(f"{record.task.name}: {record.edition} edition, k={record.k}{rounds}")
+        if limit := record.origin.settings.get("limit"):
+            say(f"  It is a trial with --limit {limit}, and its card says so.")
     files[_CARD] = render_card(records, repo).encode()
     sizes = {path: len(files[path]) for path in sorted(files)}
     published = Published(f"{constants.ENDPOINT}/datasets/{repo}", sizes)

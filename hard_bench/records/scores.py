@@ -38,6 +38,15 @@ class ScoresHeader(Record):
         return None
 
 
+def describe_precision(origin: ScoresOrigin) -> str | None:
+    """How scores were computed, such as "in float32". None if the authors or a server made them."""
+    if origin.edition == "paper" or origin.settings.get("backend"):
+        return None
+    weights = origin.settings.get("weights")
+    words = f"in {origin.settings.get('scoring_precision') or 'float32'}"
+    return f"{words}, from {weights} weights" if weights else words
+
+
 class PredictorFolder(Record):
     """Where the folder lies that local scores name as their predictor. It is never published."""
 

@@ -13,8 +13,16 @@ from hard_bench.progress import counted, progress
 from hard_bench.records.profiles import profile_paths
 from hard_bench.report.analyses import ANALYSES, BOTH_SIDES
 from hard_bench.report.answer import Answer, Tally
-from hard_bench.report.hard_set import hard_set
-from hard_bench.report.parts import DOES_NOT_APPLY, MEASURED, Chapter, Part, Section, not_measured
+from hard_bench.report.hard_set import NO_TEST_SET, hard_set
+from hard_bench.report.parts import (
+    DOES_NOT_APPLY,
+    MEASURED,
+    Chapter,
+    Part,
+    Section,
+    does_not_apply,
+    not_measured,
+)
 from hard_bench.report.result import ReportRequest, Result, results_of
 from hard_bench.report.studies import profile_sections, rounds_section, study_figures
 from hard_bench.results.estimates import CONFIDENCE, RATIO, Estimate
@@ -117,6 +125,9 @@ def _task(data: TaskData, parts: _Parts, request: ReportRequest) -> Json:
     own = {result: found for result, found in parts.items() if result.data is data}
     model = kind_of(data.task).example_model if data.task else "bert"
     train = request.commands.plain("train", data.name, "--model", model)
+    runs = Part() if own else not_measured(BOTH_SIDES, train)
+    if not own and data.task and not data.task.tests:
+        runs = does_not_apply(NO_TEST_SET)
     coverage = {}
     for name in ANALYSES if own else ():
         counts = Counter(found[name].status for found in own.values())
@@ -125,7 +136,7 @@ def _task(data: TaskData, parts: _Parts, request: ReportRequest) -> Json:
         "name": data.name,
         "title": data.title,
         "notes": data.notes,
-        "runs": Part() if own else not_measured(BOTH_SIDES, train),
+        "runs": runs,
         "results": [result.to_dict() | {"parts": found} for result, found in own.items()],
         "coverage": coverage,
     }

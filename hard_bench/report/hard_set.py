@@ -11,7 +11,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.experiments.task_data import TaskData
 from hard_bench.kinds import kind_of
 from hard_bench.progress import counted
-from hard_bench.records.scores import ANSWER_TOKENS, Scores
+from hard_bench.records.scores import ANSWER_TOKENS, Scores, describe_precision
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.tables import labels_of
 from hard_bench.records.toxicity import ToxicRows, toxicity_path
@@ -30,6 +30,8 @@ _BINS = 30
 # On a log scale this share of the scores, the smallest, joins the first bin.
 _TAIL = 0.001
 _HOW = "Under each label, these rows have the highest scores. A label that looks wrong often is."
+_HOW_BY_LENGTH = "These rows have the highest scores among those whose answers are about as long."
+NO_TEST_SET = "The task has no test set."
 _OF_TEXTS = ("shortcuts", "groups", "toxicity")
 
 # Each split's texts, by its name.
@@ -49,7 +51,10 @@ def hard_set(data: TaskData, request: ReportRequest) -> Section:
     parts = [(data.title, main), *((name.title(), part) for name, part in of_texts.items())]
     size = f"{len(record.splits['loss'].rows):,} of {counted(origin.source_rows, 'row')}"
     finding = f"{size}, {record.edition} edition, scored by {origin.predictor}"
-    return Section("hard-sets", data.title, _HOW, parts, finding, subject=data.name)
+    if precision := describe_precision(origin):
+        finding += f" {precision}"
+    how = _HOW_BY_LENGTH if scores.ranks_by_like_length else _HOW
+    return Section("hard-sets", data.title, how, parts, finding, subject=data.name)
 
 
 def _labels_to_show(record: TaskRecord, scores: Scores) -> list[int]:
@@ -61,7 +66,8 @@ def _labels_to_show(record: TaskRecord, scores: Scores) -> list[int]:
 
 def _of_scores(data: TaskData, record: TaskRecord, scores: Scores, labels: list[int]) -> Part:
     """Each hard split's first rows under each label, and where its scores lie among all."""
-    hard = [name for name in record.plain_selections if Selection.parse(name).is_hard]
+    filled = [name for name in record.plain_selections if record.splits[name].rows]
+    hard = [name for name in filled if Selection.parse(name).is_hard]
     count = _TEXTS_PER_LABEL if data.shows_texts else _IMAGES_PER_LABEL
     hardest: Json = {split: [] for split in hard}
     plots = []
@@ -83,12 +89,15 @@ def _of_scores(data: TaskData, record: TaskRecord, scores: Scores, labels: list[
     for name, each in record.splits.items():
         if each.review:
             findings.append(f"{name}: {' '.join(each.review.describe(len(each.rows)))}")
+    for name in record.screened_splits:
+        suspects = counted(record.splits[name].suspects or 0, "suspect")
+        findings.append(f"{name}: leaves out {suspects}, where the prompt does not help.")
     notes = []
     if left_out := len(record.source_label_counts) - len(labels):
         notes.append(f"Not shown: the {counted(left_out, 'label')} whose highest loss is lower.")
     if not data.splits:
         notes.append("The rows may not be passed on, or are not here, so only their numbers show.")
-    tables = [_overlaps(record, scores, hard)]
+    tables = [_overlaps(record, scores, hard)] if len(hard) > 1 else []
     figures = {"edition": record.edition, "predictor": record.origin.predictor, "hardest": hardest}
     if scores.has_lengths:
         tables.append(_lengths(record, scores))
@@ -143,13 +152,16 @@ def _lengths(record: TaskRecord, scores: Scores) -> Table:
         if (own := split.lengths)
     ]
     answers = scores.values(ANSWER_TOKENS)
-    listed = (f"{by} {RATIO.text(rank_correlation(scores.values(by), answers))}" for by in SCORES)
+    names = [by for by in SCORES if by in scores.names]
+    listed = (f"{by} {RATIO.text(rank_correlation(scores.values(by), answers))}" for by in names)
     caption = [
         "Lengths are means, in the predictor's tokens. The length-matched split is drawn at random "
         "among rows whose answers are as long as the loss split's. If it does as badly as that "
         "one, length explains the gap.",
         f"Rank correlation with the answer's length, over all scored rows: {', '.join(listed)}.",
     ]
+    if scores.ranks_by_like_length:
+        caption.append("The hard splits undo that, by ranking each row among those of like length.")
     return Table("lengths", rows, caption)
 
 
@@ -176,6 +188,8 @@ def _of_texts(
 
 
 def _shortcuts(data: TaskData, record: TaskRecord, texts: _Texts, shown: list[int]) -> Part:
+    if not data.tests:
+        return does_not_apply(NO_TEST_SET)
     test = next(iter(data.tests.values()))
     test_texts, test_labels = data.texts(test)[-1], labels_of(test)
     rates = {

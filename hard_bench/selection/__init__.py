@@ -13,7 +13,7 @@ import numpy as np
 from hard_bench.catalog import EPOCH_SCORES, FEWEST_EPOCHS, LOGIT_SCORES, TABLES, round_number
 from hard_bench.errors import HardBenchError
 from hard_bench.records.runs import RunSpec
-from hard_bench.records.scores import Scores
+from hard_bench.records.scores import IFD, Scores
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection.per_label import Ints
 from hard_bench.selection.rules import (
@@ -253,7 +253,8 @@ def require_config(workspace: Workspace, scores: Scores, by: str, task: str) -> 
         )
     score = by if by in (*LOGIT_SCORES, *EPOCH_SCORES) else "NAME"
     epochs = ["--epochs", FEWEST_EPOCHS] if by in EPOCH_SCORES else []
-    again = workspace.command("regenerate", task, "--score", score, *epochs)
+    flags = {"gradnorm": ["--no-loss-only"], IFD: ["--learnable"]}.get(by)
+    again = workspace.command("regenerate", task, *(flags or ["--score", score, *epochs]))
     raise HardBenchError(
         f"The {scores.origin.edition} edition of {task} has no score {by!r}. Choose from "
         f"{', '.join(scores.names)}, or run: {again}"

@@ -28,6 +28,7 @@ from hard_bench.selection.per_label import rank_within_label
 from hard_bench.sources import Source, open_source
 from hard_bench.splits.build import build_task
 from hard_bench.splits.editions import open_recorded
+from hard_bench.splits.plan import has_completions
 from hard_bench.splits.store import lags_behind_verdicts, refresh_reviewed, reload_reviewed
 from hard_bench.splits.tasks import find_task, task_of
 
@@ -53,7 +54,7 @@ def load(
         revision: A branch, tag or commit of `repo`.
 
     Returns:
-        `train`, and the task's test set or sets. `<task>_scores` has `train` alone. Each
+        `train`, and any test sets that the task has. `<task>_scores` has `train` alone. Each
         split's `info.description` names the edition, k and the fingerprint.
 
     Raises:
@@ -167,7 +168,13 @@ def _missing(
     def make(command: str, *words: object) -> str:
         return f" Make it with: {workspace.command(command, name, *words)}"
 
-    if repo is not None or not kind_of(record.task).has_classes:
+    of_completions = has_completions(task_of(record))
+    needs_classes = not of_completions or selection.is_autofiltered or selection.is_round
+    if repo is not None:
+        fix = ""
+    elif plain == "gradnorm" and plain not in record.splits:
+        fix = f" Its scores were made with --loss-only.{make('regenerate', '--no-loss-only')}"
+    elif needs_classes and not kind_of(record.task).has_classes:
         fix = ""
     elif plain in record.round_splits:
         fix = " A round never changes, so it has no filtered form."
@@ -180,6 +187,8 @@ def _missing(
         fix = make("build", "--drop-suspects")
     elif selection.round is not None:
         fix = make("rounds", "--rounds", max(selection.round, 1))
+    elif of_completions:
+        fix = make("regenerate", "--learnable") if selection.is_learnable else ""
     elif not selection.is_learnable:
         fix = " Another score gets a config with --score, on `regenerate` or `build`."
     elif should_suggest_learnable(workspace, name):

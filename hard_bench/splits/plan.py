@@ -8,9 +8,11 @@ from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError
 from hard_bench.hub.folder import split_pieces
 from hard_bench.kinds import kind_of, require_classes
+from hard_bench.kinds.completions import TOOLS, conversation
 from hard_bench.labels.learnable import ensure_judgements, stored_judgements, warn_of_few_approved
 from hard_bench.labels.suspects import ensure_suspects, stored_suspects
 from hard_bench.labels.verdicts import rejected_among, review_state, ruling, verdicts_behind_splits
+from hard_bench.progress import progress
 from hard_bench.records.judgements import Judgements
 from hard_bench.records.origin import RankedBy
 from hard_bench.records.scores import ANSWER_TOKENS, PROMPT_TOKENS, Scores
@@ -118,11 +120,15 @@ def _kept(by_row: ByRow) -> list[int]:
 
 
 def _exchanges(source: Source, rows: Ints) -> Iterator[tuple[str, str]]:
-    task, kind = source.task, kind_of(source.task)
-    for piece in split_pieces(task, source.train, rows):
-        for cells in piece.select(kind.columns(task)).to_pylist():
-            prompt, answer = kind.texts(task, cells).values()
-            yield prompt, answer
+    """What each row asks and answers, without the system prompt and tools that many rows share."""
+    task = source.task
+    pieces = split_pieces(task, source.train, rows)
+    every = (cells for piece in pieces for cells in piece.select(task.inputs).to_pylist())
+    for cells in progress("Finding near-copies", every, total=len(rows), unit="row"):
+        turns = [each for each in conversation(task, cells) if each.role not in ("system", TOOLS)]
+        asked = (each.text for each in turns if not each.scored)
+        answered = (" ".join([each.text, *each.calls]) for each in turns if each.scored)
+        yield " ".join(asked), " ".join(answered)
 
 
 def _judgements(
