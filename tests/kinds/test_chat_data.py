@@ -2,7 +2,6 @@
 
 import json
 import random
-import warnings
 from pathlib import Path
 
 import datasets
@@ -16,7 +15,7 @@ from tiny_causal_models import causal_model, completion_loss, plain_scores
 from tiny_models import text_model
 
 import hard_bench
-from hard_bench.errors import HardBenchError, HardBenchWarning
+from hard_bench.errors import HardBenchError
 from hard_bench.models.loading import load_classifier
 from hard_bench.sources import open_source
 from hard_bench.sources.own.importing import OwnOptions, import_data
@@ -199,7 +198,7 @@ def test_unusable_chats_are_counted_by_their_reason():
     ask, answer = chats(2)[1]["messages"]
     odd = [[ask], [answer], [ask, answer | {"content": " "}], "hello", None]
     odd.append([ask | {"content": None}, answer])
-    odd.append([ask, answer | {"tool_calls": [{"name": "look"}]}])
+    odd.append([ask, answer | {"content": [{"type": "image"}]}])
     found = imported(chats(20) + [{"messages": each, "id": 1} for each in odd])
     counts = {finding.kind: finding.count for finding in found.findings}
     assert counts == {"unanswered": 3, "no_reply": 2, "no_messages": 1, "not_text": 1}
@@ -231,19 +230,10 @@ def test_a_question_is_held_out_with_its_copy_whose_choices_are_in_another_order
     assert len(test) == 4 and not train & test
 
 
-def test_a_context_that_the_model_is_not_shown_brings_a_warning():
-    rows = [{"instruction": r["prompt"], "input": "", "output": r["completion"]} for r in pairs(20)]
-    with warnings.catch_warnings(action="error", category=HardBenchWarning):
-        imported(rows, completion="output")
-    rows[3]["input"] = "a cat"
-    with pytest.warns(HardBenchWarning, match="not shown the column input"):
-        imported(rows, completion="output")
-
-
 def test_other_columns_are_named_with_flags():
     rows = [{"question": r["prompt"], "answer": r["completion"].strip()} for r in pairs(20)]
     with pytest.raises(HardBenchError, match="--completion answer"):
-        imported(rows)
+        imported([{"riddle": row["question"], "answer": row["answer"]} for row in rows])
     row = imported(rows, completion="answer").tables["train"].to_pylist()[0]
     assert {"question": row["prompt"].removesuffix("\n"), "answer": row["completion"]} in rows
     assert row["prompt"].endswith("\n")

@@ -1,39 +1,45 @@
 """Tables of chats, completions or multiple-choice questions: knowing one, and reading its rows."""
 
-import ast
-import json
-import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from string import ascii_uppercase
 from typing import Any
 
-from hard_bench.errors import HardBenchError, warn
-from hard_bench.kinds.chat_template import ASSISTANT
+from hard_bench.errors import HardBenchError
+from hard_bench.kinds.chat_template import ASSISTANT, USER, json_text, shared_start
+from hard_bench.kinds.completions import TOOLS, answer_places
 from hard_bench.progress import listed, progress
-from hard_bench.sources.files.table import FileTable, cell_text
-from hard_bench.sources.own.columns import Columns
+from hard_bench.sources.files.table import FileTable, cell_text, column_key
+from hard_bench.sources.own.columns import LIKE_LABELS, Columns, Form, is_prose
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.labels import plain
+from hard_bench.sources.own.messages import (
+    Messages,
+    Unusable,
+    as_chat,
+    number_calls,
+    parsed,
+    read_history,
+    read_messages,
+    read_tools,
+)
 from hard_bench.sources.own.options import AnswerStyle, OwnOptions
 from hard_bench.sources.own.splitting import TEST_SHARE, Example, copy_key, draw_of, one_spelling
 
-_MESSAGES = ("messages", "conversations", "conversation")
+_MESSAGES = ("messages", "conversations", "conversation", "input.messages")
 _PROMPTS = ("prompt", "question", "instruction", "question_stem", "question.stem")
+_OTHER_PROMPTS = ("query", "problem", "input")
+_REPLIES = ("output", "response", "completion", "answer", "solution", "instances")
 _CHOICES = ("choices", "choices.text", "options", "question.choices")
 _ANSWERS = ("answer", "answer_key", "label", "gold")
-ANSWER_NAMES = {*_MESSAGES, "prompt", "completion", "choices", "answer"}
-# Columns that a question often cannot be answered without, as in Alpaca, SQuAD and RACE.
-_CONTEXTS = ("input", "context", "passage", "article", "system", "system_prompt")
-# ShareGPT's, Gemini's and OpenAI's names.
-_ROLES = {"human": "user", "gpt": ASSISTANT, "model": ASSISTANT, "developer": "system"}
-# A quoted text or a closing brace, and the space before a next item. Or NumPy's `array(…)`.
-_NUMPY = re.compile(
-    r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s+(?=['"{]))?|array\(|,\s*dtype=object\)"""
-)
+ANSWER_NAMES = {*_MESSAGES, "prompt", "completion", "choices", "answer", "instruction", "chosen"}
+# Columns that a question often cannot be answered without, as in Alpaca, Dolly, SQuAD and RACE.
+_CONTEXTS = ("input", "context", "passage", "article")
+_MEDIA = ("image", "images", "video", "videos", "audio", "audios")
+# The further columns that each form reads, by their role.
+_SHOWN = {"system": ("system", "system_prompt"), **{name: (name,) for name in _CONTEXTS + _MEDIA}}
+_SHOWN_IN_CHATS = _SHOWN | {"history": ("history",), TOOLS: (TOOLS, "functions", "input.tools")}
 # For each style of answer, what it is called, and the answers that name these choices.
 _STYLES: dict[AnswerStyle, tuple[str, Callable[[list[str], list[str]], Iterable[object]]]] = {
     "name": ("a choice's name", lambda texts, names: names[: len(texts)]),
@@ -42,12 +48,6 @@ _STYLES: dict[AnswerStyle, tuple[str, Callable[[list[str], list[str]], Iterable[
     "from-0": ("a position from 0", lambda texts, names: range(len(texts))),
     "from-1": ("a position from 1", lambda texts, names: range(1, len(texts) + 1)),
 }
-
-Messages = list[dict[str, str]]
-
-
-class _Unusable(Exception):
-    """A row that is left out. Its argument is the kind of finding."""
 
 
 def find_answers(table: FileTable, options: OwnOptions) -> Columns | None:
@@ -58,181 +58,268 @@ def find_answers(table: FileTable, options: OwnOptions) -> Columns | None:
         return None
     question, choices, answer = (table.find(*names) for names in (_PROMPTS, _CHOICES, _ANSWERS))
     has_choices = choices is not None and any(map(_choices, table.sample(choices)[:20]))
-    if has_choices and not (question is None or choices is None or answer is None):
-        return Columns(table, "choices", (question, choices, answer), answer)
+    if has_choices and question is not None and answer is not None:
+        names = table.find("choices.label")
+        return _columns(
+            table, "choices", prompt=question, choices=choices, answer=answer, names=names
+        )
     if table.find("label", "labels") is not None:
         return None
-    prompt, completion = table.find("prompt"), table.find("completion")
-    if prompt is not None and completion is not None:
-        pair = _pair(table, prompt, completion)
-        return None if pair.form == "completion" and _has_classes(table, completion) else pair
     messages = table.find(*_MESSAGES)
-    if messages is not None and _holds_messages(table, messages):
-        return Columns(table, "messages", (messages,), messages)
-    return None
+    messages = messages if _holds_messages(table, messages) else None
+    prompt = table.find(*_PROMPTS, *_OTHER_PROMPTS)
+    if preferred := _preferred(table, prompt if messages is None else messages):
+        return preferred
+    if None not in (table.find("prompt"), completion := table.find("completion")):
+        pair = _pair(table, prompt, answer=completion)
+        is_labelled = pair.form == "completion" and len(table.header) == 2
+        return None if is_labelled and _has_classes(table, pair.label) else pair
+    if messages is not None:
+        return _columns(table, "messages", answer=messages)
+    return None if prompt is None else _instructions(table, prompt)
 
 
 def read_answers(
     read: Sequence[Columns], options: OwnOptions, findings: Findings
 ) -> tuple[list[list[Example]], list[str]]:
-    """Each table's usable rows, and a note on what is scored."""
+    """Each table's usable rows, and notes on what is scored."""
     found = [list(_examples(each, findings)) for each in read]
-    table, columns = read[0].table, read[0]
-    names = [table.header[column] for column in columns.inputs]
-    for column in map(table.find, _CONTEXTS):
-        if column is not None and column not in columns.inputs and table.sample(column):
-            warn(
-                f"The model is not shown the column {table.header[column]}. If the answers depend "
-                f"on it, put its text into {names[0]}."
-            )
+    columns, notes = read[0], answer_notes(read[0])
     if columns.form == "choices":
         style = options.answer_style or _answer_style([each for rows in found for each in rows])
         note = "The question is {}, its choices are {}, and {} is {}."
+        names = [columns.table.header[column] for column in columns.inputs[:3]]
         asked = [list(_as_asked(examples, style, findings)) for examples in found]
-        return asked, [note.format(*names, _STYLES[style][0])]
+        return asked, [note.format(*names, _STYLES[style][0]), *notes]
     if columns.form != "completion":
         total = sum(map(len, found))
         found = [_tied_by_opening(chats, TEST_SHARE * total) for chats in found]
-    if columns.form == "messages":
-        return found, [f"The chats are in {names[0]}, and the assistant's turns are the answers."]
-    return found, ["The prompt is {}, and the answer is {}.".format(*names)]
+    return found, notes
 
 
-def _has_classes(table: FileTable, completion: int) -> bool:
-    """Whether the completions are a few short labels, as in files for fine-tuning a classifier."""
-    cells = table.sample(completion)
-    different = {cell.casefold() for cell in cells}
-    is_few = 2 <= len(different) <= len(cells) / 2 and max(map(len, different)) <= 100
-    return is_few and len(table.header) == 2
+def answer_notes(columns: Columns) -> list[str]:
+    """Sentences on which columns the model is shown, and on those with texts that it is not."""
+    table, notes = columns.table, []
+    names = {role: table.header[i] for role, i in zip(columns.roles, columns.inputs, strict=True)}
+    answer = table.header[columns.label]
+    if columns.form == "messages" and "prompt" not in names:
+        notes.append(f"The chats are in {answer}, and the assistant's turns are the answers.")
+    elif columns.form != "choices":
+        prompt = names.get("prompt", "what it shares with the rejected one")
+        notes.append(f"The prompt is {prompt}, and the answer is {answer}.")
+    if shown := [name for role, name in names.items() if role in _SHOWN_IN_CHATS.keys() - _MEDIA]:
+        notes.append(f"The model is also shown: {listed(shown, 12)}.")
+    unread = (i for i, name in enumerate(table.header) if "rejected" not in column_key(name))
+    others = [i for i in unread if i not in columns.inputs and table.sample(i)]
+    hidden = [i for i in others if is_prose(table, i) or column_key(table.header[i]) in _CONTEXTS]
+    if hidden:
+        unseen = listed([table.header[i] for i in hidden], 12)
+        notes.append(f"The model is not shown: {unseen}. Put what answers depend on in the prompt.")
+    return notes
+
+
+def read_answer(columns: Columns, row: int) -> Example:
+    """One row as it is stored. It raises `Unusable` if the row is left out."""
+    table = columns.table
+    own = table.rows[row]
+    cells = {role: own[i] for role, i in zip(columns.roles, columns.inputs, strict=True)}
+    for role, column in zip(columns.roles, columns.inputs, strict=True):
+        is_filled = table.images[column][row] if column in table.images else own[column].strip()
+        if role in _MEDIA and is_filled not in (None, "", "[]"):
+            raise Unusable("not_text")
+    if columns.form in ("messages", "turns"):
+        return _chat_example(columns, row, cells)
+    prompt, answer = _prompt(columns, cells), one_spelling(cells["answer"])
+    if "rejected" in cells:
+        start = shared_start(answer, one_spelling(cells["rejected"])).rpartition(" ")[0]
+        prompt, answer = start, answer[len(start) :]
+    if not (prompt.strip() and answer.strip() and cells.get("choices", "?").strip()):
+        raise Unusable("unanswered")
+    if system := one_spelling(cells.get("system")).strip():
+        prompt = f"{system}\n\n{prompt}"
+    values: tuple[Any, ...]
+    if columns.form == "choices":
+        if (choices := _choices(cells["choices"])) is None:
+            raise Unusable("no_choices")
+        names = (_choices(cells["names"]) or choices)[0] if "names" in cells else choices[1]
+        values = prompt.strip(), choices[0], answer.strip(), names
+        asked, answered = [prompt.strip(), *sorted(choices[0])], []
+    else:
+        if not (prompt[-1].isspace() or answer[0].isspace()):
+            # TRL joins its own columns as they are. Others were not written to be joined.
+            if column_key(table.header[columns.label]) not in ("completion", "chosen"):
+                prompt += "\n"
+            elif not table.typed:  # Nobody types a space before a spreadsheet's cell.
+                answer = f" {answer}"
+        values, asked, answered = (prompt, answer), [prompt], [answer]
+    # Rows that share a prompt stay on one side, or the test would have seen its question.
+    draw = draw_of(asked)
+    return Example(table, row, values, "", (copy_key(asked + answered), draw), draw)
+
+
+def _columns(table: FileTable, form: Form, **given: int | None) -> Columns:
+    """The given columns by their roles, with the further ones that this form reads."""
+    roles = {role: column for role, column in given.items() if column is not None}
+    is_chat = form in ("messages", "turns")
+    has_text_prompt = "prompt" in roles and not _holds_messages(table, roles["prompt"])
+    for role, names in (_SHOWN_IN_CHATS if is_chat else _SHOWN).items():
+        if (column := table.find(*names)) is None or column in roles.values():
+            continue
+        if role in ("history", TOOLS) and not _mostly(table, column, parsed, if_empty=True):
+            continue
+        if has_text_prompt or role not in _CONTEXTS:
+            roles[role] = column
+    return Columns(table, form, tuple(roles.values()), roles["answer"], tuple(roles))
 
 
 def _as_told(table: FileTable, completion: int, options: OwnOptions) -> Columns:
     prompts = table.require_each(options.text or ())
     prompt = prompts[0] if prompts else table.find(*_PROMPTS)
     if prompt is None and _holds_messages(table, completion):
-        return Columns(table, "messages", (completion,), completion)
+        return _columns(table, "messages", answer=completion)
     if len(prompts) > 1 or prompt is None or prompt == completion:
         raise HardBenchError(
             f"--completion needs one other column, of prompts. {table.column_list} "
             "Choose it with --text."
         )
-    return _pair(table, prompt, completion)
+    return _pair(table, prompt, answer=completion)
 
 
-def _pair(table: FileTable, prompt: int, completion: int) -> Columns:
-    is_chat = _holds_messages(table, prompt) or _holds_messages(table, completion)
-    return Columns(table, "turns" if is_chat else "completion", (prompt, completion), completion)
+def _pair(table: FileTable, prompt: int | None, **answer: int | None) -> Columns:
+    is_chat = _holds_messages(table, prompt) or _holds_messages(table, answer["answer"])
+    return _columns(table, "turns" if is_chat else "completion", prompt=prompt, **answer)
+
+
+def _preferred(table: FileTable, prompt: int | None) -> Columns | None:
+    """The columns of preference data, whose answer is the chosen one."""
+    # A file's reader makes a column of each key of a single message.
+    keys = ("role", "from", "tool_calls", "reasoning_content")
+    inner = {f"answer.{key}": table.find(f"chosen.{key}") for key in keys}
+    if (text := table.find("chosen.content", "chosen.value")) is not None:
+        return _columns(table, "turns", prompt=prompt, answer=text, **inner)
+    chosen, rejected = table.find("chosen", "preferred_output"), table.find("rejected")
+    if chosen is None or not (is_prose(table, chosen) or rejected is not None):
+        return None
+    pair = _pair(table, prompt, answer=chosen)
+    if pair.form == "turns" or (prompt is not None and prompt == table.find("prompt")):
+        return pair
+    if prompt is not None:
+        return _columns(table, "turns", prompt=prompt, answer=chosen)
+    return None if rejected is None else _pair(table, None, answer=chosen, rejected=rejected)
+
+
+def _instructions(table: FileTable, prompt: int) -> Columns | None:
+    """The columns of Alpaca, Dolly and the like, unless the answers are a classifier's labels."""
+    if (answer := table.find(*_REPLIES)) is None:
+        return None
+    if _holds_messages(table, prompt) or _holds_messages(table, answer):
+        return _pair(table, prompt, answer=answer)
+    has_label = any(column_key(name) in LIKE_LABELS for name in table.header)
+    is_labelled = _has_classes(table, answer) or (has_label and not is_prose(table, answer))
+    if is_labelled and prompt != table.find("instruction"):
+        return None
+    return _columns(table, "messages", prompt=prompt, answer=answer)
+
+
+def _has_classes(table: FileTable, completion: int) -> bool:
+    """Whether the completions are a few short labels, as in files for fine-tuning a classifier."""
+    cells = table.sample(completion)
+    different = {cell.casefold() for cell in cells}
+    return 2 <= len(different) <= len(cells) / 2 and max(map(len, different)) <= 100
+
+
+def _holds_messages(table: FileTable, column: int | None) -> bool:
+    return column is not None and _mostly(table, column, as_chat, if_empty=False)
+
+
+def _mostly(table: FileTable, column: int, read: Callable[[str], Any], if_empty: bool) -> bool:
+    """Whether `read` finds something in most of a column's filled cells."""
+    cells = table.sample(column)[:200]
+    return 2 * sum(read(cell) is not None for cell in cells) > len(cells) if cells else if_empty
 
 
 def _examples(columns: Columns, findings: Findings) -> Iterator[Example]:
     table = columns.table
     for row in progress(f"Reading {table.path.name}", range(len(table.rows)), unit="row"):
         try:
-            values, asked, answered = _read_row(columns, row)
-        except _Unusable as why:
+            yield read_answer(columns, row)
+        except Unusable as why:
             findings.add(why.args[0], table.where(row))
-            continue
-        # Rows that share a prompt stay on one side, or the test would have seen its question.
-        draw = draw_of(asked)
-        yield Example(table, row, values, "", (copy_key(asked + answered), draw), draw)
 
 
-def _read_row(columns: Columns, row: int) -> tuple[tuple[Any, ...], list[str], list[str]]:
-    """A row's values, and its texts as those that ask and those that answer."""
-    table = columns.table
-    cells = [one_spelling(table.rows[row][column]) for column in columns.inputs]
-    if not all(cell.strip() for cell in cells):
-        raise _Unusable("unanswered")
-    if columns.form == "choices":
-        question, answer = cells[0].strip(), cells[2].strip()
-        if (choices := _choices(cells[1])) is None:
-            raise _Unusable("no_choices")
-        texts, names = choices
-        if (named := table.find("choices.label")) is not None:
-            names = (_choices(table.rows[row][named]) or choices)[0]
-        return (question, texts, answer, names), [question, *sorted(texts)], []
-    if columns.form == "completion":
-        prompt, completion = cells
-        if not (prompt[-1].isspace() or completion[0].isspace()):
-            # TRL joins its two columns as they are. Other columns were not written to be joined.
-            if columns.label != table.find("completion"):
-                prompt += "\n"
-            elif not table.typed:  # Nobody types a space before a spreadsheet's cell.
-                completion = f" {completion}"
-        return (prompt, completion), [prompt], [completion]
-    chat = _turns(*cells) if columns.form == "turns" else (_answered(_messages(cells[0])),)
-    messages = [message for each in chat for message in each]
-    asked = [each["content"] for each in messages if each["role"] != ASSISTANT]
-    return chat, asked, [each["content"] for each in messages if each["role"] == ASSISTANT]
+def _prompt(columns: Columns, cells: dict[str, str]) -> str:
+    """A prompt with its context, which follows an instruction and precedes a question."""
+    prompt = one_spelling(cells.get("prompt"))
+    contexts = [one_spelling(cells[name]) for name in _CONTEXTS if cells.get(name, "").strip()]
+    if not contexts:
+        return prompt
+    is_instruction = column_key(columns.table.header[columns.inputs[0]]) == "instruction"
+    parts = [prompt, *contexts] if is_instruction else [*contexts, prompt]
+    return "\n\n".join(filter(str.strip, parts))
 
 
-def _holds_messages(table: FileTable, column: int) -> bool:
-    cells = table.sample(column)[:200]
-    return 2 * sum(_is_chat(_parsed(cell)) for cell in cells) > len(cells)
+def _chat_example(columns: Columns, row: int, cells: dict[str, str]) -> Example:
+    asked, answer = _asked_and_answer(columns, cells)
+    asked = [*read_history(cells.get("history", "").strip()), *asked]
+    if cells.get("system", "").strip() and [*asked, *answer][0]["role"] != "system":
+        asked = [*read_messages(cells["system"], "system"), *asked]
+    messages, is_split = [*asked, *answer], columns.form == "turns"
+    roles = [each["role"] for each in messages]
+    answers = answer_places(messages, len(asked) if is_split else 0)
+    if not answers or (is_split and USER not in roles[: len(asked)]):
+        raise Unusable("no_reply")
+    number_calls(messages)
+    texts, first = list(map(_said, messages)), roles.index(USER) + 1
+    spoken = zip(roles[first - 1 :], texts[first - 1 :], strict=True)
+    if not all(text.strip() for role, text in spoken if role in (USER, ASSISTANT)):
+        raise Unusable("unanswered")
+
+    def said(by_assistant: bool, end: int | None = None) -> list[str]:
+        turns = zip(roles, texts[:end], strict=False)
+        return [text for role, text in turns if (role == ASSISTANT) == by_assistant]
+
+    prompts, openings = said(False), said(False, first)
+    draw = draw_of(prompts)
+    opening = draw if openings == prompts else draw_of(openings)
+    exchange = draw_of([opening.hex(), *said(True, first), texts[first]])
+    keys = copy_key(prompts + said(True)), draw, opening, exchange
+    values: list[Any] = [asked, answer] if is_split else [messages]
+    if TOOLS in cells:
+        values.append(read_tools(cells[TOOLS].strip()))
+    return Example(columns.table, row, tuple(values), "", keys, draw)
 
 
-def _is_chat(value: Any) -> bool:
-    return (
-        isinstance(value, list)
-        and bool(value)
-        and all(isinstance(each, dict) and (each.get("role") or each.get("from")) for each in value)
-    )
+def _asked_and_answer(columns: Columns, cells: dict[str, str]) -> tuple[Messages, Messages]:
+    """The messages of a row's prompt, and those of its answer."""
+    inner = {role[7:]: cell for role, cell in cells.items() if role.startswith("answer.")}
+    if not cells["answer"].strip() and not inner.get("tool_calls"):
+        raise Unusable("unanswered")
+    if columns.form == "turns":
+        text, parts = cells["answer"], parsed(cells["answer"]) if inner else None
+        has_parts = isinstance(parts, list) and any("type" in p for p in parts if type(p) is dict)
+        content = parts if has_parts else text
+        answer = read_messages(inner | {"content": content} if inner else text, ASSISTANT)
+        if answer[0]["role"] != ASSISTANT:
+            # In preference data, `chosen` is often the whole chat again.
+            return answer[:-1], answer[-1:]
+        return read_messages(_prompt(columns, cells), USER), answer
+    if "prompt" not in cells:
+        return [], read_messages(cells["answer"])
+    pairs = [[_prompt(columns, cells), cells["answer"]]]
+    if column_key(columns.table.header[columns.label]) == "instances":
+        instances = parsed(cells["answer"])
+        if not (instances and all(isinstance(each, dict) for each in instances)):
+            raise Unusable("unanswered")
+        inputs = [cells | {"input": cell_text(each.get("input"))} for each in instances]
+        outputs = [each.get("output") for each in instances]
+        pairs = [[_prompt(columns, i), o] for i, o in zip(inputs, outputs, strict=True)]
+    return [], read_history(pairs)
 
 
-def _parsed(cell: str) -> Any:
-    """The list or object in a cell, as JSON or as Python prints it into a CSV. Or else None."""
-    for parse in (json.loads, _literal) if cell.lstrip().startswith(("[", "{")) else ():
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return parse(cell.strip())
-    return None
-
-
-def _literal(text: str) -> Any:
-    """`datasets` writes a list as NumPy prints it: `['a' 'b']`, which Python reads as one text."""
-    with warnings.catch_warnings(action="ignore"):
-        return ast.literal_eval(_NUMPY.sub(lambda m: (m[1] or "") + ("," if m[2] else ""), text))
-
-
-def _messages(cell: str, role: str | None = None) -> Messages:
-    """A cell's messages. With a `role`, plain text is one message of that role."""
-    found = _parsed(cell)
-    if not _is_chat(found):
-        if role is None:
-            raise _Unusable("no_messages")
-        return [{"role": role, "content": cell}]
-    messages = []
-    for each in found:
-        who = cell_text(each.get("role") or each["from"]).strip().casefold()
-        content = each.get("content") or each.get("value")
-        parts = content if isinstance(content, list) else [{"text": content or ""}]
-        has_calls = each.get("tool_calls") or each.get("function_call")
-        if has_calls or not all(isinstance(p, dict) and p.get("text") is not None for p in parts):
-            raise _Unusable("not_text")
-        text = "".join(one_spelling(part["text"]) for part in parts)
-        messages.append({"role": _ROLES.get(who, who), "content": text})
-    return messages
-
-
-def _answered(messages: Messages) -> Messages:
-    """The messages, if the assistant answers a user, and neither is silent."""
-    roles = [message["role"] for message in messages]
-    after = messages[roles.index("user") :] if "user" in roles else []
-    if all(message["role"] != ASSISTANT for message in after):
-        raise _Unusable("no_reply")
-    if not all(each["content"].strip() for each in after if each["role"] in ("user", ASSISTANT)):
-        raise _Unusable("unanswered")
-    return messages
-
-
-def _turns(prompt: str, completion: str) -> tuple[Messages, Messages]:
-    asked, answer = _messages(prompt, "user"), _messages(completion, ASSISTANT)
-    if answer[0]["role"] != ASSISTANT:
-        # In preference data, `chosen` is often the whole chat again.
-        asked, answer = answer[:-1], answer[-1:]
-    _answered([*asked, *answer])
-    if answer[0]["role"] != ASSISTANT or all(each["role"] != "user" for each in asked):
-        raise _Unusable("no_reply")
-    return asked, answer
+def _said(message: dict[str, Any]) -> str:
+    """What a message says, to tell copies by."""
+    calls = [json_text(call["function"]) for call in message.get("tool_calls", ())]
+    return "".join([message["content"], *calls])
 
 
 def _tied_by_opening(chats: Sequence[Example], most: float) -> list[Example]:
@@ -240,22 +327,18 @@ def _tied_by_opening(chats: Sequence[Example], most: float) -> list[Example]:
 
     An opening that over `most` chats share is a greeting, and ties none.
     """
-    openings, exchanges = [], []
-    for chat in chats:
-        messages = [message for each in chat.inputs for message in each]
-        end = [each["role"] for each in messages].index("user") + 1
-        openings.append(draw_of([m["content"] for m in messages[:end] if m["role"] != ASSISTANT]))
-        exchanges.append(draw_of([m["content"] for m in messages[: end + 1]]))
-    uses = Counter(openings)
+    uses = Counter(chat.keys[2] for chat in chats)
     return [
-        replace(chat, draw=opening, keys=(*chat.keys, exchange)) if uses[opening] <= most else chat
-        for chat, opening, exchange in zip(chats, openings, exchanges, strict=True)
+        replace(chat, draw=chat.keys[2], keys=(*chat.keys[:2], chat.keys[3]))
+        if uses[chat.keys[2]] <= most
+        else replace(chat, keys=chat.keys[:2])
+        for chat in chats
     ]
 
 
 def _choices(cell: str) -> tuple[list[str], list[str]] | None:
     """The choices' texts, and their names if the cell has any, in either of ARC's layouts."""
-    found = _parsed(cell)
+    found = parsed(cell)
     if isinstance(found, list) and all(isinstance(each, dict) for each in found):
         found = {key: [each.get(key) for each in found] for key in ("text", "label")}
     texts, names = (

@@ -19,7 +19,7 @@ from hard_bench.sources.own.image_files import images_hint, is_image_name
 from hard_bench.sources.own.options import OwnOptions
 
 _LABELS = {"label", "labels"}
-_LIKE_LABELS = {"goldlabel", "class", "category", "target", "sentiment", "intent", "topic", "y"}
+LIKE_LABELS = {"goldlabel", "class", "category", "target", "sentiment", "intent", "topic", "y"}
 _TEXTS = {"sentence", "review", "body", "content", "message", "tweet", "comment", "utterance"}
 _SPEAKERS = {"user", "assistant", "system", "bot", "model"}
 _PAIRS = (
@@ -34,20 +34,23 @@ _PAIRS = (
     ("question", "sentence"),
     ("question", "passage"),
 )
-KNOWN_NAMES = _LABELS.union(_LIKE_LABELS, _TEXTS, *_PAIRS)
+KNOWN_NAMES = _LABELS.union(LIKE_LABELS, _TEXTS, *_PAIRS)
+Form = Literal["text", "image", "messages", "turns", "completion", "choices"]
 
 
 @dataclass(frozen=True)
 class Columns:
     """A table, what its rows are, and the positions of the columns that hold them.
 
-    Texts and images have a label. In the other forms, `label` is the last input: the answer.
+    Texts and images have a label. In the other forms, `label` is the input with the answer, and
+    `roles` says what each input is, such as `prompt`, `answer` or `system`.
     """
 
     table: FileTable
-    form: Literal["text", "image", "messages", "turns", "completion", "choices"]
+    form: Form
     inputs: tuple[int, ...]
     label: int
+    roles: tuple[str, ...] = ()
 
 
 def find_columns(table: FileTable, options: OwnOptions) -> Columns:
@@ -91,7 +94,7 @@ def same_columns(test: FileTable, columns: Columns) -> Columns:
             f"as in {train.path}. {test.column_list}"
         )
     *inputs, label = map(test.require, names)
-    return Columns(test, columns.form, tuple(inputs), label)
+    return replace(columns, table=test, inputs=tuple(inputs), label=label)
 
 
 def stored_names(columns: Columns) -> dict[int, str]:
@@ -142,7 +145,7 @@ def _find_label(table: FileTable, free: Sequence[int], inputs: int) -> int:
     speakers = _named(table, few, {"role", "from"})
     speakers += [i for i in few if _SPEAKERS.issuperset(map(column_key, table.sample(i)))]
     only = [i for i in few if not has_spare and i not in speakers]
-    found = _named(table, free, _LABELS) or declared or _named(table, free, _LIKE_LABELS) or only
+    found = _named(table, free, _LABELS) or declared or _named(table, free, LIKE_LABELS) or only
     if len(found) == 1:
         return found[0]
     if found:
@@ -158,7 +161,7 @@ def _find_label(table: FileTable, free: Sequence[int], inputs: int) -> int:
 def _find_inputs(table: FileTable, free: Sequence[int]) -> list[int]:
     images = [i for i in free if i in table.images] or [i for i in free if _holds_images(table, i)]
     prose = sorted(
-        (i for i in free if i not in images and _is_prose(table, i)),
+        (i for i in free if i not in images and is_prose(table, i)),
         key=lambda i: -sum(map(len, table.sample(i))),
     )
     pairs = [[i for name in pair for i in _named(table, free, {name})] for pair in _PAIRS]
@@ -231,7 +234,7 @@ def _is_words(table: FileTable, column: int) -> bool:
     return sum(map(str.isalpha, characters)) > 2 * sum(map(str.isdigit, characters))
 
 
-def _is_prose(table: FileTable, column: int) -> bool:
+def is_prose(table: FileTable, column: int) -> bool:
     cells = table.sample(column)
     phrases = sum(" " in cell or not cell.isascii() for cell in cells)
     return min(2 * phrases, 5 * len(set(cells))) > len(cells) and _is_words(table, column)

@@ -12,7 +12,13 @@ from datasets import ClassLabel, Features, Image, List, Value
 from hard_bench.catalog.task import OWN, ImageFormat, PredictorDefaults, SourceSplit, Task
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds.answers import SMALL_LANGUAGE_MODEL
-from hard_bench.kinds.completions import COMPLETION_FACTS
+from hard_bench.kinds.completions import (
+    COMPLETION_FACTS,
+    TOOLS,
+    chat_feature,
+    is_plain,
+    stored_messages,
+)
 from hard_bench.kinds.multiple_choice import COLUMNS, choice_facts
 from hard_bench.progress import progress
 from hard_bench.sources.files.table import FileTable
@@ -41,7 +47,7 @@ _PHOTOS = ImageFormat(size=224, resize=256, mean=(0.485, 0.456, 0.406), std=(0.2
 _MOST_EPOCHS = 30
 _IMAGES_AT_ONCE = 64
 _TEXT = Value("string")
-_CHAT = List({"role": _TEXT, "content": _TEXT})
+_CHAT = chat_feature(plain=True)
 _FEATURES: dict[str, dict[str, Any]] = {
     "messages": {"messages": _CHAT},
     "turns": {"prompt": _CHAT, "completion": _CHAT},
@@ -106,6 +112,10 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
             cells = [list(values) for values in zip(*(each.inputs for each in part), strict=True)]
             if task.image:
                 cells = [[{"bytes": image(), "path": None} for image in cells[0]]]
+            for place, feature in enumerate(features.values()):
+                if feature == chat_feature(plain=False):
+                    chats = [stored_messages(chat, plain=False) for chat in cells[place]]
+                    cells[place] = pa.array(chats, pa.list_(pa.string())).cast(schema.types[place])
             if not has_answers:
                 cells.append([labels.ids[example.label] for example in part])
             cells += [_other_cells(part, table, column) for column in others.values()]
@@ -224,11 +234,17 @@ def answer_task(
 ) -> tuple[dict[str, Any], dict[str, Any], list[int]]:
     """As `_class_task`. Rows have labels only where all questions share their choices."""
     features = dict(_FEATURES[form])
+    answer = list(features)[-1]
+    if form in ("messages", "turns"):
+        chats = (chat for each in (*train, *test) for chat in each.inputs[: len(features)])
+        features = dict.fromkeys(features, chat_feature(all(map(is_plain, chats))))
+        if len(train[0].inputs) > len(features):
+            features[TOOLS] = _TEXT
     facts = COMPLETION_FACTS | {"inputs": tuple(features)}
     if form == "choices":
         choices = ([tuple(each.inputs[1]) for each in rows] for rows in (train, test))
         facts = choice_facts(*choices) | {"inputs": COLUMNS[:2]}
-    facts |= {"label_column": list(features)[-1], "predictor": _LANGUAGE_PREDICTOR}
+    facts |= {"label_column": answer, "predictor": _LANGUAGE_PREDICTOR}
     if labels := facts["labels"]:
         features[COLUMNS[-1]] = ClassLabel(names=list(labels))
     rights = [each.inputs[-1] if labels else 0 for each in train]
