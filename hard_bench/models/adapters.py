@@ -4,6 +4,7 @@ import atexit
 import json
 import shutil
 import tempfile
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -13,9 +14,10 @@ import torch
 from safetensors import safe_open
 from torch import nn
 
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, explained
 from hard_bench.models.classifier import Classifier
 from hard_bench.models.names import ADAPTER_CONFIG, Checkpoint
+from hard_bench.training.sharding import changing, join_on_first_process
 
 LORA_RANK = 8
 _ADAPTER_WEIGHTS = "adapter_model.safetensors"
@@ -43,7 +45,7 @@ def require_peft(purpose: str) -> ModuleType:
 def add_lora(classifier: Classifier, rank: int, seed: int) -> None:
     """Freezes all but the head, and adapts every other linear layer, convolution and expert.
 
-    The classifier is then saved with its adapters merged in, as an ordinary model.
+    The classifier's `save` then merges the adapters in, and writes an ordinary model.
     """
     peft = require_peft("LoRA")
     from transformers.pytorch_utils import Conv1D
@@ -66,7 +68,10 @@ def add_lora(classifier: Classifier, rank: int, seed: int) -> None:
         for name, weight in network.named_parameters()
         if weight.ndim == 3 and "experts" in name.split(".")
     ]
+    # A language model has no head of ours, so its adapters say all that training changes.
+    stand_alone = output is not None and not head and can_be_a_base(classifier.checkpoint)
     config = peft.LoraConfig(
+        task_type="CAUSAL_LM" if stand_alone else None,
         r=rank,
         lora_alpha=2 * rank,
         target_modules=list(layers),
@@ -76,10 +81,61 @@ def add_lora(classifier: Classifier, rank: int, seed: int) -> None:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         # This changes the network in place.
-        adapted = peft.get_peft_model(network, config)
+        adapted = peft.get_peft_model(network, config, revision=classifier.checkpoint.commit)
     for parameter in head:
+        parameter.data = parameter.data.float()
         parameter.requires_grad_(True)
+
+    def save_adapters(folder: Path) -> None:
+        adapted.save_pretrained(folder, save_embedding_layers=False)
+        classifier.preprocessor.save_pretrained(folder)
+
     classifier.before_saving = adapted.merge_and_unload
+    classifier.save_adapters = save_adapters if stand_alone else None
+
+
+def can_be_a_base(checkpoint: Checkpoint) -> bool:
+    """Whether saved adapters can refer to it. A workspace's predictor is replaced by the next."""
+    folder = checkpoint.folder
+    return not checkpoint.base and not (folder and folder.parent.name == "predictors")
+
+
+def predictor_saver(classifier: Classifier) -> Callable[[Path], None]:
+    """How the first process saves a trained predictor: as adapters if it can. All must call it."""
+    if classifier.save_adapters:
+        return classifier.save_adapters
+    join_on_first_process(classifier)
+    return classifier.save
+
+
+def is_plain_lora(adapter: Checkpoint) -> bool:
+    """Whether a folder has only LoRA matrices, for a language model that is no adapter itself."""
+    folder = adapter.folder
+    if not (folder and (folder / _ADAPTER_WEIGHTS).is_file()) or not adapter.base:
+        return False
+    config = json.loads((folder / ADAPTER_CONFIG).read_bytes())
+    path = folder / _ADAPTER_WEIGHTS
+    with explained(f"Cannot read {path}"), safe_open(path, "pt") as file:
+        is_only_lora = all(".lora_" in key for key in file.keys())  # noqa: SIM118 (it is no dict)
+    return is_only_lora and config.get("task_type") == "CAUSAL_LM" and not adapter.base.base
+
+
+def apply_adapter(network: nn.Module, adapter: Checkpoint) -> None:
+    """Merges plain LoRA adapters into their base, a layer at a time and with no copy of it.
+
+    On a quantised base they stay apart, as its only trainable weights: merging would round them.
+    """
+    peft = require_peft(f"{adapter.path} holds an adapter, and reading it")
+    adapted = peft.PeftModel.from_pretrained(
+        network, adapter.path, is_trainable=True, torch_device="cpu"
+    )
+    if getattr(network, "is_quantized", False):
+        return
+    for layer in network.modules():
+        if isinstance(layer, peft.tuners.lora.LoraLayer):
+            with changing(layer.get_base_layer()):
+                layer.merge()
+    adapted.unload().requires_grad_(True)
 
 
 @cache

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from datasets import Dataset
@@ -16,6 +17,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.kinds import Examples
 from hard_bench.kinds.image_examples import decoded_images
 from hard_bench.models.names import Checkpoint
+from hard_bench.models.weights import WeightOptions
 
 # A label that only gives its place: 3, Transformers' LABEL_3, or one of ImageNet's WordNet ids.
 _NUMBERED = re.compile(r"(label|n)?\d+")
@@ -29,6 +31,9 @@ class ModelRequest:
     task: Task
     pretrained: bool
     max_length: int | None
+    weights: WeightOptions | None = None
+    # LoRA adapters to put on the checkpoint.
+    adapter: Checkpoint | None = None
 
 
 class Classifier(nn.Module):
@@ -36,6 +41,8 @@ class Classifier(nn.Module):
 
     # What it was loaded from, with its identity. Training does not change this.
     checkpoint: Checkpoint
+    # Whether some weight came from the seed, and from no checkpoint.
+    has_untrained_weights = False
 
     def __init__(
         self,
@@ -51,12 +58,19 @@ class Classifier(nn.Module):
         self.encode = encode
         # The weights that turn the backbone's features into logits.
         self.head = head
+        # Merges the adapters that `add_lora` added, and saves them alone, if they can stand alone.
         self.before_saving: Callable[[], object] = lambda: None
+        self.save_adapters: Callable[[Path], None] | None = None
+        self.preprocessor: Any = None
         self._save = save
         self._image_format = image_format
         self._logits = logits or _from_pixels
         self._label_order: list[int] | None = None
         self._other_labels: Sequence[str] = ()
+
+    @property
+    def is_quantized(self) -> bool:
+        return bool(getattr(self.network, "is_quantized", False))
 
     def match_labels(self, theirs: Sequence[str], task: Task) -> list[str]:
         """Fits the checkpoint's head to the task, and gives the task's label for each output.
@@ -74,6 +88,7 @@ class Classifier(nn.Module):
             return [labels[ours.index(name)] for name in plain]
         if not any(all(map(_NUMBERED.fullmatch, names)) for names in (plain, ours)):
             self._other_labels, head = theirs, set(self.head)
+            self.has_untrained_weights = True
             for layer in self.network.modules():
                 if not isinstance(layer, nn.Linear | nn.Conv2d):
                     continue

@@ -99,13 +99,16 @@ def load(request: ModelRequest) -> Classifier:
         save_file(weights, target / _WEIGHTS_FILE)
 
     linear = [layer for layer in network.modules() if isinstance(layer, nn.Linear)]
-    return Classifier(
+    classifier = Classifier(
         network,
         lambda rows: formatted_images(rows, task.inputs[0], saved.image),
         save,
         image_format=saved.image,
         head=list(linear[-1].parameters()),
     )
+    is_like_imagenet = name != "ffn" and len(task.labels) == 1000 and not saved.image.is_small
+    classifier.has_untrained_weights = folder is None and not is_like_imagenet
+    return classifier
 
 
 def _head(head: nn.Linear, classes: int) -> nn.Linear:

@@ -59,6 +59,7 @@ def load(request: ModelRequest) -> Classifier:
         save,
         head=list(nn.ModuleList(head if isinstance(head, tuple) else [head]).parameters()),
     )
+    classifier.has_untrained_weights = network.pretrained_cfg["num_classes"] != len(task.labels)
     theirs = network.pretrained_cfg.get("label_names") if request.pretrained else None
     names = classifier.match_labels(theirs or (), task)
     return classifier

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,8 +18,12 @@ from transformers.models.t5.modeling_t5 import T5ClassificationHead
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
+from hard_bench.models.adapters import apply_adapter, can_be_a_base
 from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.names import Checkpoint
+from hard_bench.models.weights import WeightOptions, quantization_config, require_room
+from hard_bench.training.processes import new_accelerator
+from hard_bench.training.sharding import load_split
 
 _OF_ANOTHER_PROBLEM = (
     "finetuning_task",
@@ -58,7 +64,7 @@ def load_network(model_class: Any, checkpoint: Checkpoint, *, whole: bool, **opt
     network, info = model_class.from_pretrained(
         checkpoint.path,
         # Otherwise a checkpoint stored in 16 bits would be trained and scored in 16.
-        dtype=torch.float32,
+        dtype=options.pop("dtype", torch.float32),
         # On a GPU it would fetch fused kernels from the Hub, which the scorer cannot follow.
         use_kernels=False,
         ignore_mismatched_sizes=True,
@@ -74,6 +80,7 @@ def load_network(model_class: Any, checkpoint: Checkpoint, *, whole: bool, **opt
             f"{type(network).__name__}, such as {absent[0]}. Choose another model, or save this "
             "one with `save_pretrained`, from the unwrapped model."
         )
+    network.has_new_weights = bool(new)
     return network
 
 
@@ -91,8 +98,7 @@ def load(request: ModelRequest) -> Classifier:
     encoder.adapt(network)
     backbone = _backbone(network)
     head = [parameter for key, parameter in network.named_parameters() if key not in backbone]
-    save = partial(_save, network, encoder.preprocessor)
-    classifier = Classifier(network, encoder.encode, save, _logits, head=head)
+    classifier = _classifier(network, encoder, _logits, head)
     if request.pretrained:
         _name_outputs(network.config, classifier.match_labels(theirs, task))
     return classifier
@@ -113,8 +119,16 @@ def load_causal_lm(request: ModelRequest) -> Classifier:
             f"{kind.plural} need a causal language model. Choose one such as {kind.example_model}."
         )
     network, encoder = _network_and_encoder(transformers.AutoModelForCausalLM, config, request)
-    answers, save = AnswerLogits(network), partial(_save, network, encoder.preprocessor)
-    return Classifier(network, encoder.encode, save, lambda _, inputs: answers(**inputs))
+    answers = AnswerLogits(network)
+    return _classifier(network, encoder, lambda _, inputs: answers(**inputs))
+
+
+def _classifier(network: Any, encoder: Any, logits: Any, head: Sequence[Any] = ()) -> Classifier:
+    save = partial(_save, network, encoder.preprocessor)
+    classifier = Classifier(network, encoder.encode, save, logits, head=head)
+    classifier.preprocessor = encoder.preprocessor
+    classifier.has_untrained_weights = getattr(network, "has_new_weights", False)
+    return classifier
 
 
 def is_causal(config: Any) -> bool:
@@ -128,15 +142,72 @@ def is_causal(config: Any) -> bool:
 
 
 def _network_and_encoder(model_class: Any, config: Any, request: ModelRequest) -> tuple[Any, Any]:
-    task, checkpoint = request.task, request.checkpoint
+    task, checkpoint, adapter = request.task, request.checkpoint, request.adapter
+    has_tokenizer = adapter and Path(adapter.path, "tokenizer_config.json").is_file()
+    files = adapter if adapter and has_tokenizer else checkpoint
     # The encoder comes first, because it writes its padding token into the config.
-    encoder = kind_of(task).encoder(task, checkpoint, config, request.max_length)
-    if request.pretrained:
-        whole = not kind_of(task).has_classes
-        return load_network(model_class, checkpoint, whole=whole, config=config), encoder
+    encoder = kind_of(task).encoder(task, files, config, request.max_length)
     # An Auto class and a model's own class name this differently.
     build = getattr(model_class, "from_config", None) or model_class._from_config
-    return build(config, dtype=torch.float32), encoder
+    weights = _checked_weights(request, config, build) if request.weights else WeightOptions()
+    if not request.pretrained:
+        return build(config, dtype=weights.dtype), encoder
+
+    options = {"config": config, "dtype": weights.dtype, "whole": not kind_of(task).has_classes}
+    if weights.quantize:
+        options["quantization_config"] = quantization_config(weights)
+    load = partial(load_network, model_class, checkpoint, **options)
+    network = load_split(load, new_accelerator().device) if weights.shard else load()
+    if getattr(network, "is_quantized", False):
+        # A norm over the few weights that were not quantised would pass for the whole.
+        network.requires_grad_(False)
+        for layer in network.modules():
+            # bitsandbytes would repack the weights for a kernel that passes no gradient back.
+            if hasattr(layer, "support_avx512bf16_for_cpu"):
+                layer.support_avx512bf16_for_cpu = False
+    if adapter:
+        apply_adapter(network, adapter)
+    return network, encoder
+
+
+def _checked_weights(request: ModelRequest, config: Any, build: Any) -> WeightOptions:
+    """The form in which to load the model, unless it cannot do its work or fit in that form."""
+    assert request.weights
+    weights, name = request.weights, (request.adapter or request.checkpoint).name
+    accelerator = new_accelerator()
+    weights = replace(weights, shard=weights.shard and accelerator.num_processes > 1)
+    was_quantized = bool(getattr(config, "quantization_config", None))
+    if weights.shard and (weights.training == "full" or not request.pretrained):
+        raise HardBenchError(
+            "--shard and accelerate's FSDP settings split pretrained weights that stay as they "
+            "are. Give a pretrained model, with --lora or --epochs 0."
+        )
+    if weights.quantize or was_quantized:
+        _require_work_for_quantized(name, request, weights)
+    with torch.device("meta"):
+        empty = build(deepcopy(config))
+    # The checkpoint's own quantisation stands, and takes at least four bits.
+    counted = replace(weights, quantize="4bit") if was_quantized else weights
+    require_room(name, empty, counted, accelerator.device, accelerator.num_processes)
+    return replace(weights, quantize=None) if was_quantized else weights
+
+
+def _require_work_for_quantized(name: str, request: ModelRequest, weights: WeightOptions) -> None:
+    is_causal_lm = not kind_of(request.task).has_classes
+    takes_lora = is_causal_lm and not request.adapter and can_be_a_base(request.checkpoint)
+    if weights.shard or not request.pretrained:
+        fix = "Leave out --shard." if weights.shard else "Leave out --no-pretrained."
+        raise HardBenchError(f"A quantised {name} must be read whole from its checkpoint. {fix}")
+    if weights.training == "full" or (weights.training == "lora" and not takes_lora):
+        fix = "Add --lora, to train adapters on it" if takes_lora else "Do not quantise it"
+        raise HardBenchError(
+            f"A quantised {name} cannot be trained. {fix}, or give --epochs 0 --loss-only."
+        )
+    if weights.training == "none" and weights.norms and not request.adapter:
+        fix = ", or --lora --epochs 1 for the norms of adapters" if takes_lora else ""
+        raise HardBenchError(
+            f"The weights of a quantised {name} have no gradient norm. Add --loss-only{fix}."
+        )
 
 
 def _save(network: Any, preprocessor: Any, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """The one way from a model's name to its weights: a preset, a folder, timm or Transformers."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -9,7 +10,7 @@ import torch
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
-from hard_bench.models.adapters import merged_checkpoint
+from hard_bench.models.adapters import is_plain_lora, merged_checkpoint
 from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.names import (
     ADAPTER_CONFIG,
@@ -20,6 +21,8 @@ from hard_bench.models.names import (
     require_model,
     require_unchanged,
 )
+from hard_bench.models.weights import WeightOptions
+from hard_bench.training.sharding import forget_split_model
 
 
 def load_classifier(
@@ -28,20 +31,35 @@ def load_classifier(
     seed: int,
     pretrained: bool | None = None,
     max_length: int | None = None,
+    weights: WeightOptions | None = None,
 ) -> Classifier:
     """Loads a model with a head for the task's labels, or as a causal language model.
 
     A name is located first. Whatever is not pretrained is initialised from `seed`, and the global
-    generator is untouched.
+    generator is untouched. With `weights`, a model that will not fit in that form is refused.
     """
     name = model if isinstance(model, str) else model.name
     require_model(name, task)
     checkpoint = locate(name, task, pretrained) if isinstance(model, str) else model
-    with opened(checkpoint, task) as files, torch.random.fork_rng(devices=[]):
+    pretrained, whole, adapter = is_pretrained(name, pretrained), checkpoint, None
+    if checkpoint.base and not kind_of(task).has_classes and is_plain_lora(checkpoint):
+        require_unchanged(checkpoint)
+        whole, adapter = checkpoint.base, checkpoint
+    if weights:
+        if (weights.shard or weights.quantize) and (whole.library != "transformers" or whole.base):
+            raise HardBenchError(
+                f"{name} cannot be split or quantised: that takes a Transformers model, or plain "
+                "LoRA adapters on a language model. Leave out --shard and --quantize."
+            )
+        # Hooks and adapters tie an earlier model into cycles, and its memory is needed now.
+        forget_split_model()
+        gc.collect()
+    with opened(whole, task) as files, torch.random.fork_rng(devices=[]):
         load = _loader(files, task)
         torch.default_generator.manual_seed(seed)
-        classifier = load(ModelRequest(files, task, is_pretrained(name, pretrained), max_length))
+        classifier = load(ModelRequest(files, task, pretrained, max_length, weights, adapter))
     classifier.checkpoint = checkpoint
+    classifier.has_untrained_weights |= not pretrained
     return classifier.eval()
 
 

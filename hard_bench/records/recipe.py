@@ -6,6 +6,7 @@ from typing import Literal
 from hard_bench.catalog.task import Frozen
 
 Precision = Literal["float32", "bfloat16"]
+Quantization = Literal["4bit", "8bit"]
 Mix = Literal["mixup", "cutmix"]
 # Adapters start at zero and have few weights, so they need larger steps than a whole model.
 _LORA_RATE_FACTOR = 10

@@ -29,6 +29,7 @@ from hard_bench.training.batches import feed, sorted_batches
 from hard_bench.training.checkpoint import Timer
 from hard_bench.training.memory import Halving
 from hard_bench.training.processes import from_first
+from hard_bench.training.sharding import catch_up
 
 SHARD_SECONDS = 30.0
 
@@ -53,7 +54,9 @@ class Scoring:
         self._scorer, self._from_logits, self._halving = scorer, from_logits, Halving()
 
     def __call__(self, targets: Ints, inputs: dict[str, Tensor]) -> Tensor:
-        return torch.cat(self._halving(self._one_pass, targets, inputs))
+        parts = self._halving(self._one_pass, targets, inputs)
+        catch_up()
+        return torch.cat(parts)
 
     def _one_pass(self, targets: Ints, inputs: dict[str, Tensor]) -> Tensor:
         labels = torch.from_numpy(targets)
@@ -105,6 +108,9 @@ def score_rows(
             write_arrays(folder / written[-1], shard)
             saved = scored
             timer.restart()
+    # A process with one batch fewer still has its part of a split model to give.
+    if len(mine) * accelerator.num_processes < len(left):
+        catch_up()
 
     # By name: on a network drive, a folder's listing may lag behind another machine's writes.
     names = gather_object(written)

@@ -49,7 +49,7 @@ def save_checkpoint(
     position: Position,
     watched: Mapping[str, Tensor],
 ) -> None:
-    """Writes the weights, the optimizer's state and the position, atomically."""
+    """Writes the trained weights, the optimizer's state and the position, atomically."""
     tensors = {f"model/{name}": value for name, value in _tensors(model).items()}
     tensors |= {f"watched/{name}": value for name, value in watched.items()}
     for name, parameter in model.named_parameters():
@@ -66,10 +66,14 @@ def load_checkpoint(
 ) -> Position:
     """Restores what `save_checkpoint` wrote, in place, and returns the position."""
     own = _tensors(model)
+    # Earlier releases stored these too.
+    frozen = dict(model.named_parameters()).keys() - own.keys()
     try:
         with safe_open(path, "pt") as file:
             for key in file.keys():  # noqa: SIM118 (it is no mapping)
                 owner, name, *field = key.split("/")
+                if owner == "model" and name in frozen:
+                    continue
                 value, target = file.get_tensor(key), (watched if owner == "watched" else own)[name]
                 if owner != "optimizer":
                     target.copy_(value)
@@ -84,5 +88,6 @@ def load_checkpoint(
 
 
 def _tensors(model: nn.Module) -> dict[str, Tensor]:
-    """The parameters and buffers by name. Tied weights appear once here, unlike in `state_dict`."""
-    return {**dict(model.named_parameters()), **dict(model.named_buffers())}
+    """What training can change, by name. Tied weights appear once here, unlike in `state_dict`."""
+    trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
+    return {**trained, **dict(model.named_buffers())}

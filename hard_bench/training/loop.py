@@ -37,9 +37,10 @@ from hard_bench.training.batches import (
     split_by_length,
 )
 from hard_bench.training.checkpoint import Position, Timer, load_checkpoint, save_checkpoint
-from hard_bench.training.memory import Halving, is_out_of_memory
+from hard_bench.training.memory import Halving, is_out_of_memory, recompute_if_needed
 from hard_bench.training.precision import autocast
 from hard_bench.training.processes import from_first, new_accelerator, share_batch_norm
+from hard_bench.training.sharding import catch_up, is_split
 
 CHECKPOINT_SECONDS = 120.0
 # Reading a loss makes the CPU wait for a GPU, so there several are read at once.
@@ -90,16 +91,23 @@ def fit(model: nn.Module, job: Job) -> Position:
     """Trains `model` in place."""
     try:
         accelerator = new_accelerator()
-        if accelerator.use_distributed and may_skip_parameters(model, job, accelerator.device):
+        is_replicated = accelerator.use_distributed and not is_split(model)
+        if is_replicated and may_skip_parameters(model, job, accelerator.device):
             accelerator = new_accelerator(find_unused_parameters=True)
         return _fit(model, job, accelerator)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
         # Smaller passes would change dropout and batch norm, and so the model, with the machine.
+        size, fixes = job.recipe.batch_size, ["a lower --max-length"]
+        if size > 1:
+            fixes += [f"a --batch-size below {size}", "more processes"]
+        if all(parameter.requires_grad for parameter in model.parameters()):
+            fixes.append("LoRA")
+        if job.recipe.precision == "float32":
+            fixes.append("--precision bfloat16")
         raise HardBenchError(
-            f"{job.name}: out of memory. Use a --batch-size below {job.recipe.batch_size}, "
-            "a lower --max-length, more processes, or a smaller model."
+            f"{job.name}: out of memory. Use {', '.join(fixes)}, or a smaller model."
         ) from error
 
 
@@ -113,7 +121,10 @@ def _fit(model: nn.Module, job: Job, accelerator: Accelerator) -> Position:
     if job.checkpoint and from_first(job.checkpoint.is_file()):
         position = load_checkpoint(job.checkpoint, model, plain_optimizer, watched)
         say(f"{job.name}: resuming at step {position.step:,} of {steps:,}.")
-    parallel, optimizer = accelerator.prepare(model, plain_optimizer)
+    recompute_if_needed(model, job.inputs, math.ceil(recipe.batch_size / accelerator.num_processes))
+    # The usual wrapper would exchange gradients while other processes still wait for weights.
+    split, optimizer = is_split(model), accelerator.prepare(plain_optimizer)
+    parallel = model if split else accelerator.prepare(model)
     pass_cost = cost_of_a_pass(model, device)
 
     def load(rows: Ints) -> tuple[int, list[_Pass]]:
@@ -138,6 +149,8 @@ def _fit(model: nn.Module, job: Job, accelerator: Accelerator) -> Position:
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate(recipe, step, steps_per_epoch)
             unread.append((_backward(parallel, job, size, passes, accelerator), size))
+            if split:
+                _average_gradients(model, accelerator)
             optimizer.step()
             optimizer.zero_grad()
             bar.update()
@@ -197,6 +210,16 @@ def _backward(
             accelerator.backward(loss)
         total += loss.detach()
     return total
+
+
+def _average_gradients(model: nn.Module, accelerator: Accelerator) -> None:
+    """Averages the gradients of a split model's adapters, once all processes have theirs."""
+    catch_up()
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    own = [torch.zeros_like(each) if each.grad is None else each.grad for each in trained]
+    means = accelerator.reduce(nn.utils.parameters_to_vector(own), "mean")
+    for parameter, mean in zip(trained, means.split([x.numel() for x in trained]), strict=True):
+        parameter.grad = mean.view_as(parameter)
 
 
 def may_skip_parameters(model: nn.Module, job: Job, device: torch.device) -> bool:

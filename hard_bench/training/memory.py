@@ -4,16 +4,19 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import psutil
 import torch
 from torch import Tensor, nn
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from hard_bench.cores import local_processes
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.progress import counted, say_from_any_process
 from hard_bench.training.batches import Ints, all_sent, tokens_per_batch
+from hard_bench.training.sharding import catch_up, held_bytes
 
 if TYPE_CHECKING:
     from hard_bench.kinds import Examples
@@ -24,9 +27,11 @@ _SHARE_FOR_ACTIVATIONS = 0.4
 # A model so light that a usual batch keeps less than this spends much of its time in Python.
 _LEAST_BYTES_PER_BATCH = 24 * 2**20
 _MOST_TOKENS_OF_A_LIGHT_MODEL = 16384
-# A CPU gains no speed from a batch that keeps more, once it has enough tokens to share the weights.
-_MOST_BYTES_PER_CPU_BATCH = 3 * 2**29
-_FEWEST_TOKENS_OF_A_HEAVY_MODEL = 512
+# A CPU gains little speed from a batch that keeps more, unless the weights are many times that.
+_MOST_BYTES_PER_CPU_BATCH = 3 * 2**28
+# Memory grows with the tokens, so a short row tells what a long one needs.
+_MEASURED_TOKENS = 64
+_MOST_BYTES_WHILE_MEASURING = 2**28
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # Only the allocator for a GPU's tensors has an error type of its own.
 _LACKS_OF_MEMORY = (
@@ -45,23 +50,65 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def token_budget(model: nn.Module, inputs: "Examples", device: torch.device) -> int:
-    """Tokens in a batch that is run forward and backward: the fastest number, or what fits.
+def memory_at_hand(device: torch.device) -> int:
+    """The bytes that this process may fill: those that it holds, and its share of the free."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory()
+    machine, own = psutil.virtual_memory(), psutil.Process().memory_info()
+    limit = machine.total
+    with suppress(OSError, ValueError):
+        limit = min(limit, int(_CONTAINER_LIMIT.read_text()))
+    # Pages that are mapped from a file, as weights may be, count as available already.
+    held = own.rss - getattr(own, "shared", 0)
+    return min(held + machine.available // local_processes(), limit // local_processes())
 
-    It goes by all the memory and not by what is free, so that a machine's batches do not vary.
-    """
-    row = inputs.lengths.argmax(axis=0, keepdims=True)
-    (kept,) = Halving()(lambda _, one: bytes_kept(model, one, device), row, inputs.batch(row))
-    weights = sum(parameter.nbytes for parameter in model.parameters())
-    room = (_memory(device) - weights) * _SHARE_FOR_ACTIVATIONS
-    longest, usual = int(inputs.lengths.max()), tokens_per_batch(device)
-    per_token = max(kept, 1) / longest
+
+def activation_room(model: nn.Module, device: torch.device) -> int:
+    """The bytes that one batch may keep for its backward pass."""
+    weights = held_bytes(model)
+    room = max(memory_at_hand(device) - weights, 0) * _SHARE_FOR_ACTIVATIONS
     if device.type == "cpu":
-        heavy = max(int(_MOST_BYTES_PER_CPU_BATCH / per_token), _FEWEST_TOKENS_OF_A_HEAVY_MODEL)
-        usual = min(usual, heavy)
+        room = min(room, max(_MOST_BYTES_PER_CPU_BATCH, weights / 8))
+    return int(room)
+
+
+def token_budget(model: nn.Module, inputs: "Examples", device: torch.device) -> int:
+    """Tokens in a batch that is run forward and backward: the fastest number, or what fits."""
+    per_token = _bytes_per_token(model, inputs, device)
+    catch_up()
     light = min(_LEAST_BYTES_PER_BATCH / per_token, _MOST_TOKENS_OF_A_LIGHT_MODEL)
     # The scorer takes a slower path for a lone row.
-    return max(int(min(max(usual, light, 2 * longest), room / per_token)), 1)
+    fastest = max(tokens_per_batch(device), light, 2 * inputs.lengths.max())
+    return max(int(min(fastest, activation_room(model, device) / per_token)), 1)
+
+
+def recompute_if_needed(model: nn.Module, inputs: "Examples", rows: int) -> None:
+    """Has training recompute a Transformers model's blocks, if so many rows might not fit.
+
+    That takes a third longer, and gives the same model.
+    """
+    able = [x for x in model.modules() if getattr(x, "supports_gradient_checkpointing", False)]
+    if not able:
+        return
+    network: Any = able[0]
+    device = next(model.parameters()).device
+    # Each trained weight also has a gradient, and Adam's two moments.
+    state = 3 * sum(each.nbytes for each in model.parameters() if each.requires_grad)
+    weights = held_bytes(model)
+    room = (memory_at_hand(device) - weights - state) * _SHARE_FOR_ACTIVATIONS
+    room_per_token = room / (rows * inputs.lengths.max())
+    # No token keeps as much as the weights take, so a small job needs no measuring.
+    if room_per_token < weights and room_per_token < _bytes_per_token(model.eval(), inputs, device):
+        network.gradient_checkpointing_enable({"use_reentrant": False})
+    catch_up()
+
+
+def _bytes_per_token(model: nn.Module, inputs: "Examples", device: torch.device) -> float:
+    row = np.abs(inputs.lengths - _MEASURED_TOKENS).argmin(axis=0, keepdims=True)
+    (kept,) = Halving()(lambda _, one: bytes_kept(model, one, device), row, inputs.batch(row))
+    return max(kept, 1) / inputs.lengths[row].item()
 
 
 class Halving:
@@ -84,7 +131,8 @@ class Halving:
                 if not middle:
                     raise HardBenchError(
                         f"Even one example does not fit in memory ({first_line(error)}). "
-                        "Free some, or use a smaller model or a lower --max-length."
+                        "Free some, or use a smaller model. In a command, a lower --max-length "
+                        "and --precision bfloat16 need less, and so does regenerate's --loss-only."
                     ) from error
             # Outside the handler, whose traceback holds on to the failed attempt's tensors.
             size = counted(len(rows), "row")
@@ -99,26 +147,20 @@ class Halving:
 
 
 def bytes_kept(model: nn.Module, inputs: dict[str, Tensor], device: torch.device) -> int:
-    """What autograd keeps for the backward pass, the weights aside."""
-    kept: dict[int, torch.UntypedStorage] = {}
+    """What autograd would keep for the backward pass, the weights aside. It need not fit."""
+    sizes: dict[StorageWeakRef, int] = {}
+    total = 0
 
-    def note(tensor: Tensor) -> Tensor:
-        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
-        # A model may cache a part of this graph, and go back through it when it is scored.
-        return tensor.detach()
+    def note(tensor: Tensor) -> Tensor | None:
+        nonlocal total
+        storage = tensor.untyped_storage()
+        if (key := StorageWeakRef(storage)) not in sizes:
+            is_weight = isinstance(tensor if tensor._base is None else tensor._base, nn.Parameter)
+            sizes[key] = 0 if is_weight else storage.nbytes()
+            total += sizes[key]
+        # A small model may cache a part of this graph, and go back through it when it is scored.
+        return tensor.detach() if total < _MOST_BYTES_WHILE_MEASURING else None
 
     with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda _: _):
         model(**all_sent(inputs, device))
-    weights = {parameter.untyped_storage().data_ptr() for parameter in model.parameters()}
-    return sum(storage.nbytes() for address, storage in kept.items() if address not in weights)
-
-
-def _memory(device: torch.device) -> int:
-    if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    if device.type == "mps":
-        return torch.mps.recommended_max_memory()
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):
-        total = min(total, int(_CONTAINER_LIMIT.read_text()))
-    return total // local_processes()
+    return total

@@ -6,8 +6,9 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import psutil
 import torch
@@ -31,6 +32,7 @@ _PATIENCE = timedelta(days=7)
 _SHARING_SECONDS = 60
 # Under these a process holds only part of the weights, and would save and score with that part.
 _SHARDING = {"FSDP": "FSDP", "DEEPSPEED": "DeepSpeed", "MEGATRON_LM": "Megatron-LM"}
+_LAUNCHER_SHARDS = "HARD_BENCH_LAUNCHER_SHARDS"
 
 
 def new_accelerator(find_unused_parameters: bool = False) -> Accelerator:
@@ -49,8 +51,14 @@ def new_accelerator(find_unused_parameters: bool = False) -> Accelerator:
     )
 
 
-def start() -> Accelerator:
-    """Joins the other processes, checks that they agree on their number, and sets the threads."""
+def start(can_shard: bool = False) -> Accelerator:
+    """Joins the other processes, checks that they agree on their number, and sets the threads.
+
+    A command that `can_shard` a model accepts accelerate's FSDP settings, as `launcher_shards`.
+    """
+    if can_shard and parse_flag_from_env("ACCELERATE_USE_FSDP"):
+        # Otherwise accelerate and Transformers would split the model too, each in its own way.
+        os.environ[_LAUNCHER_SHARDS] = os.environ.pop("ACCELERATE_USE_FSDP")
     for flag, name in _SHARDING.items():
         if parse_flag_from_env(f"ACCELERATE_USE_{flag}"):
             raise HardBenchError(
@@ -71,6 +79,17 @@ def start() -> Accelerator:
     if accelerator.device.type == "cpu" and not _are_threads_chosen():
         torch.set_num_threads(share_of_cores())
     return accelerator
+
+
+def launcher_shards() -> bool:
+    """Whether `accelerate launch --use_fsdp` or its config file asks for FSDP."""
+    return parse_flag_from_env("ACCELERATE_USE_FSDP") or parse_flag_from_env(_LAUNCHER_SHARDS)
+
+
+@cache
+def cpu_group() -> Any:
+    """A group of all processes for small messages, which do not wait for a GPU's queued work."""
+    return torch.distributed.new_group(backend="gloo", timeout=_PATIENCE)
 
 
 def from_first(value: T) -> T:

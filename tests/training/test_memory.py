@@ -70,7 +70,7 @@ def test_a_batch_has_the_fastest_size_that_memory_holds(monkeypatch, width, long
     inputs = SimpleNamespace(
         lengths=lengths, batch=lambda rows: {"input": torch.zeros(1, lengths[rows].item(), width)}
     )
-    monkeypatch.setattr(memory, "_memory", lambda _: 4 * (width + 1) * width + room)
+    monkeypatch.setattr(memory, "memory_at_hand", lambda _: 4 * (width + 1) * width + room)
     monkeypatch.setattr(memory, "_MOST_BYTES_PER_CPU_BATCH", 2**25)
     assert token_budget(model, inputs, CPU) == tokens
 
