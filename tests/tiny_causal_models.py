@@ -21,6 +21,7 @@ _SIZES = {
     "bloom": {},
     "opt": {"ffn_dim": 24, "word_embed_proj_dim": 16},
     "gemma2": {**_GROUPED, "final_logit_softcapping": 2.0},
+    "phi3": {"intermediate_size": 24, "num_key_value_heads": 1},
     "granite": {**_GROUPED, "logits_scaling": 3.0},
 }
 

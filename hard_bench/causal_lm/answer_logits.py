@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hard_bench.causal_lm.rotations import outgrows_rotations, own_rotations
 from hard_bench.causal_lm.vocabulary import token_log_probs
 
 # Transformers' model types that obey a 4-D mask and its positions, and whose logits are their
 # head's output, perhaps capped. The tests hold each to the model's own forward pass.
 FAST_FAMILIES = (
-    *("llama", "mistral", "smollm3", "gpt2", "gpt_neox", "phi", "olmo2"),
+    *("llama", "mistral", "smollm3", "gpt2", "gpt_neox", "phi", "phi3", "olmo2"),
     *("qwen2", "qwen3", "gemma", "gemma2", "gemma3_text"),
 )
 # Keeps log(1 - p) finite for an answer that the model is sure of.
@@ -26,8 +27,8 @@ class AnswerLogits(nn.Module):
     float for a choice that a row lacks. For completions they are (B, 2): log p and log(1 - p),
     where -log p is the mean cross-entropy of the answer's tokens, so the label is always 0.
 
-    Only the answers' positions get logits. For `FAST_FAMILIES` these are made in chunks, and a
-    question runs once for all its choices.
+    Only the answers' positions get logits. For `FAST_FAMILIES` these are made in chunks, and
+    what a row's sequences share, such as the question of several choices, runs once.
     """
 
     def __init__(self, model: nn.Module) -> None:
@@ -40,29 +41,33 @@ class AnswerLogits(nn.Module):
         input_ids: Tensor,
         answer_ids: Tensor,
         answer_places: Tensor,
-        answer_choices: Tensor | None = None,
+        answer_sequences: Tensor,
+        lengths: Tensor,
         has_choice: Tensor | None = None,
-        branches: Tensor | None = None,
         positions: Tensor | None = None,
         sequences: Tensor | None = None,
     ) -> Tensor:
-        options = {}
-        if branches is None or positions is None or sequences is None or answer_choices is None:
+        options, width = {}, input_ids.shape[1]
+        if positions is None or sequences is None:
             # With no mask, Transformers waits for the device to look for packed rows.
-            if not input_ids.is_cpu and self._takes_mask(input_ids.shape[1]):
-                options = {"attention_mask": self._mask(torch.zeros_like(input_ids))}
-        elif self._takes_mask(sequences.shape[2]):
-            options = {"attention_mask": self._mask(branches), "position_ids": positions}
+            if not input_ids.is_cpu and self._takes_mask(width):
+                together = input_ids.new_ones(len(input_ids), width, width, dtype=torch.bool)
+                options = {"attention_mask": self._mask(together)}
+        elif self._takes_mask(sequences.shape[2]) and not outgrows_rotations(self.model, lengths):
+            mask = self._mask(_in_one_sequence(sequences, width))
+            options = {"attention_mask": mask, "position_ids": positions}
         else:
-            answer_places = answer_choices * sequences.shape[2] + positions.gather(1, answer_places)
-            input_ids = input_ids.gather(1, sequences.flatten(1)).view(-1, sequences.shape[2])
+            width, lengths = sequences.shape[2], lengths.view(-1, 1)
+            answer_places = answer_sequences * width + positions.gather(1, answer_places)
+            input_ids = input_ids.gather(1, sequences.flatten(1)).view(-1, width)
 
-        log_probs = self._log_probs(input_ids, answer_places, answer_ids, options)
-        if has_choice is None or answer_choices is None:
+        with own_rotations(self.model, lengths.amax(1), width):
+            log_probs = self._log_probs(input_ids, answer_places, answer_ids, options)
+        if has_choice is None:
             mean = log_probs.sum(1) / answer_ids.ge(0).sum(1) - _LEAST_LOSS
             return torch.stack([mean, (-mean.expm1()).log()], 1)
         choices = torch.arange(has_choice.shape[1], device=has_choice.device)
-        sums = (log_probs[:, None] * (answer_choices[:, None] == choices[:, None])).sum(2)
+        sums = (log_probs[:, None] * (answer_sequences[:, None] == choices[:, None])).sum(2)
         return sums.masked_fill(~has_choice, torch.finfo(sums.dtype).min)
 
     def _log_probs(
@@ -111,12 +116,19 @@ class AnswerLogits(nn.Module):
         window = getattr(self.model.config, "sliding_window", None) or longest
         return longest <= window and self.model.config._attn_implementation in ("sdpa", "eager")
 
-    def _mask(self, branches: Tensor) -> Tensor:
-        """Lets a token see those before it that are shared or on its own branch: (B, 1, T, T)."""
-        seen = ((branches[:, :, None] == branches[:, None]) | (branches[:, None] < 0)).tril()
+    def _mask(self, together: Tensor) -> Tensor:
+        """Lets a token see the earlier ones that it is `together` (B, T, T) with: (B, 1, T, T)."""
+        seen = together.tril()
         dtype = self.model.dtype
         mask = torch.zeros_like(seen, dtype=dtype).masked_fill_(~seen, torch.finfo(dtype).min)
         return mask[:, None]
+
+
+def _in_one_sequence(sequences: Tensor, width: int) -> Tensor:
+    """Which pairs (B, T, T) of a row's tokens some sequence holds. Padding is with itself."""
+    holds = torch.zeros(*sequences.shape[:2], width, device=sequences.device)
+    holds = holds.scatter(2, sequences, 1.0)
+    return (holds.mT @ holds).bool() | torch.eye(width, dtype=torch.bool, device=holds.device)
 
 
 def _is_plain_linear(head: Any) -> bool:

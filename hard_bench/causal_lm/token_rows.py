@@ -21,13 +21,16 @@ _Ids = NDArray[np.int32]
 class TokenRow:
     """One row for a causal language model: the tokens that it reads, and those that it predicts.
 
-    The tokens are what all choices begin with, and then a branch for each choice with the rest of
-    its own. A completion is one choice with no branch. A last token is predicted but never read.
+    A row has one sequence or several, such as a question with each of its choices. `tokens` has
+    what each adds to the start that it shares with the one before. A last token is never read.
     """
 
     tokens: _Ids
-    branch_lengths: _Ids
-    # For each scored token, choice by choice: its id, and the place in `tokens` that predicts it.
+    # For each sequence: the tokens that it shares, those that it adds, and its length as given.
+    shared_lengths: _Ids
+    added_lengths: _Ids
+    lengths: _Ids
+    # For each scored token, sequence by sequence: its id, and the place that predicts it.
     answer_ids: _Ids
     answer_places: _Ids
     answer_lengths: _Ids
@@ -44,10 +47,12 @@ class TokenRow:
 
         Some token after the first must be scored.
         """
-        tokens, targets = _ids(input_ids), _ids(labels)
-        places = _ids(np.flatnonzero(targets[1:] != IGNORED))
-        read = tokens[: places[-1] + 1]
-        return cls(read, _ids([0]), targets[places + 1], places, _ids([len(places)]), True)
+        return cls.completions([(input_ids, labels)])
+
+    @classmethod
+    def completions(cls, sequences: Sequence[tuple[ArrayLike, ArrayLike]]) -> Self:
+        """A row of several (input_ids, labels), whose loss is the mean over all scored tokens."""
+        return cls._joined([(_ids(ids), _ids(labels)) for ids, labels in sequences], True)
 
     @classmethod
     def multiple_choice(cls, choices: Sequence[tuple[ArrayLike, ArrayLike]]) -> Self:
@@ -59,24 +64,44 @@ class TokenRow:
         pairs = [(_ids(context), _ids(continuation)) for context, continuation in choices]
         if not pairs or not all(len(part) for pair in pairs for part in pair):
             raise ValueError("it has no choice, or an empty context or continuation")
-        sequences = [np.concatenate(pair)[:-1] for pair in pairs]
-        shortest = min(map(len, sequences))
-        starts = np.stack([sequence[:shortest] for sequence in sequences])
-        shared = int((starts == starts[0]).all(0).cumprod().sum())
-        branches = [sequence[shared:] for sequence in sequences]
-        places, before = [], 0
-        for (context, _), sequence, branch in zip(pairs, sequences, branches, strict=True):
-            positions = np.arange(len(context) - 1, len(sequence))
-            places.append(positions + before * (positions >= shared))
-            before += len(branch)
-        return cls(
-            np.concatenate([starts[0, :shared], *branches]),
-            _ids([len(branch) for branch in branches]),
-            np.concatenate([continuation for _, continuation in pairs]),
-            _ids(np.concatenate(places)),
-            _ids([len(continuation) for _, continuation in pairs]),
-            False,
-        )
+        sequences = [
+            (np.concatenate([context, rest])[:-1], np.concatenate([[IGNORED] * len(context), rest]))
+            for context, rest in pairs
+        ]
+        return cls._joined(sequences, False)
+
+    @classmethod
+    def _joined(cls, sequences: Sequence[tuple[_Ids, _Ids]], is_completion: bool) -> Self:
+        tokens = places = _ids([])
+        sizes, answer_ids, answer_places = [], [], []
+        for ids, labels in sequences:
+            scored = np.flatnonzero(labels[1:] != IGNORED)
+            read = ids[: scored[-1] + 1]
+            # A completion's answers are never shared, so that each one's places are consecutive.
+            most = min(len(places), scored[0] if is_completion else len(read))
+            shared = int((tokens[places[:most]] == read[:most]).cumprod().sum())
+            places = _places(places[:shared], len(tokens), len(read) - shared)
+            tokens = np.concatenate([tokens, read[shared:]])
+            sizes.append((shared, len(read) - shared, len(ids), len(scored)))
+            answer_ids.append(labels[scored + 1])
+            answer_places.append(places[scored])
+        starts, added, lengths, answer_lengths = _ids(sizes).T
+        answers = _ids(np.concatenate(answer_ids)), _ids(np.concatenate(answer_places))
+        return cls(tokens, starts, added, lengths, *answers, answer_lengths, is_completion)
+
+    @property
+    def has_branches(self) -> bool:
+        """Whether its sequences differ in the tokens that are read."""
+        return bool((self.shared_lengths[1:] < self.length).any())
+
+    def sequences(self) -> list[_Ids]:
+        """For each sequence, the places of its tokens in `tokens`."""
+        found, places, start = [], _ids([]), 0
+        for shared, added in zip(self.shared_lengths, self.added_lengths, strict=True):
+            places = _places(places[:shared], start, added)
+            found.append(places)
+            start += added
+        return found
 
 
 @dataclass(frozen=True)
@@ -106,32 +131,33 @@ def collate(rows: Sequence[TokenRow], choices: int | None = None) -> dict[str, "
         "input_ids": _padded([row.tokens for row in rows]),
         "answer_ids": _padded([row.answer_ids for row in rows], IGNORED),
         "answer_places": _padded([row.answer_places for row in rows]),
+        "answer_sequences": _padded([_owners(row.answer_lengths) for row in rows]),
+        "lengths": _padded([row.lengths for row in rows], 1),
     }
     if not rows[0].is_completion:
         counts = np.array([len(row.answer_lengths) for row in rows])
         batch["has_choice"] = np.arange(max(counts.max(), choices or 0)) < counts[:, None]
-        batch["answer_choices"] = _padded([_owners(row.answer_lengths) for row in rows])
-    if any(row.branch_lengths.any() for row in rows):
+    if any(row.has_branches for row in rows):
         batch |= _branching(rows)
     return {name: torch.from_numpy(values) for name, values in batch.items()}
 
 
 def _branching(rows: Sequence[TokenRow]) -> dict[str, NDArray[np.int64]]:
-    """Each token's branch (-1 if shared) and position, and the places of each choice's tokens."""
-    width = max(row.length for row in rows)
-    branches, positions = np.full((len(rows), width), -1), np.zeros((len(rows), width), np.int64)
-    most = max(len(row.branch_lengths) for row in rows)
-    longest = max(row.length - row.branch_lengths.sum() + row.branch_lengths.max() for row in rows)
-    sequences = np.zeros((len(rows), most, longest), np.int64)
-    for number, row in enumerate(rows):
-        start = shared = row.length - int(row.branch_lengths.sum())
-        positions[number, :shared] = sequences[number, :, :shared] = np.arange(shared)
-        for choice, length in enumerate(row.branch_lengths.tolist()):
-            branches[number, start : start + length] = choice
-            positions[number, start : start + length] = np.arange(shared, shared + length)
-            sequences[number, choice, shared : shared + length] = np.arange(start, start + length)
-            start += length
-    return {"branches": branches, "positions": positions, "sequences": sequences}
+    """Each token's position, and the places of each sequence's tokens, padded with its last."""
+    found = [row.sequences() for row in rows]
+    longest = max(len(places) for each in found for places in each)
+    positions = np.zeros((len(rows), max(row.length for row in rows)), np.int64)
+    sequences = np.zeros((len(rows), max(map(len, found)), longest), np.int64)
+    for row, each in enumerate(found):
+        for number, places in enumerate(each):
+            positions[row, places] = np.arange(len(places))
+            sequences[row, number] = places[-1]
+            sequences[row, number, : len(places)] = places
+    return {"positions": positions, "sequences": sequences}
+
+
+def _places(shared: _Ids, start: int, added: int) -> _Ids:
+    return np.concatenate([shared, np.arange(start, start + added, dtype=np.int32)])
 
 
 def _ids(values: ArrayLike) -> _Ids:

@@ -248,3 +248,60 @@ def test_losses_alone_need_no_trainable_weight_and_keep_no_graph(family):
     scores = hard_bench.score(model.requires_grad_(False), rows, loss_only=True)
     assert list(scores) == ["loss", "tokens"]
     assert scores["loss"] == pytest.approx(expected, rel=1e-5)
+
+
+def chats():
+    """Rows of several sequences: each rewrites the answer of the one before, or shares nothing."""
+
+    def turn(prompt, answer):
+        return [*prompt, *answer], [-100] * len(prompt) + answer
+
+    start, second, third = tiny.words(4), [20, 21, 22], [30, 31]
+    return [
+        [turn(start, [7, 8, 9]), turn(start + second, [10]), turn(start + second + third, [7, 8])],
+        [turn(start, [7, 8])],
+        [turn(second, [7]), turn(third, tiny.words(6))],
+        [turn(start, [7, 8, 9]), turn(start, [7, 8])],
+    ]
+
+
+def assert_exact_on_chats(model):
+    def pooled(row):
+        counts = [sum(label != -100 for label in labels) for _, labels in row]
+        losses = [tiny.completion_loss(model, {"input_ids": x, "labels": y}) for x, y in row]
+        return sum(n * loss for n, loss in zip(counts, losses, strict=True)) / sum(counts)
+
+    rows = chats()
+    batch = collate([TokenRow.completions(row) for row in rows])
+    assert_scores(model, batch, torch.zeros(len(rows), dtype=torch.long), map(pooled, rows))
+
+
+@pytest.mark.parametrize("family", ["llama", "opt"])
+def test_a_row_of_several_sequences_pools_their_answers(family):
+    assert_exact_on_chats(tiny.causal_model(family))
+    # The last token of a prompt is read again, since it predicts the answer's first.
+    assert [TokenRow.completions(row).length for row in chats()] == [6 + 3 + 3, 5, 3 + 7, 6 + 2]
+
+
+LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [2.0, 4, 8, 16]}
+LONGROPE |= {"original_max_position_embeddings": 7, "factor": 4.0}
+
+
+@pytest.mark.parametrize(
+    ("family", "rope", "settings"),
+    [
+        ("phi3", LONGROPE, {"original_max_position_embeddings": 7, "max_position_embeddings": 28}),
+        ("llama", {"rope_type": "dynamic", "factor": 8.0}, {"max_position_embeddings": 6}),
+    ],
+)
+def test_rotations_that_depend_on_length_are_each_sequences_own(family, rope, settings):
+    model = tiny.causal_model(family, rope_parameters={**rope, "rope_theta": 10.0}, **settings)
+    rotary = model.model.rotary_emb
+
+    def as_newly_loaded(_module, _args, options):
+        if "labels" in options:
+            rotary.forward(torch.ones(1), torch.zeros(1, 1, dtype=torch.long))
+
+    model.register_forward_pre_hook(as_newly_loaded, with_kwargs=True)
+    assert_exact_on_completions(model)
+    assert_exact_on_chats(model)
