@@ -24,6 +24,10 @@ from hard_bench.harness.logs import STAMP_KEY, Stamp
 Row = dict[str, Any]
 
 
+class _Stop(SystemExit, HardBenchError):
+    """A user's mistake that ends `lm_eval`, which catches nothing, without a traceback."""
+
+
 class Pool:
     """The rows that may be shown answered.
 
@@ -64,7 +68,7 @@ class Pool:
         if count > available:
             raise HardBenchError(
                 f"{count} demonstrations were asked for, and only {available} rows can be shown. "
-                f"Pass --num_fewshot {available} or fewer."
+                f"Pass --num_fewshot {available} or fewer, or build the splits with a larger --k."
             )
         turns = rng.sample(list(rows), len(rows))
         rounds = (label for depth in range(count) for label in turns if depth < len(rows[label]))
@@ -106,6 +110,12 @@ class Demonstrating(ConfigurableTask):
         return super().construct_requests(doc, ctx, **options)
 
     def build_all_requests(self, **options: Any) -> None:
+        try:
+            self._build_and_check(options)
+        except HardBenchError as error:
+            raise _Stop(str(error)) from error
+
+    def _build_and_check(self, options: Mapping[str, Any]) -> None:
         # That cache's key has neither the seed nor the data, so it would serve the wrong prompts.
         super().build_all_requests(**{**options, "cache_requests": False})
         if (lm := evaluated_model()) is None:

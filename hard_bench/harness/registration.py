@@ -1,7 +1,7 @@
 """Task files that make the harness see an editable install, and the user's own tasks."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from hard_bench.records.files import write_text
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import HARDEST, RANDOM, parse_config
+from hard_bench.sources.harness_tasks import HarnessGroup
 
 # Only a file that starts with this line is ever replaced or removed.
 _HEADER = "# Written by `hard-bench register`. To change it, include it from a file of your own.\n"
@@ -108,6 +109,7 @@ def register(workspace: Workspace, folder: Path) -> tuple[list[str], list[str]]:
             )
         else:
             own |= configs
+    own |= _groups(workspace, own, shipped)
     ours = _written_files(folder)
     files = {folder / f"{name}.yaml": config for name, config in (stubs | own).items()}
     if foreign := [path for path in files if path.exists() and path not in ours]:
@@ -149,7 +151,7 @@ def _configs(record: TaskRecord, workspace: Workspace) -> dict[str, Config]:
         return {}
     configs = {}
     for form in (*splits, *as_questions):
-        task = f"hardbench_{name}" if form == str(HARDEST) else f"hardbench_{name}_{form}"
+        task = _task_name(name, form)
         configs[task] = {
             "include": str(included),
             "task": task,
@@ -159,6 +161,41 @@ def _configs(record: TaskRecord, workspace: Workspace) -> dict[str, Config]:
         }
         if form in as_questions:
             configs[task] |= {"test_split": "train", "fewshot_split": test}
+    return configs
+
+
+def _task_name(name: str, form: str) -> str:
+    return f"hardbench_{name}" if form == str(HARDEST) else f"hardbench_{name}_{form}"
+
+
+def _groups(
+    workspace: Workspace, tasks: Mapping[str, Config], shipped: Collection[str]
+) -> dict[str, Config]:
+    """The harness's groups over our tasks, in each form that all of a group's tasks have."""
+
+    def in_form(member: Config, names: Mapping[str, str], form: str) -> Config:
+        if "group" not in member:
+            return {**member, "task": _task_name(names[member["task"]], form)}
+        members = [in_form(each, names, form) for each in member["task"]]
+        return {**member, "group": _task_name(member["group"], form), "task": members}
+
+    configs = {}
+    for path in sorted(HarnessGroup.folder(workspace).glob("*.json")):
+        group = HarnessGroup.read(path)
+        names = list(group.names.values())
+        if lacking := [name for name in names if _task_name(name, str(RANDOM)) not in tasks]:
+            again = workspace.command("regenerate", *lacking)
+            warn(f"The group {group.config['group']} lacks some of its tasks. Run: {again}")
+            continue
+        first = workspace.record(names[0])
+        for form in (*(first.splits if first else ()), EASIEST):
+            config = in_form(group.config, group.names, form)
+            if config["group"] in (*tasks, *shipped):
+                warn(f"The group {config['group']} is left out, because a task has that name.")
+            elif all(_task_name(name, form) in tasks for name in names):
+                configs[config["group"]] = config | {
+                    "dataset_kwargs": {"home": str(workspace.root)}
+                }
     return configs
 
 
@@ -201,6 +238,8 @@ def _serves_another(path: Path, workspace: Workspace) -> bool:
     try:
         config = yaml.safe_load(path.read_bytes())
         other = Workspace(Path(config["dataset_kwargs"]["home"]))
+        if "group" in config:
+            return other != workspace and other.exists()
         task = parse_config(config["dataset_name"])[0]
     except (yaml.YAMLError, KeyError, TypeError, HardBenchError):
         return False

@@ -13,14 +13,13 @@ from hard_bench.same_text import text_key
 from hard_bench.sources.harness_tasks import (
     MULTIPLE_CHOICE,
     PREFIX,
+    USUAL_SHOTS,
     first_reading,
     opened_task,
     right_choice,
 )
 from hard_bench.splits.tasks import find_task
 
-# For a task that has none of its own.
-_USUAL_SHOTS = 5
 # The other keys of a task file replace the original's.
 _OUR_KEYS = ("class", "task", "dataset_name", "dataset_kwargs", "metadata")
 _WANTED = "a config that `regenerate lm_eval:TASK` made, such as arc_easy_loss"
@@ -73,7 +72,7 @@ class SourceTask(Demonstrating):
         self._pool = Pool(docs, self._question_key, groups_of(info, rows).tolist())
         if (shots := config.get("num_fewshot")) is None:
             # Not the original's 0, for which the harness would ignore --num_fewshot.
-            shots = self.config.num_fewshot or max(1, min(_USUAL_SHOTS, len(docs) - 1))
+            shots = self.config.num_fewshot or min(USUAL_SHOTS, len(docs))
         self._stamp = self._data.stamp(
             config,
             test,

@@ -8,20 +8,23 @@ import logging
 import re
 import shlex
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from numbers import Integral
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import pyarrow as pa
-from datasets import Dataset, Features
+from datasets import Dataset, Features, concatenate_datasets
 
 from hard_bench.catalog.task import HARNESS, HarnessTask, SourceSplit, Task
 from hard_bench.errors import HardBenchError, UnavailableError, explained, first_line
-from hard_bench.progress import listed, progress
+from hard_bench.progress import counted, listed, progress
 from hard_bench.records.tables import as_table, without_progress_bars
+from hard_bench.records.versioned import Record
+from hard_bench.records.workspace import Workspace
 from hard_bench.seeding import seeded_globally
 from hard_bench.sources.files.table import FileTable
 from hard_bench.sources.locations import mirror, not_in_mirror
@@ -35,10 +38,84 @@ MULTIPLE_CHOICE, GENERATIVE = "multiple_choice", "generate_until"
 # Python's and NumPy's, as `lm_eval` sets them. Some tasks shuffle their choices.
 _SEEDS = 0, 1234
 _ANOTHER_TASK = "Choose another task, or give a changed copy of this one with --include-path."
+_RATE_QUESTIONS = (
+    "To find its hard questions instead, run some models on it with `lm_eval --log_samples "
+    "--output_path results`, and then: hard-bench questions results"
+)
+# For a task that has no number of demonstrations of its own.
+USUAL_SHOTS = 5
+# With fewer rows for each demonstration, hard and random ones would be much the same.
+_ROWS_FOR_A_SHOT = 1.5
+# What `fewshot_config` can set apart for demonstrations.
+_WORDING = ("doc_to_text", "doc_to_choice", "doc_to_target", "gen_prefix", "target_delimiter")
+_GROUP_KEYS = ("group", "task", "aggregate_metric_list", "num_fewshot")
+
+
+class HarnessGroup(Record):
+    """A group or tag of the harness whose tasks `regenerate` has imported."""
+
+    # As in a group's file. Each member is such a group again, or has a task's name in `task`.
+    config: dict[str, Any]
+    # By the harness's name for each of its tasks, the workspace's.
+    names: dict[str, str]
+
+    @staticmethod
+    def folder(workspace: Workspace) -> Path:
+        # No task's name starts with a dot.
+        return workspace.source_dir(".groups")
+
+    def store(self, workspace: Workspace) -> None:
+        with workspace.lock():
+            self.write(self.folder(workspace) / f"{quote(self.config['group'], safe='')}.json")
+
+
+def find_group(wanted: HarnessTask, our_name: Callable[[str], str]) -> HarnessGroup | None:
+    """The group or tag of this name, or None for a task. Each of its tasks must be usable."""
+    names: dict[str, str] = {}
+    known: dict[str, Any] = {}
+
+    def entry_of(name: str) -> Any:
+        # A tag can have further tasks in other folders.
+        if name not in known or not known[name].cfg:
+            known.update(find_entry(wanted.model_copy(update={"name": name}))[0].task_index)
+        return known[name]
+
+    def resolved(member: str | Mapping[str, Any]) -> list[dict[str, Any]]:
+        own = {"task": member} if isinstance(member, str) else dict(member)
+        if "group" in own and "task" in own:
+            members = own["task"] if isinstance(own["task"], list) else [own["task"]]
+            own["task"] = [each for one in members for each in resolved(one)]
+            return [_kept_keys(wanted.name, own)]
+        entry = entry_of(own.pop("group", None) or own.pop("task"))
+        if not entry.cfg:
+            return [each for name in sorted(entry.tags) for each in resolved({**own, "task": name})]
+        if entry.kind.name == "GROUP":
+            return resolved(entry.cfg | own)
+        _require_usable(entry.name, entry.cfg)
+        names[entry.name] = our_name(entry.name)
+        return [_kept_keys(wanted.name, {**own, "task": entry.name})]
+
+    if (entry := entry_of(wanted.name)).kind.name not in ("GROUP", "TAG"):
+        return None
+    if wanted.subset:
+        raise HardBenchError(f"{wanted.name} stands for several tasks. Leave out --subset.")
+    members = resolved(wanted.name)
+    config = members[0] if entry.cfg else {"group": wanted.name, "task": members}
+    return HarnessGroup(config=config, names=names)
+
+
+def _kept_keys(group: str, member: Mapping[str, Any]) -> dict[str, Any]:
+    """What a group says of a member, if the rows that were scored are still the ones it shows."""
+    if changed := sorted(member.keys() - {*_GROUP_KEYS, "group_alias", "task_alias", "metadata"}):
+        raise HardBenchError(
+            f"{PREFIX}{group} cannot be a source: it changes the {changed[0]} of its tasks. Give "
+            "them one by one, or give a changed copy of the group with --include-path."
+        )
+    return {key: member[key] for key in _GROUP_KEYS if key in member}
 
 
 def find_entry(wanted: HarnessTask) -> tuple[Any, Any]:
-    """The harness's `TaskManager`, and its entry for the task, which has `yaml_path` and `cfg`."""
+    """The harness's `TaskManager`, and its entry for the name, which has `yaml_path` and `cfg`."""
     from lm_eval.tasks import TaskManager
 
     roots = [Path(str(files("lm_eval"))) / "tasks"]
@@ -49,21 +126,14 @@ def find_entry(wanted: HarnessTask) -> tuple[Any, Any]:
     # Parsing all the harness's task files takes many times as long as searching them.
     word = re.compile(rb"(?<![\w-])%b(?![\w-])" % re.escape(wanted.name.encode()))
     for root in roots:
-        paths = (path for path in root.rglob("*.yaml") if path.is_file())
+        paths = (path for path in root.rglob("*yaml") if path.is_file())
         found = sorted(path for path in paths if wanted.name.encode() in path.read_bytes())
         folders = dict.fromkeys(path.parent for path in found if word.search(path.read_bytes()))
         with _quietly():
             # Of two files with one task name the harness takes the first, and of folders the last.
             manager = TaskManager(include_path=list(folders)[::-1], include_defaults=False)
-        if wanted.name in manager.all_subtasks:
-            return manager, manager.task_index[wanted.name]
         if entry := manager.task_index.get(wanted.name):
-            members = sorted(entry.tags) if wanted.name in manager.all_tags else entry.cfg["task"]
-            names = [each for each in members if isinstance(each, str)]
-            raise HardBenchError(
-                f"{wanted.name} stands for several of the harness's tasks. Give them one by one"
-                + (f": {listed([PREFIX + name for name in names])}." if names else ".")
-            )
+            return manager, entry
     raise HardBenchError(
         f"The harness has no task {wanted.name!r}. `lm_eval ls tasks` lists its own. For one of "
         "yours, give its folder with --include-path, and check that its YAML is valid."
@@ -93,9 +163,8 @@ def opened_task(
     `changes` replace keys of its config, and `metadata` is added to its own.
     """
     manager, entry = find_entry(wanted)
-    if "class" not in entry.cfg:
-        # Before a download that may be large.
-        _require_usable(wanted.name, entry.cfg)
+    # Before a download that may be large.
+    _require_usable(wanted.name, entry.cfg)
     overrides = data_overrides(wanted, entry.cfg) | dict(changes or {})
     if metadata:
         own = entry.cfg.get("metadata")
@@ -139,6 +208,8 @@ def split_names(config: Mapping[str, Any]) -> tuple[str | None, str | None]:
 
 
 def _require_usable(name: str, config: Mapping[str, Any]) -> None:
+    if "class" in config:
+        return
     train, test = split_names(config)
     output = config.get("output_type") or GENERATIVE
     if output not in (MULTIPLE_CHOICE, GENERATIVE):
@@ -149,13 +220,14 @@ def _require_usable(name: str, config: Mapping[str, Any]) -> None:
         reason = "it has no test or validation split"
     elif not train:
         reason = f"it has no training or few-shot split apart from {test}, which it is tested on"
+        raise refusal(name, reason, _RATE_QUESTIONS)
     else:
         return
     raise refusal(name, reason)
 
 
-def refusal(name: str, reason: str) -> HardBenchError:
-    return HardBenchError(f"{PREFIX}{name} cannot be a source: {reason}. {_ANOTHER_TASK}")
+def refusal(name: str, reason: str, fix: str = _ANOTHER_TASK) -> HardBenchError:
+    return HardBenchError(f"{PREFIX}{name} cannot be a source: {reason}. {fix}")
 
 
 @contextmanager
@@ -179,8 +251,13 @@ def import_harness_task(wanted: HarnessTask, name: str) -> Imported:
     with opened_task(wanted) as theirs, explained(unworded, _ANOTHER_TASK):
         train_name, test_name = map(str, split_names(vars(theirs.config)))
         train_docs = _as_dataset(_training_docs(theirs, train_name))
-        train = _examples(theirs, train_docs, train_name, findings)
         _require_rows_like_samples(theirs, train_docs, train_name)
+        shots = theirs.config.num_fewshot or USUAL_SHOTS
+        if len(train_docs) < _ROWS_FOR_A_SHOT * shots and _has_spare_split(theirs, train_name):
+            spare = (theirs.fewshot_cfg.process_docs or _as_dataset)(theirs.dataset["validation"])
+            train_docs = concatenate_datasets([train_docs, _as_dataset(spare)])
+            train_name += "+validation"
+        train = _examples(theirs, train_docs, train_name, findings, are_shown=True)
         test_docs = _as_dataset(first_reading(theirs))
         test = _examples(theirs, test_docs, test_name, findings)
     if not (train := without_test_copies(train, test, findings)):
@@ -188,6 +265,7 @@ def import_harness_task(wanted: HarnessTask, name: str) -> Imported:
         raise refusal(wanted.name, reason)
     form = "choices" if theirs.OUTPUT_TYPE == MULTIPLE_CHOICE else "completion"
     features, facts, counts = answer_task(form, train, test)
+    k = _rows_to_keep(wanted.name, counts, shots)
     # The documents have a question and its choices in columns of their own.
     ours = list(features)[-3:]
     taken = {*train_docs.column_names, *test_docs.column_names}
@@ -200,7 +278,7 @@ def import_harness_task(wanted: HarnessTask, name: str) -> Imported:
         name=name,
         title=f"{wanted.name} ({wanted.subset})" if wanted.subset else wanted.name,
         family=HARNESS,
-        k=default_k(counts),
+        k=k,
         source=PREFIX + wanted.name,
         train=SourceSplit(name=train_name, rows=len(train)),
         tests={"test": SourceSplit(name=test_name, rows=len(test))},
@@ -225,6 +303,36 @@ def _training_docs(task: Any, split: str) -> Any:
     return task.training_docs() if split == task.config.training_split else task.validation_docs()
 
 
+def _has_spare_split(task: Any, train: str) -> bool:
+    """Whether the data has validation rows that the task leaves unused, as MMLU's has."""
+    used = train, split_names(vars(task.config))[1]
+    return "validation" in task.dataset and "validation" not in used
+
+
+def _rows_to_keep(name: str, counts: Sequence[int], shots: int) -> int:
+    """The usual number for each label, or more if a split would not fill one prompt."""
+    rows = sum(counts)
+    # A split of all the rows would be no choice.
+    for k in range(default_k(counts), max(counts)):
+        if sum(min(k, count) for count in counts) >= shots and rows >= _ROWS_FOR_A_SHOT * shots:
+            return k
+    reason = f"it has {counted(rows, 'training row')}, too few to choose {shots} hard ones from"
+    raise refusal(name, reason, _RATE_QUESTIONS)
+
+
+@contextmanager
+def _worded_as_shown(task: Any) -> Iterator[None]:
+    """In the block, the task words a row as it would a demonstration, as with a worked solution."""
+    usual = {key: task.config[key] for key in _WORDING}
+    for key in _WORDING:
+        task.config[key] = getattr(task.fewshot_cfg, key)
+    try:
+        yield
+    finally:
+        for key, value in usual.items():
+            task.config[key] = value
+
+
 def _require_rows_like_samples(task: Any, docs: Dataset, split: str) -> None:
     """Refuses a task whose own demonstrations have more than its rows, such as worked solutions."""
     if task.fewshot_cfg.split is not None or task.fewshot_cfg.samples is None:
@@ -237,16 +345,29 @@ def _require_rows_like_samples(task: Any, docs: Dataset, split: str) -> None:
         )
 
 
-def _examples(task: Any, docs: Dataset, split: str, findings: Findings) -> list[Example]:
+def _examples(
+    task: Any, docs: Dataset, split: str, findings: Findings, are_shown: bool = False
+) -> list[Example]:
     """The documents that have an answer, in the form that a user's own such rows take."""
     places = FileTable(Path(split), (), [], range(len(docs)), "row")
-    read = _question if task.OUTPUT_TYPE == MULTIPLE_CHOICE else _completion
-    examples = []
-    for row, doc in enumerate(progress(f"Reading {split}", docs, unit="row")):
+    is_reworded = any(task.config[key] != getattr(task.fewshot_cfg, key) for key in _WORDING)
+
+    def read(doc: Mapping[str, Any]) -> tuple[Any, ...] | None:
         # A list, where the choices are contexts.
         context = task.fewshot_context(doc, 0, gen_prefix=task.doc_to_prefix(doc))
-        if values := read(task, doc, context):
-            examples.append(Example(places, row, values, "", _keys(values)))
+        return (_question if task.OUTPUT_TYPE == MULTIPLE_CHOICE else _completion)(
+            task, doc, context
+        )
+
+    examples = []
+    for row, doc in enumerate(progress(f"Reading {split}", docs, unit="row")):
+        values = as_asked = read(doc)
+        if are_shown and is_reworded:
+            with _worded_as_shown(task):
+                values = read(doc)
+        if values:
+            # A copy of a test question is known by the wording that those have.
+            examples.append(Example(places, row, values, "", _keys(as_asked or values)))
         else:
             findings.add("unanswered", places.where(row))
     if not examples:
