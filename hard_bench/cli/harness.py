@@ -43,29 +43,53 @@ def register(
 
 def compare(
     results: list[Path] = argument(
-        "RESULTS", "The folder that you gave lm_eval as --output_path, or a results file in it."
+        "RESULTS",
+        "The folder that you gave lm_eval as --output_path, a results file in it, or a table with "
+        "the columns model, question and correct.",
+    ),
+    metric: str | None = option(
+        "NAME",
+        "A metric such as acc_norm, a filter such as flexible-extract, or both as METRIC,FILTER. "
+        "With it, models are ranked on Hard-Bench's own tasks too.",
+        usual="each task's first metric",
     ),
     home: Path | None = HOME,
     json: bool = JSON,
 ) -> None:
-    """Compare hard and random demonstrations in lm_eval's results, and store the runs."""
-    from hard_bench.harness.collect import collect, store
+    """Compare the models in lm_eval's logs, and hard demonstrations with random ones.
+
+    Runs of Hard-Bench's own tasks are also stored in the workspace.
+    """
+    from hard_bench.harness.collect import Collected, collect, store, tasks_in
+    from hard_bench.harness.graded import read_answers
+    from hard_bench.harness.logs import is_log
+    from hard_bench.harness.rankings import Rankings
     from hard_bench.harness.summary import Summary
     from hard_bench.records.workspace import Workspace
 
     # The one that the harness used. A new one here would take its place in the next run.
     workspace = Workspace.for_library(home)
-    collected = collect(results, workspace)
-    summary = Summary(collected.runs)
+    logs = list(filter(is_log, results))
+    has_ours, has_others = tasks_in(logs)
+    ranked, notes = [], []
+    if is_ranked := metric or has_others or logs != results:
+        answers = read_answers(results, metric, with_own_tasks=bool(metric))
+        rankings = Rankings(answers, metric, {})
+        ranked, notes = rankings.found, rankings.notes()
+    collected = collect(logs, workspace) if has_ours or not is_ranked else Collected([], [], 0, [])
+    summary = Summary(collected.runs, collected.groups)
     if json:
-        print_json({"format_version": 1, "models": summary, "skipped": collected.skipped})
+        figures = {"models": summary, "skipped": collected.skipped, "rankings": ranked}
+        print_json({"format_version": 1, **figures, "notes": notes})
     else:
-        print("\n\n".join(table.to_text() for table in summary.tables if table.rows))
-        for note in dict.fromkeys(summary.notes()):
+        tables = [table for table in summary.tables if table.rows] if has_ours else []
+        print("\n\n".join(each.to_text() for each in (*ranked, *tables)))
+        for note in dict.fromkeys([*notes, *(summary.notes() if has_ours else ())]):
             say(note)
     for reason in collected.skipped:
         say(f"Left out: {reason}")
     if collected.repeats:
         say(f"Left out {collected.repeats} runs that another run repeats.")
-    written = store(collected.runs, workspace)
-    say(f"Run records in {workspace.runs_dir}: {written} new, of {len(collected.runs)}.")
+    if has_ours:
+        written = store(collected.runs, workspace)
+        say(f"Run records in {workspace.runs_dir}: {written} new, of {len(collected.runs)}.")

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from hard_bench.catalog import TASKS
 from hard_bench.errors import HardBenchError
 from hard_bench.harness.answers import label_probabilities, named_probabilities
 from hard_bench.harness.logs import (
@@ -47,6 +48,17 @@ from hard_bench.selection import Selection
 
 
 @dataclass(frozen=True)
+class LoggedGroup:
+    """A group of tasks that `regenerate lm_eval:GROUP` made, as one command ran it."""
+
+    name: str
+    # The names of its runs.
+    runs: tuple[str, ...]
+    # Which kinds of mean give its score.
+    by_size: list[bool]
+
+
+@dataclass(frozen=True)
 class Collected:
     """The runs found in the harness's output, and what was left out."""
 
@@ -55,6 +67,7 @@ class Collected:
     skipped: list[str]
     # How many runs gave way to another with the same settings and seed.
     repeats: int
+    groups: list[LoggedGroup]
 
 
 @dataclass(frozen=True)
@@ -71,6 +84,16 @@ class Samples:
     scored_by: str | None = None
 
 
+def tasks_in(paths: Sequence[Path]) -> tuple[bool, bool]:
+    """Whether the results files that can be read have any of our tasks, and any others."""
+    logs = []
+    for path in results_files(paths):
+        with suppress(HardBenchError):
+            logs.append(Log.read(path))
+    has_others = any(len(log.configs) > len(log.stamped) for log in logs)
+    return any(log.stamped for log in logs), has_others
+
+
 def collect(paths: Sequence[Path], workspace: Workspace | None = None) -> Collected:
     """The newest run of each spec in the files and folders. Refuses a mix of editions or splits.
 
@@ -78,6 +101,7 @@ def collect(paths: Sequence[Path], workspace: Workspace | None = None) -> Collec
     """
     found: list[tuple[Path, Run]] = []
     skipped: list[str] = []
+    groups: list[LoggedGroup] = []
     for path in results_files(paths):
         with _noting_faults(skipped):
             log = Log.read(path)
@@ -85,6 +109,7 @@ def collect(paths: Sequence[Path], workspace: Workspace | None = None) -> Collec
                 fault = f"The results of {name} in {path} are damaged"
                 with _noting_faults(skipped), reading(fault):
                     found.append((path, _read_run(log, name)))
+            groups += _groups(log, [run for own, run in found if own == path])
     skipped = list(dict.fromkeys(skipped))
     if not found:
         flags = "--model hf --model_args pretrained=distilgpt2 --log_samples --output_path results"
@@ -92,15 +117,15 @@ def collect(paths: Sequence[Path], workspace: Workspace | None = None) -> Collec
         example = lm_eval_command(tasks, *flags.split(), workspace=workspace)
         raise HardBenchError(
             "\n".join(skipped)
-            or f"There are no results of Hard-Bench tasks in {', '.join(map(str, paths))}. Make "
-            f"some with: {example}"
+            or "There are no results of Hard-Bench tasks, or of others, in "
+            f"{', '.join(map(str, paths))}. Make some with: {example}"
         )
     _refuse_mixing(found)
     kept: dict[str, Run] = {}
     for run in sorted((run for _, run in found), key=lambda run: run.record.date):
         name = run.record.spec.name
         kept[name] = _preferred(kept[name], run) if name in kept else run
-    return Collected(list(kept.values()), skipped, repeats=len(found) - len(kept))
+    return Collected(list(kept.values()), skipped, len(found) - len(kept), groups)
 
 
 def store(runs: Iterable[Run], workspace: Workspace) -> int:
@@ -110,6 +135,20 @@ def store(runs: Iterable[Run], workspace: Workspace) -> int:
         for run in fresh:
             run.write(workspace.runs_dir)
     return len(fresh)
+
+
+def _groups(log: Log, runs: Sequence[Run]) -> Iterator[LoggedGroup]:
+    """Those that have a score. The built-in tasks' means are made from any commands' runs."""
+    specs = {run.record.details["harness_task"]: run.spec for run in runs}
+    for group, tasks in log.groups.items():
+        own = [specs[task] for task in tasks if task in specs and specs[task].task not in TASKS]
+        if len(own) < len(tasks) or len({spec.selection for spec in own}) != 1:
+            continue
+        sizes = {task: log.results["n-samples"][task]["effective"] for task in tasks}
+        if kinds := log.weighs_by_size(group, next(iter(log.scores(group)), ""), sizes):
+            name = group.rpartition("::")[2].removeprefix("hardbench_")
+            names = tuple(spec.name for spec in own)
+            yield LoggedGroup(name.removesuffix(f"_{own[0].selection}"), names, kinds)
 
 
 def _is_stored(run: Run, workspace: Workspace) -> bool:

@@ -11,10 +11,9 @@ import pandas as pd
 
 from hard_bench.errors import HardBenchError
 from hard_bench.grouping import grouped
-from hard_bench.harness.log_runs import Question, RunReader, TaskRun
-from hard_bench.harness.logs import Log, digest, is_log, results_files
+from hard_bench.harness.log_runs import Keys, Question, RunReader, TaskRun
+from hard_bench.harness.logs import Log, is_log, results_files
 from hard_bench.progress import listed, named, printable, progress
-from hard_bench.results.methods import unused_name
 
 # A task and a model's name.
 Place = tuple[str, str]
@@ -25,6 +24,8 @@ class Answers:
     """What some models answered, with one metric for each task."""
 
     runs: Mapping[Place, TaskRun]
+    # By command and task, each run with its model's name. Those that others repeat are here too.
+    commands: Mapping[Log, Mapping[str, tuple[str, TaskRun]]]
     # By task and question.
     texts: Mapping[tuple[str, str], Question]
     # By task, as in `acc,none`. A task that lacks the wanted metric is left out.
@@ -72,13 +73,9 @@ class Answers:
         return pd.DataFrame(rows, columns=columns).astype({"position": "Int64"})
 
     @cached_property
-    def logs(self) -> list[Log]:
-        return list(dict.fromkeys(run.log for run in self.runs.values() if run.log))
-
-    @cached_property
     def groups(self) -> dict[str, list[str]]:
         """Each group's tasks."""
-        return {group: tasks for log in self.logs for group, tasks in log.groups.items()}
+        return {group: tasks for log in self.commands for group, tasks in log.groups.items()}
 
     @cached_property
     def lower_is_better(self) -> set[str]:
@@ -96,15 +93,28 @@ class Answers:
         }
 
     def matching(self, wanted: str | None) -> dict[str, list[str]]:
-        """By task, the metrics that a metric's name, a filter's name or both stand for.
-
-        With no name, that is the task's first metric, under each of its filters.
-        """
-        found = {}
-        for task, keys in self.offered.items():
-            name = wanted or (keys[0].partition(",")[0] if keys else "")
-            found[task] = [key for key in keys if name in (key, *key.split(",", 1))]
+        """By task, the metrics that `metrics_named` finds, if any."""
+        found = {task: metrics_named(wanted, keys) for task, keys in self.offered.items()}
         return {task: keys for task, keys in found.items() if keys}
+
+    def with_keys(self, keys: Keys) -> "Answers":
+        """The answers as they count once people have corrected keys or dropped questions."""
+        runs = {place: run.with_keys(keys) for place, run in self.runs.items()}
+        texts = {
+            place: own._replace(key=keys.get(place, own.key))
+            for place, own in self.texts.items()
+            if keys.get(place, "") is not None
+        }
+        return replace(self, runs=runs, texts=texts)
+
+
+def metrics_named(wanted: str | None, keys: Sequence[str]) -> list[str]:
+    """The metrics that a metric's name, a filter's name or both stand for.
+
+    With no name, that is the first metric, under each of its filters.
+    """
+    name = wanted or (keys[0].partition(",")[0] if keys else "")
+    return [key for key in keys if name in (key, *key.split(",", 1))]
 
 
 def read_answers(
@@ -130,7 +140,11 @@ def read_answers(
     notes: list[str] = []
     runs = _whole_runs(reader, wanted, notes)
     _refuse_mixed_versions(runs)
-    places = _name_runs(runs, notes)
+    places: dict[Place, TaskRun] = {}
+    commands: dict[Log, dict[str, tuple[str, TaskRun]]] = {log: {} for log in logs}
+    for model, run, counted_run in _name_runs(runs, notes):
+        places[run.task, model] = counted_run
+        commands[_log_of(run)][run.task] = model, run
     for path in tables:
         for model, run in reader.read_table(path):
             if (run.task, model) in places or any(run.task in log.configs for log in logs):
@@ -139,7 +153,7 @@ def read_answers(
                     "too. Put all the answers to a task into one table, or leave one file out."
                 )
             places[run.task, model] = run
-    answers = Answers(places, reader.questions, {}, notes)
+    answers = Answers(places, commands, reader.questions, {}, notes)
     metrics = {task: keys[0] for task, keys in answers.matching(metric).items()}
     if lacking := [task for task in answers.offered if task not in metrics]:
         reason = _why_lacking(answers, lacking, metric)
@@ -185,7 +199,8 @@ def _whole_runs(
 
 def _refuse_mixed_versions(runs: Sequence[TaskRun]) -> None:
     first: dict[str, tuple[str, Path]] = {}
-    for run, log in _logged(runs):
+    for run in runs:
+        log = _log_of(run)
         version = str(log.results.get("versions", {}).get(run.task)).removesuffix(".0")
         expected, other = first.setdefault(run.task, (version, log.path))
         if version != expected:
@@ -196,75 +211,67 @@ def _refuse_mixed_versions(runs: Sequence[TaskRun]) -> None:
             )
 
 
-def _logged(runs: Sequence[TaskRun]) -> Iterator[tuple[TaskRun, Log]]:
-    return ((run, run.log) for run in runs if run.log)
+def _log_of(run: TaskRun) -> Log:
+    assert run.log, "Only a plain table has no log."
+    return run.log
 
 
-def _name_runs(runs: Sequence[TaskRun], notes: list[str]) -> dict[Place, TaskRun]:
-    """Names each run by its model, and by whatever tells it from that model's other runs."""
-    by_model = grouped(_logged(runs), lambda each: each[1].model)
+def _name_runs(runs: Sequence[TaskRun], notes: list[str]) -> Iterator[tuple[str, TaskRun, TaskRun]]:
+    """Each run's name, the run, and the one that counts for it, which may be one that repeats it.
+
+    The name is its model's, with whatever tells it from that model's other runs.
+    """
+    by_model = grouped(runs, lambda run: _log_of(run).model)
     endings = {model: model.rstrip("/").rpartition("/")[2] for model in by_model}
-    found: dict[Place, TaskRun] = {}
     for model, own in by_model.items():
         is_clear = endings[model] and list(endings.values()).count(endings[model]) == 1
-        short = printable(endings[model] if is_clear else model)
-        by_log = {log: [run for run, _ in each] for log, each in grouped(own, _second).items()}
-        facts = _model_facts(by_log)
-        if len({each["run"] for each in facts.values()}) > 1:
+        short = endings[model] if is_clear else model
+        by_log = grouped(own, _log_of)
+        checkpoints = _checkpoints(by_log)
+        facts = [_loaded_as(logs[0]) for logs in checkpoints]
+        if any(facts.count(each) > 1 for each in facts):
             notes.append(
-                f"Runs of {short} gave different answers to the same prompts, as two checkpoints "
-                "at one path would. Each is named by the time at which it began."
+                f"Runs of {printable(short)} gave different answers to the same prompts, as two "
+                "checkpoints at one path would. Each is named by the time at which it began."
             )
-        marks = dict(zip(facts, _marks(list(facts.values())), strict=True))
-        same = grouped(own, lambda each, marks=marks: (each[0].task, *marks[each[1]]))
-        for (task, *model_marks), rivals in same.items():
-            if len(kept := _without_repeats(rivals)) < len(rivals):
-                notes.append(f"Left out runs of {short} that another run repeats.")
-            settings = [{**run.wording, **run.conditions} for run, _ in kept]
-            if len(set(map(digest, settings))) < len(kept):
-                times = [{"run": _time(log)} for _, log in kept]
-                settings = [each | time for each, time in zip(settings, times, strict=True)]
-            for (run, _), run_marks in zip(kept, _marks(settings), strict=True):
-                words = ", ".join([*model_marks, *run_marks])
-                name = f"{short} ({words})" if words else short
-                while (task, name) in found:
-                    name = unused_name(name, [name])
-                found[task, name] = run
-    return found
+        for logs, marks in zip(
+            checkpoints, _told_apart(facts, [c[0] for c in checkpoints]), strict=True
+        ):
+            for rivals in grouped(
+                (r for log in logs for r in by_log[log]), lambda r: r.task
+            ).values():
+                kept = _with_repeats(rivals)
+                if len(kept) < len(rivals):
+                    notes.append(f"Left out runs of {printable(short)} that another run repeats.")
+                settings = [{**run.wording, **run.conditions} for run in kept]
+                for run, more in zip(
+                    kept, _told_apart(settings, list(map(_log_of, kept))), strict=True
+                ):
+                    name = f"{short} ({', '.join(marks + more)})" if marks + more else short
+                    yield from ((name, each, run) for each in kept[run])
 
 
-def _second(pair: tuple[TaskRun, Log]) -> Log:
-    return pair[1]
+def _loaded_as(log: Log) -> dict[str, Any]:
+    settings = dict(log.model_settings)
+    return {**settings.pop("args"), **settings}
 
 
-def _model_facts(by_log: Mapping[Log, Sequence[TaskRun]]) -> dict[Log, dict[str, Any]]:
-    """How each command loaded a model. `run` tells apart weights that nothing else does.
+def _checkpoints(by_log: Mapping[Log, Sequence[TaskRun]]) -> list[list[Log]]:
+    """The commands that ran a model of one name, in sets that had the same weights and settings.
 
     A log does not say which weights lay at a path, so they count as the same until answers differ.
     """
-    facts: dict[Log, dict[str, Any]] = {}
-    checkpoints: dict[str, list[list[Log]]] = {}
+    checkpoints: list[list[Log]] = []
     for log, runs in by_log.items():
-        settings = {**log.model_settings["args"], **log.model_settings}
-        del settings["args"]
-        known = checkpoints.setdefault(digest(repr(sorted(settings.items()))), [])
-        for logs in reversed(known):
+        for logs in reversed(checkpoints):
             pairs = ((run, other) for each in logs for other in by_log[each] for run in runs)
-            if log.has_commits or not any(_disagree(*pair) for pair in pairs):
+            is_alike = _loaded_as(log) == _loaded_as(logs[0])
+            if is_alike and (log.has_commits or not any(_disagree(*pair) for pair in pairs)):
                 logs.append(log)
                 break
         else:
-            known.append([log])
-        facts[log] = settings
-    for known in checkpoints.values():
-        for logs in known:
-            for log in logs:
-                facts[log]["run"] = _time(logs[0]) if len(known) > 1 else None
-    return facts
-
-
-def _time(log: Log) -> str:
-    return f"{log.date.astimezone():%Y-%m-%d %H:%M:%S}"
+            checkpoints.append([log])
+    return checkpoints
 
 
 def _disagree(run: TaskRun, other: TaskRun) -> bool:
@@ -279,17 +286,29 @@ def _disagree(run: TaskRun, other: TaskRun) -> bool:
     )
 
 
-def _without_repeats(runs: Sequence[tuple[TaskRun, Log]]) -> list[tuple[TaskRun, Log]]:
-    """One model's runs of a task, without those whose prompts a larger or later run has too."""
-    kept: list[tuple[TaskRun, Log]] = []
-    for run, log in sorted(runs, key=lambda r: (len(r[0].questions), r[1].date), reverse=True):
-        alike = (other for other, _ in kept if other.conditions == run.conditions)
-        if not any(len(run.same_prompts(other)[0]) == len(run.questions) for other in alike):
-            kept.append((run, log))
+def _with_repeats(runs: Sequence[TaskRun]) -> dict[TaskRun, list[TaskRun]]:
+    """The runs of one model and task that count, each with those whose prompts it has too."""
+    kept: dict[TaskRun, list[TaskRun]] = {}
+    for run in sorted(runs, key=lambda run: (len(run.questions), _log_of(run).date), reverse=True):
+        alike = (other for other in kept if other.conditions == run.conditions)
+        whole = (other for other in alike if len(run.same_prompts(other)[0]) == len(run.questions))
+        kept.setdefault(next(whole, run), []).append(run)
     return kept
 
 
-def _marks(facts: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+def _told_apart(facts: Sequence[Mapping[str, Any]], logs: Sequence[Log]) -> list[list[str]]:
+    """As `marks_of`. Those that would read alike get the time at which their command began."""
+    marks = marks_of(facts)
+    seconds = {log.date.replace(microsecond=0) for log in logs}
+    precision = "seconds" if len(seconds) == len(logs) else "microseconds"
+    times = (log.date.astimezone().replace(tzinfo=None).isoformat(" ", precision) for log in logs)
+    return [
+        [*own, f"run {time}"] if marks.count(own) > 1 else own
+        for own, time in zip(marks, times, strict=True)
+    ]
+
+
+def marks_of(facts: Sequence[Mapping[str, Any]]) -> list[list[str]]:
     """For each of some things, the facts in which they are not all alike, in words."""
     keys = dict.fromkeys(key for each in facts for key in each)
     differing = [key for key in keys if any(each.get(key) != facts[0].get(key) for each in facts)]

@@ -6,10 +6,9 @@ import string
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -30,6 +29,9 @@ from hard_bench.harness.logs import (
 _NO_ANSWER = "[invalid]"
 _MEANS = ("mean", "nanmean")
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+# By task and question, the key that people have set, or None if they dropped the question.
+Keys = Mapping[tuple[str, str], str | None]
 
 
 class Question(NamedTuple):
@@ -59,9 +61,28 @@ class TaskRun:
     wording: Json = field(default_factory=dict)
     conditions: Json = field(default_factory=dict)
 
-    @cached_property
-    def asked(self) -> frozenset[str]:
-        return frozenset(self.questions)
+    @classmethod
+    def unasked(cls, task: str) -> Self:
+        """The run of a model that has no row for this task in a plain table."""
+        return cls(task, pd.Index([], dtype=object), {"correct": np.empty(0)}, {"correct": []})
+
+    def with_keys(self, keys: Keys) -> Self:
+        """The run without the dropped questions' values, and marked anew where a key has changed.
+
+        A question is dropped too if the run lacks the answers, or the metric, to mark it anew.
+        """
+        own = {question: key for (task, question), key in keys.items() if task == self.task}
+        places = self.questions.get_indexer(pd.Index(list(own), dtype=object))
+        values = {}
+        for metric, before in self.values.items():
+            answers, after = self.answers[metric], before.copy()
+            is_graded = np.isin(before, (0, 1)).all() and not self.is_lower_better(metric)
+            can_mark = is_graded and (self.log or pd.notna(answers).any())
+            for place, key in zip(places, own.values(), strict=True):
+                if place >= 0:
+                    after[place] = answers[place] == key if can_mark and key is not None else np.nan
+            values[metric] = after
+        return replace(self, values=values)
 
     def is_lower_better(self, metric: str) -> bool:
         directions = self.log.results.get("higher_is_better", {}) if self.log else {}

@@ -5,6 +5,7 @@ It reads the logs of every 0.4 release. Our own tasks add a stamp to theirs.
 
 import hashlib
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal, Self
 
 from hard_bench.errors import HardBenchError, first_line
@@ -108,7 +110,7 @@ class Log:
             results = json.loads(path.read_bytes())
             log = cls(path, results, {task: {**own} for task, own in results["configs"].items()})
             # Every later step takes these for granted.
-            _ = log.date, log.model_settings, log.stamped, log.groups
+            _ = log.date, log.model_settings, log.stamped, list(map(log.scores, log.groups))
         return log
 
     @cached_property
@@ -141,6 +143,16 @@ class Log:
             for key, value in self.results["results"].get(name, {}).items()
             if "," in key and "_stderr," not in key and isinstance(value, int | float)
         }
+
+    def weighs_by_size(self, group: str, metric: str, sizes: Mapping[str, int]) -> list[bool]:
+        """Which kinds of mean over a group's tasks give its score. The log does not name one."""
+        score = self.scores(group).get(metric)
+        tasks = [task for task in self.groups[group] if metric in self.scores(task)]
+        if score is None or not tasks:
+            return []
+        scores = [self.scores(task)[metric] for task in tasks]
+        means = {True: fmean(scores, [sizes[task] for task in tasks]), False: fmean(scores)}
+        return [by_size for by_size, mean in means.items() if math.isclose(mean, score)]
 
     @cached_property
     def model_args(self) -> dict[str, Any]:

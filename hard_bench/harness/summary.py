@@ -1,4 +1,4 @@
-"""What `hard-bench compare` reports: the table of splits, the GLUE means, and what is missing."""
+"""What `hard-bench compare` says of our own tasks: the splits, the means, and what is missing."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,10 +6,13 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 from hard_bench.catalog import TASKS
+from hard_bench.grouping import grouped
+from hard_bench.harness.collect import LoggedGroup
+from hard_bench.progress import counted
 from hard_bench.records.runs import Run
 from hard_bench.results.boards import Board, Entry
-from hard_bench.results.estimates import SHARE, Estimate
-from hard_bench.results.frame import Comparison, compare, evaluations_of
+from hard_bench.results.estimates import SHARE, Estimate, mean_of
+from hard_bench.results.frame import Comparison, compare, evaluations_of, gap_between
 from hard_bench.results.methods import ScoreSet, Setting, title_settings
 from hard_bench.results.splits import noise_verdict, split_results, splits_table
 from hard_bench.results.suites import boards_of
@@ -34,7 +37,7 @@ class _Mean:
 class Summary:
     """The runs that some results of the harness hold."""
 
-    def __init__(self, runs: Iterable[Run]) -> None:
+    def __init__(self, runs: Iterable[Run], groups: Sequence[LoggedGroup] = ()) -> None:
         found = [each for run in runs for each in evaluations_of(run, ScoreSet(run.spec.edition))]
         self.comparisons = compare(found)
         models = defaultdict(list)
@@ -42,11 +45,13 @@ class Summary:
             loaded_as = cast(Json, each.records[0].spec.settings["model"])
             instruction = loaded_as.get("system_instruction")
             models[each.method.model, each.method.identity, instruction].append(each)
-        self._models = [(own, _glue_means(own)) for own in models.values()]
+        self._models = [
+            (own, _glue_means(own) + _group_means(own, groups)) for own in models.values()
+        ]
         self._means = [mean for _, means in self._models for mean in means]
 
     def to_dict(self) -> list[Json]:
-        """A section for each model, with its tasks, GLUE means and spreads over prompts."""
+        """A section for each model, with its tasks, means and spreads over prompts."""
         return [
             {
                 "model": own[0].method.model,
@@ -137,6 +142,32 @@ def _glue_means(comparisons: Sequence[Comparison]) -> list[Json]:
             means = suites.setdefault((title, entry.name), {**new, "selections": {}})
             means["selections"][board.selection] = _mean(board, entry, in_group)
     return list(suites.values())
+
+
+def _group_means(comparisons: Sequence[Comparison], groups: Sequence[LoggedGroup]) -> list[Json]:
+    """One model's score on each group, with each kind of demonstrations that all its tasks had."""
+    holding = {run.name: each for each in comparisons for own in each.runs.values() for run in own}
+    logged = [group for group in groups if all(name in holding for name in group.runs)]
+    found = []
+    by_tasks = grouped(logged, lambda group: (group.name, *map(holding.__getitem__, group.runs)))
+    for (name, *tasks), forms in by_tasks.items():
+        by_size, sides = all(True in form.by_size for form in forms), {}
+        for split in tasks[0].runs:
+            if all(split in task.runs for task in tasks):
+                own = (task.outcomes(split) for task in tasks)
+                sides[split] = [replace(o, weight=len(o.by_row) if by_size else 1) for o in own]
+        setting, means = tasks[0].setting, {}
+        for split, side in sides.items():
+            gap = (
+                gap_between(sides[split.control], side, setting) if split.control in sides else None
+            )
+            means[split] = _Mean([], [], mean_of(side).value, gap)
+        shots = setting.shots if len({task.setting.shots for task in tasks}) == 1 else None
+        count = "each task's own shots" if shots is None else counted(shots, "shot")
+        title = ", ".join([name, *setting.prompt_marks, count])
+        rules = {"num_fewshot": shots, "limit": setting.limit, "selections": means}
+        found.append({"title": title, "group": name, "name": tasks[0].name, **rules})
+    return found
 
 
 def _under_each_limit(comparisons: Sequence[Comparison]) -> Iterator[Comparison]:

@@ -44,6 +44,8 @@ class Entry:
     results: Mapping[str, SplitResult] = field(default_factory=dict)
     # What the leaderboard knows of it besides, such as its throughput.
     facts: Mapping[str, float] = field(default_factory=dict)
+    # In place of runs, on a board of one task or group: what a log has for each of its tasks.
+    logged: Sequence[Outcomes] = ()
 
     @property
     def methods(self) -> list[Method]:
@@ -65,7 +67,7 @@ class Entry:
         return min((len(each.outcomes.values) for each in self.results.values()), default=None)
 
     def outcomes(self, tasks: Sequence[str]) -> list[Outcomes]:
-        return [self.results[task].outcomes for task in tasks]
+        return list(self.logged) or [self.results[task].outcomes for task in tasks]
 
     def is_below(self, task: str, chance: float) -> bool:
         """Whether it clearly does worse than guessing on the task."""
@@ -232,6 +234,8 @@ class Board:
     def unit(self) -> Unit:
         if self.settings:
             return self.setting.unit
+        if self.entries and self.entries[0].logged:
+            return self.entries[0].logged[0].unit
         return unit_of([score for entry in self.entries for score in entry.scores.values()])
 
     @cached_property
@@ -263,7 +267,7 @@ class Board:
     @cached_property
     def intervals(self) -> list[RankInterval] | None:
         """The ranks by mean that each ranked entry could hold. None if the noise is unknown."""
-        if not self.settings:
+        if not (self.settings or any(entry.logged for entry in self.entries)):
             has_several = len(self.tasks) > 1 and len(self.ranked) > 1
             return intervals_over_tasks(self.merits) if has_several else None
         outcomes = [entry.outcomes(self.tasks) for entry in self.ranked]

@@ -17,6 +17,7 @@ from scipy.special import stdtrit
 CONFIDENCE = 0.95
 # The half-width of a normal interval of that confidence, in standard errors.
 Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+_Z_OF_POWER = NormalDist().inv_cdf(0.8)
 MISSING = "–"
 # Rows imagined at each end of a bounded scale, so that twenty rows that happen to agree do not read
 # as certainty. These are the amounts of Agresti with Coull, with Caffo and with Min.
@@ -157,6 +158,8 @@ class Outcomes:
     varies_with_seed: bool = True
     # What the values were rounded to. Rounded values can differ by one and the same amount by luck.
     step: float = 0
+    # Its part in a mean over a group of tasks. Without one, the tasks count equally.
+    weight: float | None = None
 
     @classmethod
     def fixed(cls, values: ArrayLike, unit: Unit = SHARE) -> Self:
@@ -176,7 +179,7 @@ class Outcomes:
         return float(self.values.mean(dtype=np.float64))
 
 
-# One task's outcomes, or several tasks', which then count equally.
+# One task's outcomes, or several tasks'.
 OnTasks = Outcomes | Sequence[Outcomes]
 
 
@@ -259,17 +262,36 @@ def paired_leads(methods: Sequence[Sequence[Outcomes]], among: float = 1) -> tup
         squares = (own[:, None] + own - 2 * products).clip(min=0) + task[0].step ** 2
         unit, padding = task[0].unit.of_differences, _PADDING_PAIRED / count
         by_task.append(_padded(means[:, None] - means, squares, by_row.shape[1], unit, padding))
-    centres, variances = np.sum(by_task, axis=0)
+    centres, variances = _over_tasks(by_task, methods[0])
     noise = np.array([astuple(_seed_noise(each)) for each in methods]).T
     seeds = SeedNoise(*noise[:, :, None]) + SeedNoise(*noise[:, None, :])
-    return centres / count, _margin(variances / count**2, methods[0], seeds, among)
+    return centres, _margin(variances, methods[0], seeds, among)
+
+
+def rows_needed(first: OnTasks, second: OnTasks) -> int | None:
+    """With how many rows like these four tests in five would find their difference beyond noise.
+
+    It takes the difference that was seen for the true one. None if there is none.
+    """
+    ours, theirs = _tasks(first), _tasks(second)
+    leads = [own.by_row - other.by_row for own, other in zip(ours, theirs, strict=True)]
+    # A task with one row shows no spread of its own.
+    pooled = np.concatenate(leads).var()
+    spreads = [lead.var(ddof=1) if len(lead) > 1 else pooled for lead in leads]
+    by_task = [
+        (lead.mean(), spread / len(lead)) for lead, spread in zip(leads, spreads, strict=True)
+    ]
+    lead, variance = _over_tasks(by_task, ours)
+    if abs(lead) < 1e-10 or not variance:
+        return None
+    return math.ceil(sum(map(len, leads)) * variance * ((Z + _Z_OF_POWER) / lead) ** 2)
 
 
 def means_by_seed(outcomes: OnTasks) -> Floats:
     """Each seed's mean over the tasks, for the seeds that all of them have."""
     tasks = _tasks(outcomes)
     seeds = min(len(task.values) for task in tasks)
-    return np.mean([task.by_seed[:seeds] for task in tasks], axis=0)
+    return np.average([task.by_seed[:seeds] for task in tasks], 0, _weights(tasks))
 
 
 def _tasks(outcomes: OnTasks) -> Sequence[Outcomes]:
@@ -277,7 +299,19 @@ def _tasks(outcomes: OnTasks) -> Sequence[Outcomes]:
 
 
 def _value(tasks: Sequence[Outcomes]) -> float:
-    return float(np.mean([task.mean for task in tasks]))
+    return float(np.average([task.mean for task in tasks], weights=_weights(tasks)))
+
+
+def _weights(tasks: Sequence[Outcomes]) -> Floats:
+    return np.array([task.weight or 1.0 for task in tasks])
+
+
+def _over_tasks(by_task: Sequence[tuple[Any, Any]], tasks: Sequence[Outcomes]) -> tuple[Any, Any]:
+    """The mean of the tasks' means, and its variance from theirs."""
+    weights = _weights(tasks)
+    centre = sum(weight * mean for weight, (mean, _) in zip(weights, by_task, strict=True))
+    variance = sum(weight**2 * own for weight, (_, own) in zip(weights, by_task, strict=True))
+    return centre / weights.sum(), variance / weights.sum() ** 2
 
 
 def _mean_over_rows(tasks: Sequence[Outcomes], padding: float) -> tuple[float, float]:
@@ -287,8 +321,7 @@ def _mean_over_rows(tasks: Sequence[Outcomes], padding: float) -> tuple[float, f
         rows = task.by_row
         squares = rows.var() * len(rows)
         by_task.append(_padded(task.mean, squares, len(rows), task.unit, padding / len(tasks)))
-    centre, variance = np.sum(by_task, axis=0)
-    return centre / len(tasks), variance / len(tasks) ** 2
+    return _over_tasks(by_task, tasks)
 
 
 def _padded(mean: Any, squares: Any, rows: int, unit: Unit, padding: float) -> tuple[Any, Any]:
@@ -311,11 +344,18 @@ def _seed_noise(tasks: Sequence[Outcomes]) -> SeedNoise:
         seeds, rows = task.values.shape
         if seeds > 1 and rows > 1:
             luck = task.values - task.by_seed[:, None] - task.by_row + task.mean
-            in_rows += np.sum(luck**2) / ((seeds - 1) * (rows - 1) * seeds * rows)
-    by_seed = means_by_seed(varying) * len(varying) / len(tasks)
-    return SeedNoise.of(by_seed, in_rows / len(tasks) ** 2)
+            squares = np.sum(luck**2) * (task.weight or 1) ** 2
+            in_rows += squares / ((seeds - 1) * (rows - 1) * seeds * rows)
+    whole = _weights(tasks).sum()
+    by_seed = means_by_seed(varying) * _weights(varying).sum() / whole
+    return SeedNoise.of(by_seed, in_rows / whole**2)
 
 
 def _margin(variance: Any, tasks: Sequence[Outcomes], seeds: SeedNoise, among: float) -> Any:
-    freedom = min(task.values.shape[1] for task in tasks) - 1
+    rows = np.array([task.values.shape[1] for task in tasks])
+    freedom = rows.min() - 1
+    if tasks[0].weight:
+        # A group may have many small tasks. This is Satterthwaite's rule, for rows of equal spread.
+        parts = _weights(tasks) ** 2 / rows
+        freedom = parts.sum() ** 2 / np.sum(parts**2 / np.maximum(rows - 1, 1))
     return np.hypot(critical_value(freedom, among) * np.sqrt(variance), seeds.margin(among))

@@ -1,0 +1,356 @@
+"""Which model is better on each task and group of some logs, and whether that exceeds noise."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from hard_bench.grouping import grouped
+from hard_bench.harness.graded import Answers, marks_of, metrics_named
+from hard_bench.harness.log_runs import Keys, TaskRun
+from hard_bench.progress import counted, listed, named, printable
+from hard_bench.results.boards import Board, Entry
+from hard_bench.results.estimates import NUMBER, SHARE, Outcomes, Unit, mean_of, rows_needed
+from hard_bench.results.methods import unused_name
+from hard_bench.results.tables import Json, Number, Row, Table
+
+# More models are compared only with the leader and with their neighbours.
+_MOST_FOR_ALL_PAIRS = 6
+# If all models answered this share of the questions, one ranking on those does for them all.
+_NEARLY_ALL = 0.9
+
+# By a model's name, its run of each task.
+Entrants = Mapping[str, Sequence[TaskRun]]
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """A task or a group, under one metric."""
+
+    name: str
+    metric: str
+    entrants: Entrants
+    by_size: bool = True
+    # Whether a group's ranking takes it in.
+    is_part: bool = False
+
+    @cached_property
+    def unit(self) -> Unit:
+        runs = [run for own in self.entrants.values() for run in own]
+        values = np.concatenate([run.values[self.metric] for run in runs])
+        unit = SHARE if np.nanmin(values) >= 0 and np.nanmax(values) <= 1 else NUMBER
+        return replace(unit, higher_is_better=not runs[0].is_lower_better(self.metric))
+
+    @cached_property
+    def tasks(self) -> set[str]:
+        return {run.task for run in next(iter(self.entrants.values()))}
+
+    def values(self, entrants: Entrants, keys: Keys | None = None) -> pd.DataFrame:
+        """The metric, with tasks and questions down and models across."""
+        tasks = {}
+        for runs in zip(*entrants.values(), strict=True):
+            marked = (run.with_keys(keys) if keys else run for run in runs)
+            columns = (pd.Series(run.values[self.metric], run.questions) for run in marked)
+            tasks[runs[0].task] = pd.concat(columns, axis="columns", keys=entrants, sort=False)
+        return pd.concat(tasks, names=["task", "question"])
+
+    def board(self, values: pd.DataFrame) -> Board:
+        tasks = [part.to_numpy() for _, part in values.groupby("task", sort=False)]
+        entries = []
+        for column, name in enumerate(values):
+            own = (task[~np.isnan(task[:, column]), column] for task in tasks)
+            logged = [
+                Outcomes(rows[None], self.unit, False, weight=len(rows) if self.by_size else 1)
+                for rows in own
+                if len(rows)
+            ]
+            if logged:
+                entries.append(Entry(name, {self.name: mean_of(logged).value}, logged=logged))
+        return Board(self.name, (self.name,), tuple(entries))
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Some models' scores on one task or group. They are ranked if they can be paired."""
+
+    subject: _Subject
+    # How they were asked, where the logs have other ways too.
+    marks: Sequence[str]
+    board: Board
+    is_paired: bool
+    # Each model's score on all the questions that it answered, which is the harness's own.
+    whole: Board
+    # After people have corrected keys or dropped questions.
+    reviewed: Board | None
+    notes: Sequence[str]
+
+    @property
+    def title(self) -> str:
+        parts = [self.subject.name, self.subject.metric.removesuffix(",none"), *self.marks]
+        if self.is_paired:
+            parts.append(counted(_size(self.board.entries[0]), "question"))
+        return printable(", ".join(parts))
+
+    def to_text(self) -> str:
+        parts = [self._text(self.board, self.title)]
+        if self.reviewed:
+            parts.append(self._text(self.reviewed, f"{self.title}: after review"))
+        return "\n\n".join(parts)
+
+    def to_dict(self) -> Json:
+        return {
+            "task": self.subject.name,
+            "metric": self.subject.metric,
+            "asked_with": self.marks,
+            "is_paired": self.is_paired,
+            **self._figures(self.board),
+            "after_review": self.reviewed and self._figures(self.reviewed),
+            "notes": self.notes,
+        }
+
+    def _text(self, board: Board, title: str) -> str:
+        parts = [title, Table("scores", list(self._scores(board))).to_text()]
+        if self.is_paired and board.verdict:
+            if not self.subject.is_part:
+                parts.append(f"\n{Table('pairs', list(_pairs(board))).to_text()}")
+            parts.append(f"{printable(board.verdict.sentence)}.")
+        return "\n".join(parts)
+
+    def _figures(self, board: Board) -> Json:
+        verdict = board.verdict if self.is_paired else None
+        pairs = _pairs(board) if self.is_paired else ()
+        return {
+            "models": [_as_record(row) for row in self._scores(board, in_full=True)],
+            "differences": list(map(_as_record, pairs)),
+            "could_be_first": verdict and verdict.could_be_first,
+        }
+
+    def _scores(self, board: Board, in_full: bool = False) -> Iterator[Row]:
+        intervals = (self.is_paired and board.intervals) or [None] * len(board.ranked)
+        sizes = {entry.name: _size(entry) for entry in self.whole.entries}
+        for entry, ranks in zip(board.ranked, intervals, strict=True):
+            name, size, is_after = entry.name, _size(entry), board is self.reviewed
+            has_more = not is_after and sizes[name] > size
+            yield {
+                "model": name if in_full else printable(name),
+                "questions": size if in_full or is_after or not self.is_paired else None,
+                "score": mean_of(entry.logged),
+                "rank": board.places[name] if self.is_paired else None,
+                "possible ranks": ranks if in_full else ranks and f"{ranks[0]} to {ranks[1]}",
+                "rank before": self.board.places[name] if is_after and self.is_paired else None,
+                "on all its questions": Number(self.whole.means[name], board.unit)
+                if has_more
+                else None,
+            }
+
+
+def _as_record(row: Row) -> Json:
+    return {column.replace(" ", "_"): cell for column, cell in row.items()}
+
+
+def _size(entry: Entry) -> int:
+    return sum(task.values.shape[1] for task in entry.logged)
+
+
+def _pairs(board: Board) -> Iterator[Row]:
+    ranked = board.ranked
+    for ahead, behind in combinations(range(len(ranked)), 2):
+        if len(ranked) <= _MOST_FOR_ALL_PAIRS or ahead in (0, behind - 1):
+            first, second = ranked[ahead], ranked[behind]
+            lead = board.lead(first, second)
+            needed = None if lead.exceeds_noise else rows_needed(first.logged, second.logged)
+            yield {
+                "model": printable(first.name),
+                "minus": printable(second.name),
+                "difference": lead,
+                "exceeds noise": "yes" if lead.exceeds_noise else "no",
+                "questions needed": needed and max(needed, _size(first) + 1),
+            }
+
+
+@dataclass(frozen=True, eq=False)
+class Rankings:
+    """All that `compare` says of some logs. `keys` has people's changes to the questions."""
+
+    answers: Answers
+    metric: str | None
+    keys: Keys
+
+    @cached_property
+    def found(self) -> list[Ranking]:
+        """The parts of groups come first, so that a terminal ends on the groups."""
+        subjects = sorted(self._subjects, key=lambda subject: not subject.is_part)
+        return [ranking for subject in subjects for ranking in self._rank(subject)]
+
+    def notes(self) -> list[str]:
+        notes = [*self.answers.notes, *(note for each in self.found for note in each.notes)]
+        shown = {subject.metric for subject in self._subjects}
+        others = (key for keys in self.answers.offered.values() for key in keys if key not in shown)
+        if not self.metric and (names := list(dict.fromkeys(k.split(",")[0] for k in others))):
+            notes.append(f"--metric can also be {listed(names)}.")
+        unranked = {
+            group for log in self.answers.commands for group in log.groups if log.scores(group)
+        }
+        unranked -= {subject.name for subject in self._subjects}
+        if groups := [g for g in unranked if self.answers.metrics.keys() & self.answers.groups[g]]:
+            notes.append(f"Left out {listed(sorted(groups))}: no score is a mean of this metric.")
+        return list(map(printable, dict.fromkeys(notes)))
+
+    @cached_property
+    def _subjects(self) -> list[_Subject]:
+        runs = grouped(self.answers.runs.items(), lambda each: each[0][0])
+        groups = [*self._groups(), *self._whole_table()]
+        tasks = [
+            _Subject(task or "all questions", key, {name: [run] for (_, name), run in runs[task]})
+            for task, keys in self.answers.matching(self.metric).items()
+            for key in keys
+        ]
+        taken_in = [(group.metric, group.tasks) for group in groups]
+        return [
+            replace(each, is_part=any(k == each.metric and each.tasks < t for k, t in taken_in))
+            for each in (*tasks, *sorted(groups, key=lambda group: len(group.tasks)))
+        ]
+
+    def _whole_table(self) -> Iterator[_Subject]:
+        """The tasks of plain tables as one group."""
+        runs = {place: run for place, run in self.answers.runs.items() if not run.log}
+        tasks = list(dict.fromkeys(task for task, _ in runs))
+        if len(tasks) > 1 and tasks[0] in self.answers.metrics:
+            entrants = {
+                name: [runs.get((task, name)) or TaskRun.unasked(task) for task in tasks]
+                for name in dict.fromkeys(name for _, name in runs)
+            }
+            yield _Subject("all tasks", "correct", entrants)
+
+    def _groups(self) -> Iterator[_Subject]:
+        """Each group with the models that ran it, and the kind of mean that gives their scores."""
+        found: dict[tuple[str, str, frozenset[str]], _Subject] = {}
+        for log, own in self.answers.commands.items():
+            sizes = {task: len(run.questions) for task, (_, run) in own.items()}
+            for group, members in log.groups.items():
+                for key in metrics_named(self.metric, list(log.scores(group))):
+                    tasks = sorted(task for task in members if key in log.scores(task))
+                    if not all(task in own and key in own[task][1].values for task in tasks):
+                        continue
+                    if not (kinds := log.weighs_by_size(group, key, sizes)):
+                        continue
+                    place = group, key, frozenset(tasks)
+                    subject = found.setdefault(place, _Subject(group, key, {}))
+                    name = max((own[task][0] for task in tasks), key=len)
+                    entrants = _joined(subject.entrants, name, [own[task][1] for task in tasks])
+                    by_size = subject.by_size and True in kinds
+                    found[place] = replace(subject, entrants=entrants, by_size=by_size)
+        return iter(found.values())
+
+    def _rank(self, subject: _Subject) -> Iterator[Ranking]:
+        ways = _asked_alike(subject.entrants)
+        wordings = [next(iter(entrants.values()))[0].wording for entrants in ways]
+        for entrants, marks in zip(ways, marks_of(wordings), strict=True):
+            values = subject.values(entrants)
+            changed = values.index.isin(list(self.keys))
+            reviewed = subject.values(entrants, self.keys) if changed.any() else values
+            whole = subject.board(values)
+            for names, shared in _shared_questions(values.notna()):
+                is_paired = shared is not None
+                rows = np.ones(len(values), bool) if shared is None else shared
+                after = reviewed.loc[rows, names].dropna(how="any" if is_paired else "all")
+                yield Ranking(
+                    subject,
+                    marks,
+                    subject.board(values.loc[rows, names]),
+                    is_paired,
+                    whole,
+                    subject.board(after) if (changed & rows).any() else None,
+                    list(_notes(subject, values[names], shared)),
+                )
+
+
+def _joined(entrants: Entrants, name: str, runs: Sequence[TaskRun]) -> Entrants:
+    """With a later run of a group. Of two under one name, the one with all the questions counts."""
+    if name in entrants:
+        pairs = list(zip(runs, entrants[name], strict=True))
+        if all(earlier.questions.isin(later.questions).all() for later, earlier in pairs):
+            return {**entrants, name: runs}
+        if all(later.questions.isin(earlier.questions).all() for later, earlier in pairs):
+            return entrants
+    return {**entrants, unused_name(name, entrants): runs}
+
+
+def _asked_alike(entrants: Entrants) -> list[Entrants]:
+    """The models in sets whose prompts differ at most by chat template or by demonstrations."""
+
+    def is_alike(run: TaskRun, other: TaskRun) -> bool:
+        has_chat = any(each.conditions.get("chat template") for each in (run, other))
+        may_differ = run.wording == other.wording and (has_chat or run.wording.get("shots"))
+        return bool(may_differ) or run.same_prompts(other)[2]
+
+    ways: list[dict[str, Sequence[TaskRun]]] = []
+    # The largest run of a set stands for it, since it has the most prompts to compare.
+    for name, runs in sorted(entrants.items(), key=lambda each: -len(each[1][0].questions)):
+        fitting = (way for way in ways if all(map(is_alike, runs, next(iter(way.values())))))
+        if way := next(fitting, None):
+            way[name] = runs
+        else:
+            ways.append({name: runs})
+    return list(ways)
+
+
+def _shared_questions(answered: pd.DataFrame) -> Iterator[tuple[list[str], np.ndarray | None]]:
+    """Each set of models that can be ranked, with the questions that they all answered.
+
+    A short trial does not shrink the others' ranking: it gets one of its own, beside them.
+    The models that are in no ranking come last, with None.
+    """
+    masks = answered.to_numpy().T
+    sets = sorted({mask.tobytes(): mask for mask in masks}.values(), key=lambda mask: -mask.sum())
+    common = masks.all(axis=0)
+    sets = [common] if common.sum() >= _NEARLY_ALL * sets[0].sum() else [*sets, common]
+    ranked: list[set[str]] = []
+    for rows in sets:
+        names = list(answered.columns[masks[:, rows].all(axis=1)])
+        if rows.any() and len(names) > 1 and not any(set(names) <= each for each in ranked):
+            ranked.append(set(names))
+            yield names, rows
+    if alone := [name for name in answered if not any(name in each for each in ranked)]:
+        yield alone, None
+
+
+def _notes(subject: _Subject, values: pd.DataFrame, shared: np.ndarray | None) -> Iterator[str]:
+    """What a reader must know of how the models in `values` were paired, or why they were not."""
+    first, *others = names = list(values.columns)
+    if shared is None:
+        if len(subject.entrants) > 1:
+            yield f"Not paired, for other prompts, shots or questions: {listed(names)}."
+        return
+    if len(names) < len(subject.entrants):
+        yield "Runs with other prompts, shots or questions have tables of their own."
+    runs = subject.entrants
+    differing = [(fact, name) for name in others for fact in _differences(runs[first], runs[name])]
+    for fact, found in grouped(differing, lambda each: each[0]).items():
+        paired = named([first, *(name for _, name in found)], "and")
+        yield f"{paired} are paired, though their runs differ in the {fact}."
+    if more := list(values.columns[values.count() > shared.sum()]):
+        yield (
+            f"{named(more, 'and')} answered more questions than another model. A ranking with that "
+            "model counts only the questions that all answered."
+        )
+    # --limit asks a task's first questions, and any others were picked with --samples.
+    if any(max(r.positions, default=-1) >= len(r.questions) for n in names for r in runs[n]):
+        whose = f"the errors of {named(more, 'or')}" if more else "some models' errors"
+        yield (
+            f"Some runs asked only questions that were picked with --samples. If {whose} picked "
+            "them, as in `hard-bench questions`, the ranking on them is unfair to those models."
+        )
+
+
+def _differences(ours: Sequence[TaskRun], theirs: Sequence[TaskRun]) -> list[str]:
+    facts = []
+    for run, other in zip(ours, theirs, strict=True):
+        own = [key for key, value in run.conditions.items() if other.conditions[key] != value]
+        if not ({"chat template", "few-shot seed"} & set(own) or run.same_prompts(other)[2]):
+            own.append("demonstrations" if run.wording["shots"] else "text of the prompts")
+        facts += own
+    return list(dict.fromkeys(facts))
