@@ -80,7 +80,7 @@ def random_scores(size: int, seed: int) -> Floats:
 
 def top_share_per_label(scores: NDArray, labels: Ints, share: float) -> Ints:
     """Row ids, ascending, of that share of each label's rows with the highest scores."""
-    ranked = hardest_per_label(scores, labels, len(labels))
+    ranked = hardest_per_label(scores, labels, max(len(labels), 1))
     quotas = (np.bincount(labels) * share).round()
     return np.sort(ranked[rank_within_label(labels[ranked]) < quotas[labels[ranked]]])
 

@@ -36,6 +36,7 @@ FULL = "full-set"
 HELD_OUT_SHARE = 0.2
 # Rare lengths are pooled into bands of about this many rows, or a hard row could only match itself.
 _ROWS_IN_A_BAND = 10
+# A larger share gives harder rows, and more swapped answers: docs/guides/chat-data.md.
 _TRUSTED_SHARE = 0.5
 
 
@@ -182,10 +183,10 @@ def _learnable(scores: Scores, evidence: Evidence, k: int, draw: int) -> Ints:
 
 
 def _helped_by_prompts(scores: Scores, kept: Sequence[int]) -> Ints:
-    """The completions that are no suspects, from the hardest down.
+    """The completions that are no suspects, or that people have kept, from the hardest down.
 
-    An answer to another prompt has a high loss, and now and then an IFD just below 1. So the half
-    of each band of lengths that the prompt helps least comes last, however hard it is.
+    An answer to another prompt has a high loss, and one in five has an IFD a little below 1. So in
+    each band of lengths, the half that the prompt helps least comes last, however hard it is.
     """
     if not scores.has_ifd:
         raise HardBenchError("These scores have no IFD. Add it with `regenerate --learnable`.")
@@ -193,12 +194,12 @@ def _helped_by_prompts(scores: Scores, kept: Sequence[int]) -> Ints:
     loss, ifd, lengths = (scores.values(name)[rows] for name in ("loss", IFD, ANSWER_TOKENS))
     if not scores.ranks_by_like_length:
         lengths = np.zeros(len(rows))
-    is_kept = np.isin(rows, kept)
-    allowed = is_kept | ~scores.suspects[rows]
-    most_helped = top_share_per_label(-ifd, length_bands(lengths), _TRUSTED_SHARE)
-    trusted = is_kept | (allowed & np.isin(np.arange(len(rows)), most_helped))
+    helped, trusted = ~scores.suspects[rows], np.isin(rows, kept)
+    most_helped = top_share_per_label(-ifd[helped], length_bands(lengths)[helped], _TRUSTED_SHARE)
+    trusted[np.flatnonzero(helped)[most_helped]] = True
     # Every loss is above every negated IFD.
     standing = among_like_lengths(np.where(trusted, loss, -ifd), lengths)
+    allowed = helped | trusted
     return rows[allowed][np.argsort(-standing[allowed], kind="stable")]
 
 
