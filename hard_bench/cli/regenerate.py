@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from hard_bench.cli import options
 from hard_bench.cli.options import HOME, JSON, arguments, choice, count, option, several, switch
 from hard_bench.cli.output import print_json, print_table
+from hard_bench.errors import HardBenchError
 from hard_bench.progress import is_first_process, say
 
 if TYPE_CHECKING:
+    from hard_bench.records.splits import TaskRecord
+    from hard_bench.records.workspace import Workspace
     from hard_bench.regenerate.run import Regenerated
     from hard_bench.regenerate.settings import ScoreOptions
 
@@ -25,6 +28,7 @@ _COLUMNS = {
     "seed_overlap": ("shared between seeds", ".1%"),
     "chance_overlap": ("by chance", ".1%"),
 }
+_NO_OPTIONS = ("score", "backend", "model_args")
 _OWN = "For your own data:"
 
 
@@ -51,7 +55,7 @@ class ScoringFlags(options.TrainingFlags):
     epochs: int | None = count(
         "How many epochs the predictor trains for. With 0, it scores the rows as it is.",
         min=0,
-        usual="1, or more for a small dataset of your own",
+        usual="0 for a pretrained language model; else 1, or more for a small dataset of your own",
     )
     lora: bool | None = switch(
         "--lora/--no-lora", "Train LoRA adapters, not the whole predictor.", default=None
@@ -60,17 +64,46 @@ class ScoringFlags(options.TrainingFlags):
         "TEXT", "Leave out of the gradient norm any parameter with this in its name."
     )
     precision: options.Precision | None = choice(
-        "bfloat16 trains and scores in mixed precision. That is faster where the hardware has "
-        "it, but the scores are no longer exact, so a few other rows may be selected.",
+        "bfloat16 halves the weights' memory, and is faster where the hardware has it. The "
+        "scores are no longer exact, so a few other rows may be selected.",
         usual="float32",
+    )
+    quantize: Literal["4bit", "8bit", "none"] | None = choice(
+        "Load the weights in 4 or 8 bits. It needs --loss-only, or --lora for its adapters' norms.",
+        usual="none",
+    )
+    shard: bool = switch("--shard", "Split the weights over the processes of accelerate launch.")
+    loss_only: bool | None = switch(
+        "--loss-only/--no-loss-only",
+        "Leave out the gradient norm and its config, so that no backward pass is needed.",
+        default=None,
+    )
+    backend: str | None = option(
+        "NAME",
+        "Ask a back end of lm-evaluation-harness for the losses, such as local-completions for a "
+        "server. It is what lm_eval calls --model, and implies --loss-only.",
+    )
+    model_args: str | None = option(
+        "KEY=VALUE,...",
+        "The back end's arguments, as for lm_eval, such as base_url=URL.",
+        "--model-args",
+        "--model_args",
     )
 
     def as_options(self, predictor: str | None, splits: options.SplitFlags) -> "ScoreOptions":
+        from hard_bench.regenerate.backend import Backend
         from hard_bench.regenerate.settings import ScoreOptions, extra_scores
 
+        given = {name: each for name, each in vars(self).items() if name not in _NO_OPTIONS}
+        if self.backend:
+            given["backend"] = backend = Backend.parse(self.backend, self.model_args or "")
+            given["loss_only"] = self.loss_only is not False
+            predictor = backend.predictor(predictor)
+        elif self.model_args:
+            raise HardBenchError("--model-args is for a back end. Add --backend local-completions.")
         return ScoreOptions(
             predictor,
-            **{name: value for name, value in vars(self).items() if name != "score"},
+            **given,
             scoring_precision=self.precision,
             functions=[text for text in self.score or () if ":" in text],
             splits=splits.as_options(extra_scores(self.score) if self.score else None),
@@ -96,6 +129,9 @@ class ReadingFlags:
         usual="the dataset's own test set, or a held-out fifth of the rows",
     )
     no_test: bool = switch("--no-test", f"{_OWN} score every row, and hold none out for testing.")
+    limit: int | None = count(
+        "Try the command on N rows. They become a task of their own, <task>_limitN."
+    )
     sheet: str | None = option("NAME", f"{_OWN} the sheet of a workbook.")
     encoding: str | None = option(
         "NAME", f"{_OWN} a text file's encoding, such as cp1252.", usual="detected"
@@ -168,7 +204,9 @@ def regenerate(
     A task keeps the settings of its last run, apart from those that you give. With --predictor,
     they start from the defaults again.
     """
+    from hard_bench.catalog.task import OWN
     from hard_bench.hub.folder import how_to_load
+    from hard_bench.kinds import kind_of
     from hard_bench.records.workspace import Workspace
     from hard_bench.regenerate.settings import checked_request
     from hard_bench.sources.own.options import OwnOptions
@@ -190,10 +228,19 @@ def regenerate(
         task = task_of(result.record)
         back = f" For the paper's: {workspace.command('build', task.name, '--edition', 'paper')}"
         say(f"{task.name}: the local edition is now active.{back if task.paper else ''}")
+        if task.family == OWN and not kind_of(task).has_classes:
+            say(_how_to_export(workspace, result.record))
         figures += _figures(result)
     if figures:
         say(how_to_load(workspace, figures[0]["config"]))
         (print_json if json else _print_figures)(figures)
+
+
+def _how_to_export(workspace: "Workspace", record: "TaskRecord") -> str:
+    config = f"{record.task.name}_{'learnable' if 'learnable' in record.splits else 'loss'}"
+    suffix = Path(record.task.source).suffix
+    file = config + (suffix if suffix in (".json", ".csv", ".parquet") else ".jsonl")
+    return f"To write a split's rows as they came: {workspace.command('export', config, file)}"
 
 
 def _figures(result: "Regenerated") -> list[dict[str, Any]]:

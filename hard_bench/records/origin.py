@@ -30,6 +30,8 @@ class ScoresOrigin(Frozen):
     predictor: str
     # Of the weights that it started from. Earlier releases and the paper edition have none.
     predictor_identity: OmittedIfNone[str | None] = None
+    # Of the weights that gave the scores, if they were trained here. With several, the first's.
+    trained_identity: OmittedIfNone[str | None] = None
     source_rows: int
     source_fingerprint: str
     order: Order

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from hard_bench.catalog import LOGIT_SCORES
+from hard_bench.catalog import LOGIT_SCORES, SCORES
 from hard_bench.errors import HardBenchError, warn
 from hard_bench.kinds import kind_of
+from hard_bench.models.names import locate_path
 from hard_bench.records.files import discard, move, remove_drafts, write_bytes
 from hard_bench.records.judgements import Judgements
 from hard_bench.records.origin import ScoresOrigin
-from hard_bench.records.scores import PredictorFolder, Scores, ScoresHeader
+from hard_bench.records.scores import IFD, PredictorFolder, Scores, ScoresHeader
 from hard_bench.records.splits import TaskRecord
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import PREVIOUS, Workspace
@@ -20,6 +21,7 @@ from hard_bench.regenerate.predictor import saved_predictor
 from hard_bench.regenerate.settings import PredictorSettings, training_key, work_key
 from hard_bench.sources import Source
 from hard_bench.sources.own.store import drop_other_imports
+from hard_bench.splits.plan import has_completions
 from hard_bench.splits.store import active_record, splits_lock, write_splits
 
 _TIED_SHARE_WORTH_A_WARNING = 0.1
@@ -43,15 +45,36 @@ class LocalEdition:
         header, task = ScoresHeader.peek(self.path), self.task
         if not (header and self._is_same_work(header.origin) and (stored := self._stored())):
             return None
-        expected = LOGIT_SCORES if kind_of(task).has_accuracy else ()
-        if not {*expected, *self.settings.functions} <= set(stored.names):
+        expected = {*self.settings.functions, *(LOGIT_SCORES if kind_of(task).has_accuracy else ())}
+        if not self.settings.options.loss_only:
+            expected.update(SCORES)
+        if not expected <= set(stored.names):
             return None
         # A fingerprint has the labels' ids, but a predictor goes by their names and their number.
         active = active_record(self.workspace, task, quietly=True)
         if active and (active.task.labels, active.task.image) != (task.labels, task.image):
             return None
-        is_kept = self._kept_predictor.is_dir() or self._waiting_predictor(stored)
-        return stored if is_kept or not self.settings.recipe.epochs else None
+        if not self.settings.recipe.epochs:
+            return stored
+        if not (trained := self.trained_predictor(stored)):
+            return None
+        # Scores that a user has put back from `previous` are not the kept predictor's.
+        if self.lacks_ifd(stored) and stored.origin.trained_identity != _identity(trained):
+            return None
+        return stored
+
+    def lacks_ifd(self, scores: Scores) -> bool:
+        """Whether a learnable split of completions is to be made, which these cannot give yet."""
+        active = active_record(self.workspace, self.task, quietly=True)
+        is_wanted = self.settings.options.splits.makes_learnable(active)
+        return is_wanted and has_completions(self.task) and not scores.has_ifd
+
+    def trained_predictor(self, scores: Scores) -> Path | None:
+        """The folder of the first predictor of these scores, if it was trained and is there."""
+        if not self.settings.recipe.epochs:
+            return None
+        kept = self._kept_predictor if self._kept_predictor.is_dir() else None
+        return self._waiting_predictor(scores) or kept
 
     def mark_finished(self, scores: Scores) -> None:
         """Marks the work that gave `scores`. `install` leaves the rest, which is unfinished."""
@@ -76,8 +99,7 @@ class LocalEdition:
             for target in (workspace.card_path, workspace.record_path(name), *written):
                 remove_drafts(target.parent, f".{target.name}.*")
             # The scores that are about to be replaced may have taken hours.
-            header = ScoresHeader.peek(self.path)
-            if header and header.fingerprint != scores.fingerprint and self._stored():
+            if (stored := self._stored()) and _mark(stored) != _mark(scores):
                 write_bytes(self.previous_path, self.path.read_bytes())
             if folder := self.settings.checkpoint.folder:
                 note = PredictorFolder(label=scores.origin.predictor, path=folder)
@@ -103,7 +125,7 @@ class LocalEdition:
 
         What a user's function reads and calls cannot be known, so the user must vouch for it.
         """
-        settings, apart = self.settings, ("predictor_identity", "functions")
+        settings, apart = self.settings, ("predictor_identity", "functions", "loss_only")
         return (
             (settings.options.reuse or not settings.functions)
             and settings.checkpoint.is_same(stored.predictor, stored.predictor_identity)
@@ -123,13 +145,22 @@ class LocalEdition:
 
 
 def _mark(scores: Scores) -> str:
+    """Names a predictor's scores, which are the same ones once IFD is added to them."""
+    if scores.has_ifd:
+        scores = replace(scores, table=scores.table.drop_columns(IFD))
     return f"gave-{scores.fingerprint}"
+
+
+def _identity(folder: Path) -> str:
+    return locate_path(str(folder)).identity
 
 
 def _discard_work(folder: Path, scores: Scores) -> None:
     remove_drafts(folder)
     for mark in list(folder.glob(f"*/{_mark(scores)}")):
         discard(mark.parent)
+    if scores.has_ifd:
+        discard(folder / IFD)
     with suppress(OSError):  # It stays if it holds other work.
         folder.rmdir()
 

@@ -9,13 +9,12 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from hard_bench.kinds import Examples, kind_of
-from hard_bench.models.adapters import LORA_RANK, add_lora
 from hard_bench.models.classifier import Classifier
 from hard_bench.progress import counted, say
 from hard_bench.records.recipe import Recipe
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.local_edition import LocalEdition
-from hard_bench.regenerate.predictor import load_predictor, saved_predictor, scoring_of
+from hard_bench.regenerate.predictor import Predictors, saved_predictor
 from hard_bench.regenerate.score_rows import Scoring
 from hard_bench.regenerate.settings import PredictorSettings
 from hard_bench.sources import Source
@@ -38,15 +37,19 @@ _SAMPLED_ROWS = 256
 def announce(
     workspace: Workspace,
     jobs: Sequence[PredictorSettings],
-    source_of: Callable[[str], Source],
+    work_on: Callable[[str], tuple[LocalEdition, Predictors]],
     accelerator: Accelerator,
 ) -> None:
     """Prints the plan for all tasks, before the first one's work. All processes must call it."""
     say(f"Plan: {processes.describe(accelerator)}, into {workspace.root}")
     for settings in jobs:
         say(f"  {settings.task.name}: {', '.join(_steps(settings))}")
-    editions = (LocalEdition(workspace, source_of(each.task.name), each) for each in jobs)
-    seconds = [_announce_cost(edition, accelerator) for edition in editions]
+    seconds = []
+    for settings in jobs:
+        edition, predictors = work_on(settings.task.name)
+        seconds.append(_announce_cost(edition, predictors))
+        if len(jobs) > 1:
+            predictors.close()
     if sum(map(bool, seconds)) > 1:
         say(f"In all, expect about {in_words(sum(seconds))}.")
     if any(seconds):
@@ -68,18 +71,25 @@ def _steps(settings: PredictorSettings) -> list[str]:
         if recipe.epochs
         else f"take {model} as it is"
     )
+    if options.backend:
+        training = f"ask {model} through {options.backend.name}"
     steps = [training, f"score {task.train.rows:,} rows"]
+    if options.loss_only:
+        steps[-1] += " by their loss alone"
     if options.scoring_precision == "bfloat16":
         steps[-1] += " in bfloat16"
+    if options.quantization:
+        steps[-1] += f" with {options.quantization} weights"
     if len(settings.seeds) > 1:
         steps.append(f"average the ranks of {len(settings.seeds)} such predictors")
-    steps.append(f"keep {options.splits.k} {task.k_unit}")
+    k = options.splits.k
+    steps.append(f"keep {k}" if isinstance(k, str) else f"keep {k} {task.k_unit}")
     if options.splits.extra_splits:
         steps.append(f"also by {' and '.join(options.splits.extra_splits)}")
     return steps
 
 
-def _announce_cost(edition: LocalEdition, accelerator: Accelerator) -> float:
+def _announce_cost(edition: LocalEdition, predictors: Predictors) -> float:
     """Prints what one task's work replaces and takes. Returns its seconds, or 0 if not timed."""
     name, settings, folder = edition.task.name, edition.settings, edition.work_folder
     active = active_record(edition.workspace, edition.task, quietly=True)
@@ -88,7 +98,8 @@ def _announce_cost(edition: LocalEdition, accelerator: Accelerator) -> float:
             f"{name}: this replaces the active paper edition. "
             f"To go back: {edition.workspace.command('build', name, '--edition', 'paper')}"
         )
-    if processes.from_first(accelerator.is_main_process and bool(edition.finished_scores())):
+    is_first = predictors.accelerator.is_main_process
+    if processes.from_first(is_first and bool(edition.finished_scores())):
         return 0
     if edition.path.is_file():
         lost = "scores and predictor" if settings.recipe.epochs else "scores"
@@ -96,7 +107,7 @@ def _announce_cost(edition: LocalEdition, accelerator: Accelerator) -> float:
     # What is left then shows its own time at once, and needs no untrained model.
     if processes.from_first(all(saved_predictor(folder, s).is_dir() for s in settings.seeds)):
         return 0
-    training, scoring = expected_seconds(edition.source, settings, accelerator)
+    training, scoring = expected_seconds(predictors)
     if scoring:
         parts = f" ({in_words(training)} to train, {in_words(scoring)} to score)"
         say(
@@ -107,16 +118,20 @@ def _announce_cost(edition: LocalEdition, accelerator: Accelerator) -> float:
     return training + scoring
 
 
-def expected_seconds(
-    source: Source, settings: PredictorSettings, accelerator: Accelerator
-) -> tuple[float, float]:
+def expected_seconds(predictors: Predictors) -> tuple[float, float]:
     """The seconds to train and to score with all of a task's predictors, or 0 for a short run.
 
-    It times a throwaway predictor on a sample of the rows. All processes must call it, and get
-    the same answer.
+    It times the first on a sample of the rows. All processes must call it, and get the same answer.
     """
+    source, settings, accelerator = predictors.source, predictors.settings, predictors.accelerator
     recipe, seed = settings.recipe, settings.seeds[0]
-    classifier = load_predictor(settings, seed, accelerator)
+    # The timed rows go through the model four times, which must stay a small part of a short run.
+    most_rows = int(len(source.train) * _MOST_TIMED_SHARE)
+    if recipe.epochs:
+        most_rows = max(most_rows, recipe.batch_size, 2)
+    elif most_rows < 2 or settings.options.backend:
+        return 0, 0
+    classifier = predictors.load(seed)
     sample, labels = _sample(classifier, source, _SAMPLED_ROWS)
     parameters = sum(parameter.numel() for parameter in classifier.parameters())
     tokens = float(sample.lengths.mean()) * len(source.train) * len(settings.seeds)
@@ -127,13 +142,10 @@ def expected_seconds(
     work = _TIMED_WORK.get(device.type, _TIMED_WORK_ON_A_GPU)
     # Batch norm, and the scorer's fast path, need two rows.
     rows = max(int(work / parameters / sample.lengths.mean()), 2)
-    # These rows go through the model four times, which must stay a small part of a short run.
-    rows = min(rows, max(int(len(source.train) * _MOST_TIMED_SHARE), recipe.batch_size, 2))
+    rows = min(rows, most_rows)
     # Scoring comes first, so that a mistake in its settings is found at once.
-    scorer = scoring_of(classifier.to(device), sample, settings)
-    scoring = _scoring_seconds(scorer, sample, labels, rows)
-    if settings.options.lora:
-        add_lora(classifier, LORA_RANK, seed)
+    scoring = _scoring_seconds(predictors.scoring(sample), sample, labels, rows)
+    predictors.add_adapters(seed)
     training = recipe.epochs and _training_seconds(classifier, source, recipe, rows * count)
     mine = training * tokens * recipe.epochs, scoring * tokens / count
     return max(gather_object([mine]), key=sum)

@@ -1,11 +1,15 @@
 """Training predictors and scoring a source with them. An interrupted call goes on where it was."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import chain, combinations
 from pathlib import Path
+from typing import Final
 
 import numpy as np
+import pyarrow as pa
 from accelerate import Accelerator
 from numpy.typing import NDArray
 
@@ -15,26 +19,37 @@ from hard_bench.errors import HardBenchError, warn
 from hard_bench.kinds import Examples, kind_of
 from hard_bench.kinds.answers import AnswerExamples
 from hard_bench.kinds.text_classes import TextExamples
-from hard_bench.kinds.tokens import cuts_note
-from hard_bench.models.adapters import LORA_RANK, add_lora
+from hard_bench.kinds.tokens import cuts_note, refusal_notes
+from hard_bench.models.adapters import LORA_RANK, add_lora, predictor_saver
 from hard_bench.models.classifier import Classifier
 from hard_bench.models.loading import load_classifier
 from hard_bench.models.names import locate
+from hard_bench.models.weights import WeightOptions
 from hard_bench.progress import say
 from hard_bench.records.files import discard, read_arrays, remove_drafts, replacing, write_arrays
 from hard_bench.records.origin import SeedAgreement, short_hash
-from hard_bench.records.scores import Scores
+from hard_bench.records.scores import IFD, Scores
 from hard_bench.regenerate.score_rows import Scoring, score_rows
-from hard_bench.regenerate.settings import PredictorSettings, ScoreOptions
-from hard_bench.scoring import Scorer
+from hard_bench.regenerate.settings import PredictorSettings
+from hard_bench.scoring import LossScorer, Scorer
 from hard_bench.scoring.difficulty import FROM_LOGITS, Dynamics
-from hard_bench.selection.per_label import Ints, hardest_per_label, overlap, require_numbers
+from hard_bench.selection.per_label import (
+    Ints,
+    among_like_lengths,
+    hardest_per_label,
+    overlap,
+    require_numbers,
+)
 from hard_bench.sources import Source
+from hard_bench.sources.row_origins import row_origins
 from hard_bench.training.loop import Job, fit
 from hard_bench.training.memory import token_budget
-from hard_bench.training.processes import from_first, require_shared
+from hard_bench.training.processes import from_first, launcher_shards, require_shared
 
 Columns = dict[str, NDArray[np.float64]]
+# What a back end may work on at once, and what is asked again if it fails.
+_TOKENS_PER_SERVED_BATCH = 16384
+_UNSCORED = "They get no score and no split."
 _MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
@@ -42,60 +57,22 @@ def saved_predictor(folder: Path, seed: int) -> Path:
     return folder / f"seed-{seed}" / "predictor"
 
 
-def load_predictor(
-    settings: PredictorSettings, seed: int, accelerator: Accelerator, saved: Path | None = None
-) -> Classifier:
-    """Loads the model that the predictor starts from, or else the trained one in `saved`."""
-    model, pretrained = settings.checkpoint, settings.options.pretrained
-    with accelerator.local_main_process_first():
-        if saved:
-            model, pretrained = locate(str(saved), settings.task), True
-        return load_classifier(model, settings.task, seed, pretrained, settings.options.max_length)
-
-
-def _scorer(classifier: Classifier, options: ScoreOptions) -> Scorer:
-    return Scorer(classifier, options.exclude or (), options.scoring_precision or "float32")
-
-
-def scoring_of(classifier: Classifier, examples: Examples, settings: PredictorSettings) -> Scoring:
-    from_logits = FROM_LOGITS if kind_of(settings.task).has_accuracy else {}
-    scorer, device = _scorer(classifier, settings.options), next(classifier.parameters()).device
-    tokens = token_budget(classifier, examples, device)
-    return Scoring(scorer, {**from_logits, **settings.functions}, tokens)
-
-
 def compute_scores(
     source: Source, settings: PredictorSettings, folder: Path, accelerator: Accelerator
 ) -> Scores:
-    """Trains the predictors and scores every training row with them.
-
-    Unfinished work and the trained predictors stay in `folder`, which the caller has locked and
-    named after the data and the settings.
-    """
-    if accelerator.is_main_process:
-        remove_drafts(folder)
-    require_shared(folder, accelerator)
-    origin, predictors = settings.origin(source), _Predictors(source, settings, folder, accelerator)
-    tables = map(predictors.scores, settings.seeds)
-    columns, agreement = next(tables), None
-    rows, examples = predictors.rows, predictors.examples
-    _warn_if_unlearned(source.task, source.labels, columns["loss"])
-    if len(settings.seeds) > 1:
-        columns, agreement = average_ranks(chain([columns], tables), source.labels[rows], origin.k)
-    caveats = (*origin.caveats, *predictors.caveats)
-    origin = origin.model_copy(update={"caveats": caveats, "seed_agreement": agreement})
-    if not isinstance(examples, AnswerExamples):
-        return Scores.of(origin, source.labels, columns)
-    whole = {name: np.ma.array(np.zeros(len(source.train)), mask=True) for name in columns}
-    for name, values in columns.items():
-        whole[name][rows] = values
-    scores = Scores.of(origin, source.labels, whole)
-    return scores.with_lengths(examples.prompt_tokens, examples.answer_tokens)
+    """Trains a task's predictors and scores every training row with them."""
+    with closing(Predictors(source, settings, folder, accelerator)) as predictors:
+        return predictors.scores()
 
 
 @dataclass
-class _Predictors:
-    """Trains one predictor for each seed, and scores with it. They share the encoded rows."""
+class Predictors:
+    """Trains one predictor for each seed, and scores with it.
+
+    They share the encoded rows, and only one is in memory at a time. Unfinished work and the
+    trained predictors stay in `folder`, which the caller has named after the data and the settings,
+    and has locked. All processes must make the same calls.
+    """
 
     source: Source
     settings: PredictorSettings
@@ -105,30 +82,141 @@ class _Predictors:
     examples: Examples | None = None
     rows: Ints = field(init=False)
     caveats: tuple[str, ...] = ()
+    # The model in memory, with its seed and folder for as long as it is as it was loaded.
+    _model: Classifier | None = None
+    _model_key: tuple[int, Path | None] | None = None
+    _scorer: Scorer | None = None
 
-    def scores(self, seed: int) -> Columns:
-        """Each score, for each of `rows`."""
-        settings, accelerator, options = self.settings, self.accelerator, self.settings.options
-        saved = saved_predictor(self.folder, seed)
+    def scores(self) -> Scores:
+        """Every score for every training row."""
+        source, settings = self.source, self.settings
+        self._prepare_folder()
+        origin, tables = settings.origin(source), map(self._columns, settings.seeds)
+        columns = next(tables)
+        rows, examples = self.rows, self.examples
+        covered = self._what_the_norm_covers() if "gradnorm" in columns else []
+        found: dict[str, object] = {}
+        _warn_if_unlearned(source.task, source.labels, columns["loss"])
+        if settings.recipe.epochs:
+            found["trained_identity"] = self._loaded().checkpoint.identity
+        if len(settings.seeds) > 1:
+            lengths = None
+            if isinstance(examples, AnswerExamples) and origin.ranking == "like-length":
+                lengths = examples.answer_tokens[rows]
+            columns, found["seed_agreement"] = average_ranks(
+                chain([columns], tables), source.labels[rows], origin.k, lengths
+            )
+        caveats = (*origin.caveats, *self.caveats, *covered)
+        origin = origin.model_copy(update={"caveats": caveats, **found})
+        if not isinstance(examples, AnswerExamples):
+            return Scores.of(origin, source.labels, columns)
+        whole = {name: self._for_all_rows(values) for name, values in columns.items()}
+        scores = Scores.of(origin, source.labels, whole)
+        return scores.with_lengths(examples.prompt_tokens, examples.answer_tokens)
+
+    def with_ifd(self, scores: Scores, trained: Path | None) -> Scores:
+        """Adds each answer's perplexity after its prompt, over its perplexity alone.
+
+        Both are the first predictor's, which lies in `trained` if it was trained here.
+        """
+        self._prepare_folder()
+        classifier = self.load(self.settings.seeds[0], trained)
+        examples = self._encoded(classifier)
+        assert isinstance(examples, AnswerExamples)
+
+        def losses(rows: Examples, name: str, title: str) -> NDArray[np.float64]:
+            scoring, stem = self.scoring(rows, only_losses=True), self.folder / IFD / name
+            return self._scored(scoring, rows, stem, title)["loss"]
+
+        if len(self.settings.seeds) > 1:  # Then the stored losses are ranks.
+            prompted = losses(examples, "prompted", "Scoring the answers")
+        else:
+            prompted = scores.values("loss")[self.rows]
+        alone = losses(examples.alone(), "alone", "Scoring the answers alone")
+        require_numbers(alone, self.rows)
+        ifd = pa.array(self._for_all_rows(np.exp(prompted - alone)))
+        return replace(scores, table=scores.table.append_column(IFD, ifd))
+
+    def load(self, seed: int, saved: Path | None = None) -> Classifier:
+        """The model that a predictor starts from, or else the trained one in `saved`.
+
+        The last one is used again if it is the same, and was not loaded to be trained. If not, it
+        is let go first.
+        """
+        if self._model_key == (seed, saved):
+            return self._loaded()
+        self.close()
+        self._model = _load(self.settings, seed, saved, self.accelerator)
+        if saved or not self.settings.recipe.epochs:
+            self._model_key = seed, saved
+        return self._model
+
+    def close(self) -> None:
+        """Lets go of the model."""
+        self._model = self._model_key = self._scorer = None
+
+    def add_adapters(self, seed: int) -> None:
+        """Readies the model for --lora. A quantised one was loaded with its adapters."""
+        if self.settings.options.lora and not self._loaded().is_quantized:
+            add_lora(self._loaded(), LORA_RANK, seed)
+
+    def scoring(self, examples: Examples, only_losses: bool = False) -> Scoring:
+        """Scores batches of these examples with the model that was loaded last."""
+        settings, model = self.settings, self._loaded()
+        from_logits = dict(FROM_LOGITS if kind_of(settings.task).has_accuracy else {})
+        from_logits = {} if only_losses else from_logits | dict(settings.functions)
+        if settings.options.backend:
+            return Scoring(model.scorer, from_logits, _TOKENS_PER_SERVED_BATCH)
+        tokens = token_budget(model, examples, self.accelerator.device)
+        return Scoring(self._scorer_for(only_losses), from_logits, tokens)
+
+    def _scorer_for(self, only_losses: bool = False) -> Scorer | LossScorer:
+        options, model = self.settings.options, self._loaded()
+        precision = options.scoring_precision or "float32"
+        if only_losses or options.loss_only:
+            return LossScorer(model, precision)
+        # It is kept, because its first batch is checked at some cost.
+        self._scorer = self._scorer or Scorer(model, options.exclude or (), precision)
+        return self._scorer
+
+    def _loaded(self) -> Classifier:
+        assert self._model is not None
+        return self._model
+
+    def _what_the_norm_covers(self) -> list[str]:
+        if self._loaded().is_quantized:
+            return ["The gradient norm covers only the LoRA adapters, as the rest is quantised."]
+        if self.settings.options.lora:
+            return ["The gradient norm covers the whole model, with its LoRA adapters merged in."]
+        return []
+
+    def _prepare_folder(self) -> None:
+        if self.accelerator.is_main_process:
+            remove_drafts(self.folder)
+        require_shared(self.folder, self.accelerator)
+
+    def _for_all_rows(self, values: NDArray[np.float64]) -> np.ma.MaskedArray:
+        whole = np.ma.array(np.zeros(len(self.source.train)), mask=True)
+        whole[self.rows] = values
+        return whole
+
+    def _columns(self, seed: int) -> Columns:
+        """One predictor's scores, for each of `rows`."""
+        settings, saved = self.settings, saved_predictor(self.folder, seed)
         if len(settings.seeds) > 1:
             place = f"{settings.seeds.index(seed) + 1} of {len(settings.seeds)}"
             say(f"{settings.task.name}: predictor {place}, with seed {seed}.")
         if settings.recipe.epochs:
             over_epochs = self._train(seed, saved)
             # Every process scores with the very weights that are kept, batch norm's statistics too.
-            classifier = load_predictor(settings, seed, accelerator, saved)
+            classifier = self.load(seed, saved)
         else:
-            over_epochs, classifier = {}, _as_it_is(settings, seed, accelerator)
+            over_epochs, classifier = {}, self.load(seed)
+            _require_trained(classifier, settings)
 
         examples = self._encoded(classifier)
-        scoring = scoring_of(classifier.to(accelerator.device), examples, settings)
-        is_exact = options.scoring_precision != "bfloat16"
-        key = [classifier.checkpoint.identity, options.exclude or [], is_exact, scoring.names]
-        shards = saved.with_name(f"shards-{from_first(short_hash(key))}")
-        if settings.functions and not options.reuse and accelerator.is_main_process:
-            discard(shards)
-        found = score_rows(scoring, examples, self.source, shards, accelerator, self.rows)
-        columns = {name: values[self.rows] for name, values in (found | over_epochs).items()}
+        columns = self._scored(self.scoring(examples), examples, saved.with_name("shards"))
+        columns |= {name: values[self.rows] for name, values in over_epochs.items()}
         for name, values in columns.items():
             if name in settings.functions and np.isnan(values).any():
                 raise HardBenchError(
@@ -139,6 +227,20 @@ class _Predictors:
             require_numbers(values, self.rows)
         return columns
 
+    def _scored(
+        self, scoring: Scoring, examples: Examples, stem: Path, title: str | None = None
+    ) -> Columns:
+        """Scores `rows`, in shards that are named by `stem` and by all that decides them."""
+        options, accelerator = self.settings.options, self.accelerator
+        precision = options.scoring_precision or "float32"
+        key = [self._loaded().checkpoint.identity, options.exclude or [], precision, scoring.names]
+        shards = stem.with_name(f"{stem.name}-{from_first(short_hash(key))}")
+        has_functions = not self.settings.functions.keys().isdisjoint(scoring.names)
+        if has_functions and not options.reuse and accelerator.is_main_process:
+            discard(shards)
+        found = score_rows(scoring, examples, self.source, shards, accelerator, self.rows, title)
+        return {name: values[self.rows] for name, values in found.items()}
+
     def _train(self, seed: int, saved: Path) -> Columns:
         """Trains and saves a predictor, unless that is done. Gives its scores over the epochs."""
         settings, accelerator, task = self.settings, self.accelerator, self.settings.task
@@ -148,11 +250,10 @@ class _Predictors:
             say(f"{task.name}: the predictor is already trained.")
             return over_epochs
 
-        classifier = load_predictor(settings, seed, accelerator)
+        classifier = self.load(seed)
         # Made now, so that a mistake in the settings is not found after hours of training.
-        _scorer(classifier.to(accelerator.device), settings.options)
-        if settings.options.lora:
-            add_lora(classifier, LORA_RANK, seed)
+        self._scorer_for()
+        self.add_adapters(seed)
         watching = kind_of(task).has_accuracy and settings.recipe.epochs >= FEWEST_EPOCHS
         dynamics = Dynamics(len(self.source.train), accelerator.device) if watching else None
         job = Job(
@@ -167,11 +268,12 @@ class _Predictors:
         )
         fit(classifier, job)
         over_epochs = dynamics.scores() if dynamics else {}
+        save = predictor_saver(classifier)
         if accelerator.is_main_process:
             # First, so that a new predictor is never found beside an earlier one's.
             write_arrays(kept, over_epochs)
             with replacing(saved) as draft:
-                classifier.save(draft)
+                save(draft)
             checkpoint.unlink(missing_ok=True)
         accelerator.wait_for_everyone()
         return over_epochs
@@ -182,44 +284,78 @@ class _Predictors:
             return self.examples
         source, name = self.source, self.source.task.name
         self.examples = examples = classifier.encode_train(source.train, source.train_pixels)
+        if isinstance(examples, AnswerExamples):
+            self.rows, self.caveats = examples.whole, self._tell_of_unscored(examples)
+            return examples
         self.rows = np.arange(len(source.train))
         if isinstance(examples, TextExamples):
             _require_readable(source.task, self.settings.checkpoint.name, examples.unknown_share)
-        if not (note := cuts_note(examples, "training row")):
-            return examples
-        if isinstance(examples, AnswerExamples):
-            self.rows, fix = np.flatnonzero(~examples.cut_off), "Choose a predictor that reads more"
-            fix += ", or raise --max-length." if self.settings.options.max_length else "."
-            if not len(self.rows):
-                raise HardBenchError(
-                    f"Every row of {name} is over the limit of {examples.limit:,} tokens. {fix}"
-                )
-            note += " They get no score and no split."
-            warn(f"{name}: {note} {fix}")
-        else:
+        if note := cuts_note(examples, "training row"):
             say(f"{name}: {note}")
-        self.caveats = (note,)
+            self.caveats = (note,)
         return examples
 
+    def _tell_of_unscored(self, examples: AnswerExamples) -> tuple[str, ...]:
+        """Says which rows get no score, where they are and why. Gives that as caveats."""
+        name, origins = self.source.task.name, cache(partial(row_origins, self.source))
 
-def _as_it_is(settings: PredictorSettings, seed: int, accelerator: Accelerator) -> Classifier:
-    """Loads a predictor that is not trained here, and checks that it was trained before."""
+        def place(row: int) -> str:
+            return origins().place(row) or f"row {row}"
+
+        fixes = dict.fromkeys(refusal_notes(examples, place), "Mend them, or change --predictor.")
+        if note := cuts_note(examples, "training row"):
+            fix = f"The first is {place(examples.cut_off.argmax())}. Choose a predictor that reads "
+            fix += "more, or raise --max-length." if self.settings.options.max_length else "more."
+            fixes[note] = fix
+        if not len(examples.whole):
+            causes = " ".join(chain.from_iterable(fixes.items()))
+            raise HardBenchError(f"No row of {name} can be scored. {causes}")
+        for note in examples.notes:
+            say(f"{name}: {note}")
+        for note, fix in fixes.items():
+            warn(f"{name}: {note} {_UNSCORED} {fix}")
+        return (*examples.notes, *(f"{note} {_UNSCORED}" for note in fixes))
+
+
+def _load(
+    settings: PredictorSettings, seed: int, saved: Path | None, accelerator: Accelerator
+) -> Classifier:
+    task, options, model = settings.task, settings.options, settings.checkpoint
+    if options.backend:
+        from hard_bench.regenerate.served import ServedModel
+
+        return ServedModel(options.backend, model, task, options.max_length)
+    precision, pretrained = options.scoring_precision or "float32", options.pretrained
+    shard = (options.shard or launcher_shards()) and accelerator.num_processes > 1
+    weights = WeightOptions(precision, options.quantization, shard, norms=not options.loss_only)
+    if saved:
+        model, pretrained = locate(str(saved), task), True
+    elif settings.recipe.epochs:
+        training: Final = "lora" if options.lora else "full"
+        weights = replace(weights, precision=settings.recipe.precision, training=training)
+    # One process downloads the model for its machine, but a model is split by all at once.
+    with nullcontext() if shard else accelerator.local_main_process_first():
+        classifier = load_classifier(model, task, seed, pretrained, options.max_length, weights)
+    classifier.to(accelerator.device)
+    if classifier.is_quantized and weights.training == "lora":
+        add_lora(classifier, LORA_RANK, seed)
+    return classifier
+
+
+def _require_trained(classifier: Classifier, settings: PredictorSettings) -> None:
+    """Checks that a predictor which is not trained here was trained before."""
     model = settings.checkpoint.name
-    # Only its sums are kept, so that a large model is never in memory twice.
-    other = load_predictor(settings, seed + 1, accelerator).checksum()
-    classifier = load_predictor(settings, seed, accelerator)
     classifier.require_own_labels(settings.task)
-    if classifier.checksum() != other:
+    if classifier.has_untrained_weights:
         warn(
             f"{model} has untrained weights, so with --epochs 0 its scores mean little. "
             f"Train it for an epoch, or give a model that was trained on {settings.task.name}."
         )
     elif len(settings.seeds) > 1:
         raise HardBenchError(
-            f"With --epochs 0, every seed gives the same {model}, so there is nothing to "
-            "average. Give --predictors 1, or train for an epoch."
+            f"Without training, every seed gives the same {model}, so there is nothing to "
+            "average. Give --predictors 1, or --epochs 1."
         )
-    return classifier
 
 
 def _require_readable(task: Task, model: str, unknown_share: float) -> None:
@@ -253,9 +389,12 @@ def _warn_if_unlearned(task: Task, labels: Ints, losses: NDArray[np.float64]) ->
 
 
 def average_ranks(
-    tables: Iterable[Mapping[str, NDArray]], labels: Ints, k: int
+    tables: Iterable[Mapping[str, NDArray]], labels: Ints, k: int, lengths: Ints | None = None
 ) -> tuple[Columns, SeedAgreement]:
-    """Each score's mean rank in (0, 1], over two or more tables. It holds one at a time."""
+    """Each score's mean rank in (0, 1], over two or more tables. It holds one at a time.
+
+    With `lengths`, the splits that are compared rank each row among those of like length.
+    """
     from scipy.stats import rankdata
 
     # Ranks are whole or halves, so their sums are exact, and so are ties.
@@ -264,7 +403,8 @@ def average_ranks(
     for table in tables:
         for name, values in table.items():
             totals[name] = totals.get(name, 0) + rankdata(values)
-            splits.setdefault(name, []).append(hardest_per_label(values, labels, k))
+            ranked = values if lengths is None else among_like_lengths(values, lengths)
+            splits.setdefault(name, []).append(hardest_per_label(ranked, labels, k))
     shared = {
         name: float(np.mean([overlap(*pair) for pair in combinations(chosen, 2)]))
         for name, chosen in splits.items()

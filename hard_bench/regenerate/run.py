@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -18,7 +19,7 @@ from hard_bench.records.splits import TaskRecord
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.local_edition import LocalEdition
 from hard_bench.regenerate.plan import announce
-from hard_bench.regenerate.predictor import compute_scores
+from hard_bench.regenerate.predictor import Predictors
 from hard_bench.regenerate.settings import PredictorSettings, Request, ScoreOptions, checked_request
 from hard_bench.regenerate.user_scores import load_function
 from hard_bench.selection import Selection, select_rows
@@ -56,7 +57,7 @@ def regenerate(
     """
     workspace.require_ours()
     functions = {each.name: each for each in map(load_function, scoring.functions)}
-    accelerator = processes.start()
+    accelerator = processes.start(can_shard=True)
     # After another's import, the first process would take a folder's name for the task's, and
     # report nothing of what the import found.
     with accelerator.main_process_first(), warnings.catch_warnings():
@@ -76,20 +77,24 @@ def regenerate(
             function.try_out(len(kind_of(task).outputs(task)), accelerator.device)
         jobs.append(replace(PredictorSettings.of(task, options), functions=functions))
 
-    @lru_cache(maxsize=1)  # A lone task is read once, for its plan and its work.
-    def source_of(name: str) -> Source:
+    @lru_cache(maxsize=1)  # A lone task's rows and model are read once, for its plan and its work.
+    def work_on(name: str) -> tuple[LocalEdition, Predictors]:
+        settings = next(each for each in jobs if each.task.name == name)
         with accelerator.local_main_process_first():
-            return open_source(next(each for each in tasks if each.name == name), keep_pixels=True)
+            source = open_source(settings.task, keep_pixels=True)
+        edition = LocalEdition(workspace, source, settings)
+        return edition, Predictors(source, settings, edition.work_folder, accelerator)
 
-    judged = _judge_first(workspace, jobs, source_of, accelerator)
-    announce(workspace, jobs, source_of, accelerator)
-    for settings in jobs:
-        result, task = None, settings.task
-        with processes.first_process_lock(workspace, f"regenerate-{task.name}", accelerator):
-            edition = LocalEdition(workspace, source_of(task.name), settings)
-            scores = _scores(edition, accelerator)
+    judged = _judge_first(workspace, jobs, lambda name: work_on(name)[0].source, accelerator)
+    announce(workspace, jobs, work_on, accelerator)
+    for name in (each.task.name for each in jobs):
+        result = None
+        with processes.first_process_lock(workspace, f"regenerate-{name}", accelerator):
+            edition, predictors = work_on(name)
+            with closing(predictors):
+                scores = _scores(edition, predictors)
             if accelerator.is_main_process:
-                record = edition.install(scores, judged.get(task.name))
+                record = edition.install(scores, judged.get(name))
                 result = _compared(edition, record, scores)
         if result:
             yield result
@@ -106,7 +111,7 @@ def _judge_first(
     for settings in jobs:
         task, splits = settings.task, settings.options.splits
         active = active_record(workspace, task, quietly=True)
-        if not processes.from_first(
+        if not kind_of(task).has_classes or not processes.from_first(
             splits.drops_suspects(active) or splits.makes_learnable(active)
         ):
             continue
@@ -129,18 +134,22 @@ def _judge_first(
     return judged
 
 
-def _scores(edition: LocalEdition, accelerator: Accelerator) -> Scores:
-    name, folder, first = edition.task.name, edition.work_folder, accelerator.is_main_process
+def _scores(edition: LocalEdition, predictors: Predictors) -> Scores:
+    """The task's scores, from only that work which no earlier run has done."""
+    name, folder = edition.task.name, edition.work_folder
+    first = predictors.accelerator.is_main_process
     # A job of several tasks that is started again must not redo those that it finished.
-    if finished := processes.from_first(edition.finished_scores() if first else None):
+    if scores := processes.from_first(edition.finished_scores() if first else None):
         say(f"{name}: already scored with these settings. To do it again, delete {edition.path}")
-        return finished
-    key = folder.name.rpartition("-")[2]
-    for other in set(folder.parent.glob(f"{name}-{'[0-9a-f]' * len(key)}")) - {folder}:
-        say(f"{name}: {other} is work on other data or settings, so it is left alone.")
-    scores = compute_scores(edition.source, edition.settings, folder, accelerator)
-    if first:
-        edition.mark_finished(scores)
+    else:
+        key = folder.name.rpartition("-")[2]
+        for other in set(folder.parent.glob(f"{name}-{'[0-9a-f]' * len(key)}")) - {folder}:
+            say(f"{name}: {other} is work on other data or settings, so it is left alone.")
+        scores = predictors.scores()
+        if first:
+            edition.mark_finished(scores)
+    if processes.from_first(edition.lacks_ifd(scores)):
+        return predictors.with_ifd(scores, processes.from_first(edition.trained_predictor(scores)))
     return scores
 
 
@@ -156,7 +165,7 @@ def _compared(edition: LocalEdition, record: TaskRecord, scores: Scores) -> Rege
     except HardBenchError as error:
         say(f"{source.task.name}: not compared with the paper's splits. {error}")
         return result
-    for by in SCORES:
+    for by in filter(scores.names.__contains__, SCORES):
         splits = (select_rows(Selection(by), each, record.k).rows for each in (paper, scores))
         result.paper_overlap[by] = overlap(*splits)
         result.paper_rank_correlation[by] = rank_correlation(paper.values(by), scores.values(by))

@@ -3,12 +3,13 @@
 None of it needs PyTorch, which takes seconds to import, so a mistake is told at once.
 """
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import JsonValue
 
@@ -24,21 +25,32 @@ from hard_bench.models.names import (
 )
 from hard_bench.progress import say
 from hard_bench.records.origin import ScoresOrigin, library_versions, short_hash
-from hard_bench.records.recipe import Precision, Recipe, RecipeOptions
+from hard_bench.records.recipe import Precision, Quantization, Recipe, RecipeOptions
 from hard_bench.records.scores import PredictorFolder, ScoresHeader
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
+from hard_bench.regenerate.backend import Backend
 from hard_bench.regenerate.own_data import tasks_to_regenerate
+from hard_bench.regenerate.trial import trial_of
 from hard_bench.selection import require_score_name
 from hard_bench.sources import Source
 from hard_bench.sources.own.options import OwnOptions
-from hard_bench.splits.plan import SplitOptions
-from hard_bench.splits.tasks import find_task
+from hard_bench.splits.plan import SplitOptions, has_completions
+from hard_bench.splits.tasks import find_task, within_reach
 
 _BUILT_IN = (*SCORES, *LOGIT_SCORES, *EPOCH_SCORES)
 _OF_THE_RECIPE = {"epochs", "batch_size", "learning_rate", "precision"}
 # Settings that leave each seed's predictor as it is.
-_NOT_OF_TRAINING = ("exclude", "functions", "scoring_precision", "predictors")
+_NOT_OF_TRAINING = (
+    "exclude",
+    "functions",
+    "scoring_precision",
+    "predictors",
+    "loss_only",
+    "weights",
+)
+# An origin's fields that select rows or tell of the outcome, and the one that is hashed apart.
+_NOT_OF_THE_WORK = ("k", "ranking", "caveats", "seed_agreement", "trained_identity", "settings")
 
 
 @dataclass(frozen=True)
@@ -62,18 +74,31 @@ class ScoreOptions:
     exclude: Sequence[str] | None = None
     seed: int | None = None
     predictors: int | None = None
+    loss_only: bool | None = None
+    quantize: Quantization | Literal["none"] | None = None
+    # It changes no score, so it is not kept, and a run may be resumed with or without it.
+    shard: bool = False
+    # Where the predictor runs, if not in this process. It is never kept for the next run.
+    backend: Backend | None = None
     # Scores of the user's own, as file.py:name or module:name.
     functions: Sequence[str] = ()
     # Whether the user vouches that those functions are as they were in an earlier run.
     reuse: bool = False
     splits: SplitOptions = SplitOptions()
 
+    @property
+    def quantization(self) -> Quantization | None:
+        return None if self.quantize == "none" else self.quantize
+
     def model_for(self, task: Task) -> str:
         return self.predictor or task.predictor.model
 
     def recipe_for(self, task: Task) -> Recipe:
         usual, rate = task.predictor, task.predictor.rate_for(self.model_for(task))
-        recipe = Recipe(epochs=usual.epochs, batch_size=usual.batch_size, learning_rate=rate)
+        # A classifier's head is new, but a language model can score an answer as it is.
+        is_ready = not kind_of(task).has_classes and self.pretrained is not False
+        epochs = 0 if is_ready and not (self.lora or self.learning_rate) else usual.epochs
+        recipe = Recipe(epochs=epochs, batch_size=usual.batch_size, learning_rate=rate)
         chosen = RecipeOptions(self.epochs, self.batch_size, self.learning_rate, self.precision)
         return chosen.applied_to(recipe, bool(self.lora))
 
@@ -118,11 +143,23 @@ class PredictorSettings:
         }
         if options.scoring_precision == "bfloat16":
             described["scoring_precision"] = options.scoring_precision
+            if self.checkpoint.library == "transformers":
+                described["weights"] = "bfloat16"
+        if options.quantization:
+            described["quantize"] = described["weights"] = options.quantization
         if options.lora:
             described["lora_rank"] = LORA_RANK
+        if options.loss_only:
+            described["loss_only"] = True
         if self.functions:
             described["functions"] = list(self.functions)
         caveats = []
+        if limit := self.task.limit:
+            described["limit"] = limit
+            caveats.append(f"This is a trial on at most {limit:,} rows, not the whole dataset.")
+        if options.backend:
+            described |= options.backend.described()
+            caveats.append(f"The back end {options.backend.name} chose the weights and precision.")
         if count > 1:
             described["predictors"] = count
             caveats.append(f"Each score is a row's mean rank over {count} predictors, from 0 to 1.")
@@ -133,12 +170,14 @@ class PredictorSettings:
             source_rows=len(source.train),
             source_fingerprint=source.fingerprint,
             order="order verified",
-            k=options.splits.k or self.task.k,
+            k=options.splits.k_for(source, self.task.k),
             seed=self.seeds[0],
             caveats=tuple(caveats),
             settings=described,
             versions=library_versions(),
-            ranking=None if kind_of(self.task).has_accuracy else "like-length",
+            ranking=(options.splits.ranking or "like-length")
+            if has_completions(self.task)
+            else None,
         )
 
 
@@ -148,8 +187,7 @@ def work_key(origin: ScoresOrigin, *without: str) -> str:
     `without` names fields and settings that are to make no difference.
     """
     settings = {name: value for name, value in origin.settings.items() if name not in without}
-    unimportant = {"k", "caveats", "seed_agreement", "ranking", "settings", *without}
-    return short_hash([origin.model_dump(exclude=unimportant), settings])
+    return short_hash([origin.model_dump(exclude={*_NOT_OF_THE_WORK, *without}), settings])
 
 
 def training_key(origin: ScoresOrigin, task: Task) -> str:
@@ -205,21 +243,30 @@ def checked_request(
 ) -> Request:
     """Finds or imports the tasks, and refuses options that do not suit one of them."""
     tasks, names = tasks_to_regenerate(workspace, sources, reading)
-    options = {}
+    if reading.limit:
+        tasks = within_reach([task for task in tasks if sources or not task.limit], names)
+    chosen, options = [], {}
     for task in tasks:
         try:
-            options[task.name] = _with_stored(workspace, task, scoring, reading.replace)
+            own = _with_stored(workspace, task, scoring, reading.replace)
         except _LostPredictorError as error:
             if sources and len(tasks) == 1:
                 raise
             say(f"Left as it is: {error}")
-        else:
-            _require_suitable(task, options[task.name])
-    return Request([task for task in tasks if task.name in options], options, names)
+            continue
+        if reading.limit and reading.limit != task.limit:
+            # It is scored as the whole task would be.
+            own = replace(own, max_length=token_limit(task, own.max_length))
+            task = trial_of(workspace, task, reading.limit)
+            own = replace(own, splits=replace(own.splits, k=scoring.splits.k or task.k))
+        _require_suitable(task, own)
+        chosen.append(task)
+        options[task.name] = own
+    return Request(chosen, options, names)
 
 
 class _LostPredictorError(HardBenchError):
-    """The local scores came from a folder that cannot be found."""
+    """The local scores came from a folder that cannot be found, or from a back end."""
 
 
 def _with_stored(
@@ -252,6 +299,8 @@ def _stored_options(workspace: Workspace, task: Task, origin: ScoresOrigin) -> S
         exclude=had.get("exclude"),
         seed=origin.seed,
         predictors=had.get("predictors"),
+        loss_only=had.get("loss_only"),
+        quantize=had.get("quantize"),
     )
     usual = options.recipe_for(task).model_dump(include=_OF_THE_RECIPE)
     usual["pretrained"] = is_pretrained(model, None)
@@ -259,12 +308,22 @@ def _stored_options(workspace: Workspace, task: Task, origin: ScoresOrigin) -> S
     former_limit = 256 if kind_of(task).has_classes else 2048
     usual["max_length"] = token_limit(task, None) if origin.predictor_identity else former_limit
     chosen = {name: had[name] for name in had.keys() & usual if had[name] != usual[name]}
+    if not kind_of(task).has_classes:
+        # Whether a language model is trained follows from its other options, which may change.
+        is_plain = not (had.get("epochs") or chosen.keys() & {"learning_rate", "pretrained"})
+        chosen["epochs"] = None if is_plain else had.get("epochs")
     return replace(options, **chosen)
 
 
 def _stored_predictor(workspace: Workspace, task: Task, origin: ScoresOrigin) -> str:
     """What `--predictor` was. The label of a folder holds its name and a hash, but no path."""
-    label = origin.predictor
+    label, build = origin.predictor, workspace.command("build", task.name)
+    if backend := origin.settings.get("backend"):
+        raise _LostPredictorError(
+            f"{task.name} was scored through {backend}, whose arguments are not stored, as they "
+            f"may hold a key. Give --predictor, --backend {backend} and --model-args as before. "
+            f"To select from the stored scores, run: {build}"
+        )
     if not re.fullmatch("[^/]+@[0-9a-f]{8}", label):
         return label
     path = workspace.predictor_folder_path(task.name)
@@ -277,7 +336,7 @@ def _stored_predictor(workspace: Workspace, task: Task, origin: ScoresOrigin) ->
     raise _LostPredictorError(
         f"{task.name} was scored with a folder {label.rpartition('@')[0]}, which is gone or was "
         "replaced. To score it again, give --predictor and its settings. To select from the stored "
-        f"scores, run: {workspace.command('build', task.name)}"
+        f"scores, run: {build}"
     )
 
 
@@ -285,6 +344,8 @@ def _require_suitable(task: Task, options: ScoreOptions) -> None:
     model, epochs = options.model_for(task), options.recipe_for(task).epochs
     require_model(model, task)
     options.splits.require_suitable(task)
+    if options.backend:
+        _require_servable(task, options)
     for name in options.splits.extra_splits or ():
         require_accuracy(task, f"--score {name}")
         if name in EPOCH_SCORES and epochs < FEWEST_EPOCHS:
@@ -299,3 +360,29 @@ def _require_suitable(task: Task, options: ScoreOptions) -> None:
                 "Give --no-lora, or --epochs 1."
             )
         require_pretrained(model, task, options.pretrained, "lora", "--lora")
+
+
+def _require_servable(task: Task, options: ScoreOptions) -> None:
+    if kind_of(task).has_classes:
+        raise HardBenchError(
+            f"--backend scores a language model's answers, and {task.name} has "
+            f"{kind_of(task).plural} with class labels. Leave it out."
+        )
+    local = {
+        "--epochs": options.epochs,
+        "--lora": options.lora,
+        "--learning-rate": options.learning_rate,
+        "--no-pretrained": options.pretrained is False,
+        "--no-loss-only": not options.loss_only,
+        "--precision": options.precision,
+        "--exclude": options.exclude,
+        "--quantize": options.quantization,
+        "--shard": options.shard,
+    }
+    if given := [flag for flag, value in local.items() if value]:
+        raise HardBenchError(f"A back end gives only its model's losses. Leave out {given[0]}.")
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        raise HardBenchError(
+            "--backend needs only one process, so start it without a launcher. To send several "
+            "requests at once, add num_concurrent=8 to --model-args."
+        )

@@ -1,6 +1,7 @@
 """What `regenerate` says before it works."""
 
 import time
+from pathlib import Path
 
 import pytest
 from killing import killed_at
@@ -8,8 +9,9 @@ from tiny_models import text_model
 
 from hard_bench.models.classifier import Classifier
 from hard_bench.records.scores import Scores
-from hard_bench.regenerate import plan, run
+from hard_bench.regenerate import plan
 from hard_bench.regenerate.plan import in_words
+from hard_bench.regenerate.predictor import Predictors
 from hard_bench.regenerate.settings import PredictorSettings, ScoreOptions
 from hard_bench.scoring import Scorer
 from hard_bench.sources import open_source
@@ -30,7 +32,7 @@ def test_a_bare_run_tells_the_time_and_what_it_replaces_for_all_tasks_before_any
     for name in ("rte", "sst2"):
         standin(name)
         cli("build", name)
-    with killed_at(run, "compute_scores"):
+    with killed_at(Predictors, "scores"):
         cli("regenerate", "--predictor", text_model(tmp_path / "model"))
     said = capsys.readouterr().err.splitlines()
     for name in ("rte", "sst2"):
@@ -78,7 +80,7 @@ def test_the_time_follows_from_the_speed_the_rows_the_epochs_and_the_predictors(
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     source = open_source(standin("cifar10", train_rows=50))
     settings = PredictorSettings.of(source.task, ScoreOptions(epochs=4, batch_size=8, predictors=5))
-    found = plan.expected_seconds(source, settings, new_accelerator())
+    found = plan.expected_seconds(Predictors(source, settings, Path("work"), new_accelerator()))
     assert found == pytest.approx((3 * 50 * 4 * 5, 2 * 50 * 5))
 
 

@@ -171,7 +171,7 @@ def test_another_copy_of_the_data_is_refused_before_it_is_judged(
     ],
 )
 def test_regenerate_refuses_a_faulty_judge_before_it_trains(cli, monkeypatch, flag, shape, cause):
-    monkeypatch.setattr("hard_bench.regenerate.run.compute_scores", lambda *_: pytest.fail())
+    monkeypatch.setattr("hard_bench.regenerate.run.Predictors.scores", lambda *_: pytest.fail())
     np.save("judge", np.full(shape, 0.1))
     assert cause in cli("regenerate", "digits", flag, "--judge", "judge.npy", status=2).err
 
