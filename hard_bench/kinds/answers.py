@@ -135,7 +135,7 @@ class AnswerExamples(TokenRows):
             ids, labels = sequences[-1]
             ids += [*prompt, *answer.tolist()]
             labels += [*[IGNORED] * len(prompt), *answer.tolist()]
-        return row._replace(tokens=TokenRow.completion(*sequences[-1]), prompt_tokens=len(first))
+        return row._replace(tokens=TokenRow.completions(sequences), prompt_tokens=len(first))
 
 
 class AnswerKind(TaskKind):

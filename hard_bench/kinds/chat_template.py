@@ -15,7 +15,8 @@ from hard_bench.errors import HardBenchError, first_line
 
 USER, ASSISTANT, REASONING = "user", "assistant", "reasoning_content"
 Message = Mapping[str, Any]
-Tools = Sequence[Any] | None
+# What a template is given beside the messages, such as `tools`.
+_Options = Mapping[str, Any]
 
 # Some templates write today's date into every chat. With a fixed day, scores can be repeated.
 # Transformers passes only plain data to a template, so the function is replaced by a macro.
@@ -65,8 +66,8 @@ class ChatTemplate:
                 "answer as text. Choose another model."
             )
         self._find_frame()
-        fields = (REASONING, "thinking", "reasoning")
-        shown = (name for name in fields if self._shows([_ASKED, _SILENT | {name: _MARK}]))
+        chats = {key: [_ASKED, _SILENT | {key: _MARK}] for key in (REASONING, "thinking")}
+        shown = (key for key, chat in chats.items() if self._shows(chat, enable_thinking=True))
         self._reasoning_field = next(shown, None)
         thought = {"role": ASSISTANT, "content": f"<think>{_MARK}</think>A"}
         self._hides_thoughts = not self._shows([_ASKED, thought])
@@ -78,21 +79,24 @@ class ChatTemplate:
         self._quotes_arguments = not self._shows(called)
         self._knows_calls = self._shows(called, _RESULT["content"])
 
-    def passages(self, chat: Sequence[Message], answers: list[int], tools: Tools) -> list[Passage]:
+    def passages(self, chat: list[Message], answers: list[int], tools: list[Any]) -> list[Passage]:
         """The fewest texts in which each answer follows its own prompt. It may raise `Refused`."""
         messages = [self._adapted(each, place == 0) for place, each in enumerate(chat)]
         if tools and not self._lists_tools:
             self.as_text.add("tools")
             listed = "\n".join(["<tools>", *map(json_text, tools), "</tools>"])
-            messages[0]["content"], tools = f"{listed}\n\n{messages[0]['content']}", None
-        if len(answers) > _FEW_ANSWERS and (whole := self._by_exchanges(messages, answers, tools)):
-            return [whole._replace(sanitised=self._sanitised(messages[: answers[-1] + 1], tools))]
+            messages[0]["content"], tools = f"{listed}\n\n{messages[0]['content']}", []
+        given: dict[str, Any] = {"tools": tools or None}
+        if any(REASONING in chat[i] or "</think>" in chat[i]["content"] for i in answers):
+            given["enable_thinking"] = True
+        if len(answers) > _FEW_ANSWERS and (whole := self._by_exchanges(messages, answers, given)):
+            return [whole._replace(sanitised=self._sanitised(messages[: answers[-1] + 1], given))]
         found: list[Passage] = []
         for place in answers:
-            prompt, answer = self._turn(messages[: place + 1], tools)
+            prompt, answer = self._turn(messages[: place + 1], given)
             spans = found.pop().spans if found and prompt.startswith(found[-1].text) else []
             spans.append((len(prompt), len(prompt) + len(answer)))
-            sanitised = self._sanitised(messages[: place + 1], tools)
+            sanitised = self._sanitised(messages[: place + 1], given)
             found.append(Passage(prompt + answer, spans, sanitised))
         return found
 
@@ -101,20 +105,21 @@ class ChatTemplate:
         silent = {"role": USER, "content": ""}
         if not self._shows([silent, _ANSWERED]):
             silent["content"] = "."
-        first, answer = self._turn([silent, _ANSWERED], None)
-        later, _ = self._turn([silent, _ANSWERED, silent, _ANSWERED], None)
+        first, answer = self._turn([silent, _ANSWERED], {})
+        later, _ = self._turn([silent, _ANSWERED, silent, _ANSWERED], {})
         return first, later.partition(_MARK)[2].removeprefix(answer.partition(_MARK)[2])
 
     def _find_frame(self) -> None:
         """Finds what the template writes around an answer."""
-        prompt = self._render([_ASKED], None, add_generation_prompt=True)
-        before, _, after = self._render([_ASKED, _ANSWERED], None).partition(_MARK)
+        prompt = self._render([_ASKED], {}, add_generation_prompt=True)
+        before, _, after = self._render([_ASKED, _ANSWERED], {}).partition(_MARK)
         ours, theirs = (text.rpartition(_ASKED["content"])[2] for text in (prompt, before))
         shared = len(re.sub(r"<[^<>]*$", "", shared_start(ours, theirs)))
-        # What only the prompt has, such as an open `<think>`, and what only the answer has.
-        self._unused, self._lead = ours[shared:], theirs[shared:]
+        # A `<think>` that an answer with no reasoning never closes, and what only an answer has.
+        self._unused = ours[shared:] if ours.rstrip().endswith("<think>") else ""
+        self._lead = theirs[shared:]
         # If a template has no generation prompt, its lead names the speaker.
-        self._header = self._lead if prompt == self._render([_ASKED], None) else ""
+        self._header = self._lead if prompt == self._render([_ASKED], {}) else ""
         # A model stops at the first control token, and never writes what follows that.
         controls = [each for each in self._tokenizer.get_added_vocab() if each.strip()]
         found = [(after.index(each), -len(each)) for each in controls if each in after]
@@ -134,8 +139,8 @@ class ChatTemplate:
         if not self._knows_calls and "tool_calls" in own:
             self.as_text.add("tool calls")
             calls = [json_text(each["function"]) for each in own.pop("tool_calls")]
-            blocks = [own["content"], *(f"<tool_call>\n{each}\n</tool_call>" for each in calls)]
-            own["content"] = "\n".join(filter(None, blocks))
+            blocks = [f"<tool_call>\n{each}\n</tool_call>" for each in calls]
+            own["content"] = "\n".join([own["content"].rstrip(), *blocks]).lstrip()
         if not self._knows_calls and role == "tool":
             return {"role": USER, "content": f"<tool_response>\n{own['content']}\n</tool_response>"}
         if role not in (USER, ASSISTANT, "tool") and not self._shows_role(role, is_first):
@@ -149,20 +154,20 @@ class ChatTemplate:
             self._roles_shown[role, is_first] = self._shows(chat)
         return self._roles_shown[role, is_first]
 
-    def _turn(self, messages: Sequence[Message], tools: Tools) -> tuple[str, str]:
+    def _turn(self, messages: Sequence[Message], given: _Options) -> tuple[str, str]:
         """The prompt from which the last message is generated, and that message's own text."""
         *before, last = messages
-        prompt, shown = self._render(before, tools, add_generation_prompt=True), last
+        prompt, shown = self._render(before, given, add_generation_prompt=True), last
         if self._hides_thoughts:
             # The template would cut off all before this mark, which the model does write.
             shown = {**last, "content": last["content"].replace("</think>", _THOUGHT_END)}
-        whole = self._render([*before, shown], tools).replace(_THOUGHT_END, "</think>")
+        whole = self._render([*before, shown], given).replace(_THOUGHT_END, "</think>")
         if not whole.startswith(prompt):
             prompt = prompt.removesuffix(self._unused)
         start = len(prompt)
         if not whole.startswith(prompt):
             # The template writes the prompt differently once an answer follows it.
-            other = self._render([*before, _ANSWERED], tools).rpartition(_MARK)[0]
+            other = self._render([*before, _ANSWERED], given).rpartition(_MARK)[0]
             start = len(other.removesuffix(self._lead))
             if whole[:start] != other[:start]:
                 raise Refused("it rewrites the prompt according to the answer")
@@ -184,7 +189,7 @@ class ChatTemplate:
                     raise Refused(f"it drops an answer's {name}")
 
     def _by_exchanges(
-        self, messages: Sequence[Message], answers: list[int], tools: Tools
+        self, messages: Sequence[Message], answers: list[int], given: _Options
     ) -> Passage | None:
         """A long chat in linear time, or None if the template does not keep its earlier text.
 
@@ -192,41 +197,41 @@ class ChatTemplate:
         """
         roles = [each["role"] for each in messages]
         opening = list(messages[: roles.index(ASSISTANT, roles.index(USER))])
-        texts = list(self._turn(messages[: answers[0] + 1], tools))
+        texts = list(self._turn(messages[: answers[0] + 1], given))
         for previous, place in pairwise(answers):
-            earlier = "".join(self._turn([*opening, messages[previous]], tools))
-            prompt, answer = self._turn([*opening, *messages[previous : place + 1]], tools)
+            earlier = "".join(self._turn([*opening, messages[previous]], given))
+            prompt, answer = self._turn([*opening, *messages[previous : place + 1]], given)
             if not prompt.startswith(earlier):
                 return None
             texts += [prompt[len(earlier) :], answer]
-        if "".join(texts) != "".join(self._turn(messages[: answers[-1] + 1], tools)):
+        if "".join(texts) != "".join(self._turn(messages[: answers[-1] + 1], given)):
             return None
         ends = list(accumulate(map(len, texts)))
         return Passage("".join(texts), list(zip(ends[::2], ends[1::2], strict=True)))
 
-    def _sanitised(self, messages: Sequence[Message], tools: Tools) -> list[int] | None:
+    def _sanitised(self, messages: Sequence[Message], given: _Options) -> list[int] | None:
         if not getattr(self._tokenizer, "sanitize_control_tokens", False):
             return None
-        plain = self._render(messages, tools, tokenize=True, sanitize_control_tokens=False)
-        safe = self._render(messages, tools, tokenize=True)
+        plain = self._render(messages, given, tokenize=True, sanitize_control_tokens=False)
+        safe = self._render(messages, given, tokenize=True)
         return None if safe == plain else safe
 
-    def _shows(self, messages: Sequence[Message], also: str = "", tools: Tools = None) -> bool:
+    def _shows(self, messages: Sequence[Message], also: str = "", **given: Any) -> bool:
         """Whether the template takes these made-up messages, and writes their mark."""
         try:
-            text = self._render(messages, tools)
+            text = self._render(messages, given)
         except Refused:
             return False
         return _MARK in text and also in text
 
     def _render(
-        self, messages: Sequence[Message], tools: Tools, tokenize: bool = False, **options: bool
+        self, messages: Sequence[Message], given: _Options, tokenize: bool = False, **options: bool
     ) -> Any:
         chat = list(map(_with_quoted_arguments, messages) if self._quotes_arguments else messages)
         try:
-            own = _FIXED_DAY + self._tokenizer.get_chat_template(self._template, tools)
+            own = _FIXED_DAY + self._tokenizer.get_chat_template(self._template, given.get("tools"))
             return self._tokenizer.apply_chat_template(
-                chat, tools, chat_template=own, tokenize=tokenize, return_dict=False, **options
+                chat, chat_template=own, tokenize=tokenize, return_dict=False, **given, **options
             )
         except Exception as error:  # A template raises whatever its author chose.
             raise Refused(f"it says: {first_line(error)[:200]}") from error

@@ -145,12 +145,12 @@ def _parts(cell: str | Sequence[Message | str]) -> list[str]:
     return parts
 
 
-def _chat(task: TaskInfo, cells: Cells) -> tuple[list[Message], list[int], list[Any] | None]:
+def _chat(task: TaskInfo, cells: Cells) -> tuple[list[Message], list[int], list[Any]]:
     """A row's messages, the positions of those that are its answer, and its tools."""
     chats = [_messages(cells[name]) for name in task.inputs if name != TOOLS]
     messages = list(chain.from_iterable(chats))
-    tools = json.loads(cells[TOOLS]) if TOOLS in task.inputs else None
-    return messages, answer_places(messages, len(messages) - len(chats[-1])), tools or None
+    tools = json.loads(cells[TOOLS]) if TOOLS in task.inputs else []
+    return messages, answer_places(messages, len(messages) - len(chats[-1])), tools
 
 
 class _Encoder:
@@ -232,7 +232,7 @@ class _Encoder:
             sequences.append((ids[kept], np.where(marks, ids, IGNORED)[kept]))
             edges = np.flatnonzero(np.diff(marks[kept][1:], prepend=False, append=False))
             sizes += (edges[1::2] - edges[::2]).tolist()
-        tokens, prompt = TokenRow.completion(*sequences[-1]), end - int(marks.sum())
+        tokens, prompt = TokenRow.completions(sequences), end - int(marks.sum())
         return Encoded(tokens, prompt, scored, longest > self._limit, sizes, fault)
 
 
