@@ -63,29 +63,28 @@ class ServedScorer:
 
     def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores:
         owners, requests = zip(*_requests(inputs), strict=True)
-        has_choice = inputs.get("has_choice")
-        sums = np.zeros((len(labels), 1) if has_choice is None else has_choice.shape)
+        sums = np.zeros(inputs.get("has_choice", inputs["lengths"]).shape, np.float32)
         np.add.at(sums, tuple(np.array(owners).T), self._client.log_likelihoods(list(requests)))
-        logits = torch.from_numpy(sums).float()
-        if has_choice is not None:
-            return as_scores(logits.masked_fill(~has_choice, torch.finfo(logits.dtype).min), labels)
-        mean = logits[:, 0] / inputs["answer_ids"].ge(0).sum(1)
+        logits = torch.from_numpy(sums)
+        if "has_choice" in inputs:
+            lowest = torch.finfo(logits.dtype).min
+            return as_scores(logits.masked_fill(~inputs["has_choice"], lowest), labels)
+        mean = logits.sum(1) / inputs["answer_ids"].ge(0).sum(1)
         return BatchScores(-mean, None, torch.stack([mean, (-mean.expm1()).log()], 1))
 
 
 def _requests(inputs: Mapping[str, Tensor]) -> Iterator[tuple[tuple[int, int], _Request]]:
-    """A request for each unbroken run of scored tokens, with its row and its choice."""
+    """A request for each unbroken run of scored tokens, with its row and its sequence there."""
     for row, answer in enumerate(inputs["answer_ids"].numpy()):
         own = {name: values[row].numpy() for name, values in inputs.items()}
-        choices, places = own.get("answer_choices", np.zeros_like(answer)), own["answer_places"]
-        for choice in np.unique(choices[answer >= 0]).tolist():
-            scored, tokens = np.flatnonzero((answer >= 0) & (choices == choice)), own["input_ids"]
-            at = places[scored]
+        for sequence in np.unique(own["answer_sequences"][answer >= 0]).tolist():
+            scored = np.flatnonzero((answer >= 0) & (own["answer_sequences"] == sequence))
+            tokens, at = own["input_ids"], own["answer_places"][scored]
             if "sequences" in own:
-                tokens, at = tokens[own["sequences"][choice]], own["positions"][at]
+                tokens, at = tokens[own["sequences"][sequence]], own["positions"][at]
             for run in np.split(np.arange(len(at)), np.flatnonzero(np.diff(at) > 1) + 1):
                 context = tokens[: at[run[0]] + 1]
-                yield (row, choice), (context.tolist(), answer[scored[run]].tolist())
+                yield (row, sequence), (context.tolist(), answer[scored[run]].tolist())
 
 
 class _Client:

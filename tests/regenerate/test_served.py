@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tenacity
 from completions_server import serve
-from language_tasks import chats, harness_task, language_model, write_rows
+from language_tasks import CHAT_TEMPLATE, chats, harness_task, language_model, write_rows
 from lm_eval.models import api_models
 
 from hard_bench.records.scores import Scores
@@ -59,6 +59,16 @@ def test_chats_get_the_local_losses_and_ifd_though_requests_fail(cli, model, ser
     assert_same(scores(), scores("local"))
     assert scores().origin.settings["backend"] == "local-completions"
     cli("verify")
+
+
+def test_a_template_that_rewrites_earlier_answers_gives_the_local_losses(cli, ask, tmp_path):
+    shortened = "{{ m.content if loop.last else m.content[-4:] }}<|end|>{% endgeneration %}"
+    template = CHAT_TEMPLATE.replace("{{ m.content }}<|end|>{% endgeneration %}", shortened)
+    flags = ("--predictor", language_model(tmp_path / "other", template=template), "--loss-only")
+    ask(*flags)
+    cli("regenerate", "data.jsonl", *flags, "--home", "local")
+    assert not np.isnan(scores().values("loss")).any()
+    assert_same(scores(), scores("local"))
 
 
 def test_questions_get_the_local_scores_from_a_server_and_from_a_model_class(cli, model, ask):
