@@ -18,6 +18,7 @@ from hard_bench.cli import (
     harness,
     leaderboard,
     profile,
+    questions,
     regenerate,
     report,
     review,
@@ -41,6 +42,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "rounds": train.rounds,
     "register": harness.register,
     "compare": harness.compare,
+    "questions": questions.questions,
     "profile": profile.profile,
     "report": report.report,
 }

@@ -30,7 +30,7 @@ def rate_questions(answers: pd.DataFrame, k: int = 100, seed: int = 0) -> pd.Dat
         answers: A row for each model and question, with the columns `model`, `question` and
             `correct` (1 or 0, or a share in between), and perhaps `answer` and `task`. A model
             may have answered only some questions.
-        k: How many hard questions to choose.
+        k: How many hard questions to choose. Each task gets at least one, if k allows it.
         seed: The seed of that choice.
 
     Returns:
@@ -56,7 +56,7 @@ def rate_questions(answers: pd.DataFrame, k: int = 100, seed: int = 0) -> pd.Dat
         raise HardBenchError(f"`answers` must be a pandas DataFrame, not {type(answers).__name__}.")
     answers = tidy_answers(answers, "`answers`", lambda row: f"Row {row} of `answers`")
     grid, models, questions = Grid.of(answers)
-    rated = answers.drop_duplicates(["task", "question"])[["task", "question"]]
+    rated = answers[["task", "question"]].drop_duplicates()
     # The grid's own order makes the choice independent of the order of the rows.
     order = questions[rated.index]
     rated = rated.astype(object).infer_objects().reset_index(drop=True)
@@ -81,15 +81,17 @@ class Grid:
     """How right each model (a row) was on each question (a column). NaN where it was not asked."""
 
     correct: Floats
+    # The number of each question's task. A task's columns lie side by side.
+    tasks: Ints
 
     @classmethod
     def of(cls, answers: pd.DataFrame) -> tuple["Grid", Ints, Ints]:
         """The grid of a tidy table, with each answer's row and column in it."""
         models, tasks, names = (_sorted_codes(answers[c]) for c in ("model", "task", "question"))
-        questions = pd.factorize(tasks * (names.max() + 1) + names, sort=True)[0]
-        correct = np.full((models.max() + 1, questions.max() + 1), np.nan)
+        questions, pairs = pd.factorize(tasks * len(answers) + names, sort=True)
+        correct = np.full((models.max() + 1, len(pairs)), np.nan)
         correct[models, questions] = answers["correct"]
-        return cls(correct), models, questions
+        return cls(correct, pairs // len(answers)), models, questions
 
     @cached_property
     def is_known(self) -> NDArray[np.bool_]:
@@ -137,12 +139,19 @@ class Grid:
         is_better = self.totals >= np.median(self.totals)
         weights = errors.mean(axis=0) * errors[is_better].mean(axis=0)
         weights[self.discrimination < 0] = 0
-        # The k earliest of exponential clocks are a weighted draw without replacement.
-        clocks = (rng.exponential(size=len(weights)) / (weights + 1e-12) for _ in range(_DRAWS))
-        draws = np.array([np.argpartition(each, k)[:k].copy() for each in clocks])
+        draws = [self._draw(weights, k, rng) for _ in range(_DRAWS)]
         scores = -np.column_stack([errors[:, draw].sum(axis=1) for draw in draws])
         fits = _correlations(scores - scores.mean(0), (self.totals - self.totals.mean())[:, None])
         return draws[fits.argmax()]
+
+    def _draw(self, weights: Floats, k: int, rng: np.random.Generator) -> Ints:
+        """A weighted draw without replacement: the k earliest of random waiting times."""
+        waits = rng.exponential(size=len(weights)) / (weights + 1e-12)
+        starts = np.flatnonzero(np.diff(self.tasks, prepend=-1))
+        if len(starts) <= k:
+            # Each task keeps one, because lm_eval runs the whole of a task that has no samples.
+            waits[waits == np.minimum.reduceat(waits, starts)[self.tasks]] = 0
+        return np.argpartition(waits, k)[:k].copy()
 
     def _completed(self) -> Floats:
         """The grid with each gap filled by what the model's total and the other answers suggest."""

@@ -1,0 +1,88 @@
+"""`hard-bench questions`."""
+
+import os
+import shlex
+from json import dumps
+from pathlib import Path
+
+from hard_bench.cli import options
+from hard_bench.cli.options import HOME, JSON, argument, count, option, several, switch
+from hard_bench.cli.output import print_json
+from hard_bench.errors import HardBenchError
+from hard_bench.progress import say
+
+_PAGE = Path("questions.html")
+_PAGE_TITLE = b"<title>Hard and doubtful questions</title>"
+
+
+def questions(
+    results: list[Path] = argument(
+        "RESULTS",
+        "What lm_eval --log_samples wrote, or a table of model, question and correct.",
+    ),
+    k: int = count("How many hard questions to choose.", default=100),
+    task: list[str] | None = several("TASK", "A task or group to rate.", usual="all, as one test"),
+    metric: str | None = option(
+        "NAME", "A metric or a filter, such as acc_norm.", usual="each task's first"
+    ),
+    seed: int = options.seed("The seed of the choice.", default=0),
+    export: Path | None = option(
+        "FILE", "Write each question's ratings to a .csv, .tsv, .jsonl, .parquet or .xlsx file."
+    ),
+    samples: Path | None = option("FILE", "Write the hard questions for lm_eval --samples."),
+    output: Path | None = option("FILE", "Where to write the page.", usual=str(_PAGE)),
+    replace: bool = switch("--replace", "Overwrite files that exist."),
+    home: Path | None = HOME,
+    json: bool = JSON,
+) -> None:
+    """Find the hard questions and the doubtful keys in many models' answers to a test."""
+    import pyarrow as pa
+
+    from hard_bench.export.formats import SUFFIXES, write_table
+    from hard_bench.harness.graded import read_answers
+    from hard_bench.questions.findings import Findings, harness_tasks, records
+    from hard_bench.records.files import write_text
+    from hard_bench.records.workspace import Workspace
+    from hard_bench.results.pages import page_path
+
+    page = page_path(output or _PAGE) or _PAGE
+    export, samples = (path and path.expanduser() for path in (export, samples))
+    if export and export.suffix.lower() not in SUFFIXES:
+        raise HardBenchError(f"--export takes a file that ends in one of: {', '.join(SUFFIXES)}.")
+    _require_free([path for path in (export, samples, page) if path], results, replace)
+
+    read = read_answers(results, metric)
+    for note in dict.fromkeys(read.notes):
+        say(note)
+    found = Findings.of(read, task or (), k, seed)
+    chosen = found.samples() if samples else {}
+    if json:
+        rated = {"models": found.totals.to_dict(), "questions": records(found.to_export())}
+        print_json({"format_version": 1, **rated, "check": found.check and found.check.table})
+    else:
+        print(found.to_text())
+    if export:
+        table = pa.Table.from_pandas(found.to_export(), preserve_index=False)
+        write_table(export, table, {}, None, replace)
+        say(f"Wrote every question's ratings to {export}")
+    if samples:
+        write_text(samples, dumps(chosen) + "\n")
+        flags = f"--tasks {harness_tasks(read, chosen)} --samples {shlex.quote(str(samples))}"
+        say(f"For a new model to answer just the hard questions, give lm_eval: {flags}")
+    write_text(page, found.to_page(Workspace.for_command(home).command("review", *results)))
+    say(f"The page of doubtful keys: {page}")
+
+
+def _require_free(paths: list[Path], results: list[Path], replace: bool) -> None:
+    """Refuses to overwrite a file unasked, unless it is an earlier page, and the results ever."""
+    taken = {os.path.realpath(path.expanduser()) for path in results}
+    for path in paths:
+        if path.is_dir() or os.path.realpath(path) in taken:
+            raise HardBenchError(f"{path} is a folder, or is named twice. Choose another name.")
+        taken.add(os.path.realpath(path))
+        if os.path.lexists(path) and not (replace or _is_our_page(path)):
+            raise HardBenchError(f"{path} exists. Choose another name, or add --replace.")
+
+
+def _is_our_page(path: Path) -> bool:
+    return path.suffix.lower() in (".html", ".htm") and _PAGE_TITLE in path.read_bytes()
