@@ -2,9 +2,9 @@
 
 python benchmarks/questions.py [subsets] [suspects] [speed] [picture]
 
-All but `speed` need $HARD_BENCH_DATA/answers/NAME/answers.parquet, with the columns model, question,
-correct and perhaps answer and task. `suspects` also needs questions.parquet beside it, whose
-people_found is "ok" where people found no fault. docs/guides/harness-logs.md names the sources.
+All but `speed` need $HARD_BENCH_DATA/answers/NAME/answers.parquet, with the columns model,
+question, correct and perhaps answer and task. `suspects` also needs questions.parquet beside it,
+whose people_found is "ok" where people found no fault. The guide to harness logs has the sources.
 """
 
 import os
