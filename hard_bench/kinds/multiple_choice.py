@@ -62,7 +62,7 @@ def choice_facts(train: Sequence[Choices], test: Sequence[Choices]) -> dict[str,
         "modality": MultipleChoice.name,
         "labels": () if others or len(set(first)) < len(first) else first,
         "most_choices": max(map(len, [first, *others])),
-        "choice_chance": fmean(1 / len(choices) for choices in test),
+        "choice_chance": fmean(1 / len(choices) for choices in test or train),
     }
 
 
