@@ -19,7 +19,7 @@ from hard_bench.records.tables import as_table
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import FILTERS
-from hard_bench.sources.harness_tasks import PREFIX, import_harness_task
+from hard_bench.sources.harness_tasks import PREFIX, find_group, import_harness_task
 from hard_bench.sources.own import store
 from hard_bench.sources.own.findings import report_lines
 from hard_bench.sources.own.importing import import_data
@@ -48,6 +48,13 @@ def tasks_to_regenerate(
     options = options or OwnOptions()
     workspace.require_ours()
     held = sorted({*workspace.task_names(), *store.imported_names(workspace)})
+    groups = {
+        source: group
+        for source in filter(_harness_name, sources)
+        if (group := find_group(_harness_task(source, options), _slug))
+    }
+    members = {source: [PREFIX + task for task in group.names] for source, group in groups.items()}
+    sources = [each for source in sources for each in members.get(source, [source])]
     data = [each for each in dict.fromkeys(sources) if _is_data(each, held, options)]
     if options.given and not data:
         raise HardBenchError(
@@ -71,6 +78,8 @@ def tasks_to_regenerate(
         )
     for source, name in names.items():
         _import(workspace, source, name, options)
+    for group in groups.values():
+        group.store(workspace)
     renamed = {given: names[source] for source, each in datasets.items() for given in each}
     named = list(dict.fromkeys(renamed.get(source, source) for source in sources))
     tasks: dict[str, Task] = {}
@@ -116,9 +125,12 @@ def _read(source: DataSource, name: str, options: OwnOptions) -> Imported:
     allowed = ("--name", "--subset", "--replace", "--include-path")
     if unused := [flag for flag in options.given if flag not in allowed]:
         raise HardBenchError(f"The harness knows how to read {theirs}. Leave out {unused[0]}.")
+    return import_harness_task(_harness_task(PREFIX + theirs, options), name)
+
+
+def _harness_task(source: str, options: OwnOptions) -> HarnessTask:
     folder = options.include_path and str(Path(options.include_path).expanduser().resolve())
-    wanted = HarnessTask(name=theirs, include_path=folder, subset=options.subset)
-    return import_harness_task(wanted, name)
+    return HarnessTask(name=source.removeprefix(PREFIX), include_path=folder, subset=options.subset)
 
 
 def _datasets(sources: Sequence[str], options: OwnOptions) -> dict[DataSource, list[str]]:
