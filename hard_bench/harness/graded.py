@@ -243,7 +243,9 @@ def _name_runs(runs: Sequence[TaskRun], notes: list[str]) -> Iterator[tuple[str,
                 kept = _with_repeats(rivals)
                 if len(kept) < len(rivals):
                     notes.append(f"Left out runs of {printable(short)} that another run repeats.")
-                settings = [{**run.wording, **run.conditions} for run in kept]
+                settings = [run.wording for run in kept]
+                if any(settings.count(each) > 1 for each in settings):
+                    settings = [{**run.wording, **run.conditions} for run in kept]
                 for run, more in zip(
                     kept, _told_apart(settings, list(map(_log_of, kept))), strict=True
                 ):

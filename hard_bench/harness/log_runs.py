@@ -28,6 +28,7 @@ from hard_bench.harness.logs import (
 # What the harness's filters give where they find no answer.
 _NO_ANSWER = "[invalid]"
 _MEANS = ("mean", "nanmean")
+_USUAL_MEANS = ("acc", "acc_norm", "exact_match")
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 # By task and question, the key that people have set, or None if they dropped the question.
@@ -216,7 +217,9 @@ def _means(
         if not (np.isfinite(score) and np.isfinite(numbers).any()):
             continue
         # A function of the task's own is logged as its source, so only its result can tell.
-        how = str(_declared(log.configs[task], metric.partition(",")[0]).get("aggregation", ""))
+        name = metric.partition(",")[0]
+        declared = _declared(log.configs[task], name)
+        how = str(declared.get("aggregation", "mean" if declared and name in _USUAL_MEANS else ""))
         mean = np.nanmean(numbers)
         if np.isclose(mean, score, rtol=1e-6, atol=1e-9):
             if how in _MEANS or not how.isidentifier():

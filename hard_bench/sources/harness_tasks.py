@@ -44,8 +44,6 @@ _RATE_QUESTIONS = (
 )
 # For a task that has no number of demonstrations of its own.
 USUAL_SHOTS = 5
-# With fewer rows for each demonstration, hard and random ones would be much the same.
-_ROWS_FOR_A_SHOT = 1.5
 # What `fewshot_config` can set apart for demonstrations.
 _WORDING = ("doc_to_text", "doc_to_choice", "doc_to_target", "gen_prefix", "target_delimiter")
 _GROUP_KEYS = ("group", "task", "aggregate_metric_list", "num_fewshot")
@@ -253,7 +251,7 @@ def import_harness_task(wanted: HarnessTask, name: str) -> Imported:
         train_docs = _as_dataset(_training_docs(theirs, train_name))
         _require_rows_like_samples(theirs, train_docs, train_name)
         shots = theirs.config.num_fewshot or USUAL_SHOTS
-        if len(train_docs) < _ROWS_FOR_A_SHOT * shots and _has_spare_split(theirs, train_name):
+        if len(train_docs) < 2 * shots and _has_spare_split(theirs, train_name):
             spare = (theirs.fewshot_cfg.process_docs or _as_dataset)(theirs.dataset["validation"])
             train_docs = concatenate_datasets([train_docs, _as_dataset(spare)])
             train_name += "+validation"
@@ -311,12 +309,12 @@ def _has_spare_split(task: Any, train: str) -> bool:
 
 def _rows_to_keep(name: str, counts: Sequence[int], shots: int) -> int:
     """The usual number for each label, or more if a split would not fill one prompt."""
-    rows = sum(counts)
     # A split of all the rows would be no choice.
     for k in range(default_k(counts), max(counts)):
-        if sum(min(k, count) for count in counts) >= shots and rows >= _ROWS_FOR_A_SHOT * shots:
+        if sum(min(k, count) for count in counts) >= shots:
             return k
-    reason = f"it has {counted(rows, 'training row')}, too few to choose {shots} hard ones from"
+    rows = counted(sum(counts), "training row")
+    reason = f"it has {rows}, too few to choose {shots} hard ones from"
     raise refusal(name, reason, _RATE_QUESTIONS)
 
 

@@ -89,38 +89,15 @@ def evaluation(private_harness, home, tiny_model, tmp_path_factory):
 @pytest.fixture
 def evaluate(home, tiny_model, monkeypatch):
     """The harness in this process, for what varies by flag. Given `out`, it saves as usual."""
-    from lm_eval import simple_evaluate
-    from lm_eval.loggers import EvaluationTracker
-    from lm_eval.tasks import TaskManager
+    from harness_runs import run_harness
 
     from hard_bench.harness.registration import shipped_dir
 
     monkeypatch.setenv("HARD_BENCH_HOME", str(home))
-    # It takes a second to describe the machine.
-    monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)
 
-    def run(*tasks, out=None, model_args=None, folder=None, metadata=None, model="hf", **flags):
+    def run(*tasks, model_args=None, folder=None, **flags):
         if "base_url" not in (model_args or {}):
             model_args = {"pretrained": str(tiny_model), **(model_args or {})}
-        manager = TaskManager(
-            include_path=folder or shipped_dir(),
-            include_defaults=False,
-            metadata=model_args | (metadata or {}),
-        )
-        tracker = EvaluationTracker(output_path=str(out)) if out else None
-        results = simple_evaluate(
-            model,
-            model_args,
-            list(tasks),
-            task_manager=manager,
-            evaluation_tracker=tracker,
-            **{"device": "cpu", **flags},
-        )
-        if tracker:
-            samples = results.pop("samples", {})
-            tracker.save_results_aggregated(results, samples)
-            for task in samples:
-                tracker.save_results_samples(task, samples[task])
-        return results
+        return run_harness(tasks, folder or shipped_dir(), model_args, **flags)
 
     return run

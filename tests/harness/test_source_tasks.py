@@ -291,3 +291,48 @@ def test_a_python_task_an_own_prompt_and_changed_data(made, ask):
     with pytest.warns(HardBenchWarning, match="regenerate lm_eval:quiz"):
         (sample,) = ask("mine", limit=1)["samples"]["mine"]
     assert sample["doc"]["prompt"] == questions(12, seed=1)[0]["prompt"]
+
+
+def test_a_group_gets_hard_demonstrations_and_its_own_score(made, ask, command):
+    """As in MMLU, each subject has five rows to show, and unused validation rows."""
+    for seed, (name, size) in enumerate({"art": 4, "law": 9}.items()):
+        splits = {"dev": 5, "validation": 8, "test": size}
+        files = {
+            split: write_rows(
+                Path(f"{name}-{split}.jsonl").absolute(), questions(rows, f"{seed}{split}")
+            )
+            for split, rows in splits.items()
+        }
+        own = {"training_split": None, "fewshot_split": "dev", "tag": "subjects"}
+        harness_task("tasks", name, dataset_kwargs={"data_files": files}, **own)
+    mean = {"aggregate_metric_list": [{"metric": "acc", "weight_by_size": True}]}
+    for group, member in {"exam": "arts", "arts": "subjects"}.items():
+        config = {"group": group, "task": [member], **mean}
+        Path(f"tasks/{group}.yaml").write_text(yaml.safe_dump(config))
+    made("exam")
+    hard, random = (hard_bench.load(f"law_{by}")["train"]["row"][:] for by in ("loss", "random"))
+    assert len(hard) == 5 and set(hard) != set(random)
+
+    results = ask("hardbench_exam", "hardbench_exam_random", num_fewshot=5, out="out")["results"]
+    hard, random = (results[f"hardbench_exam{form}"]["acc,none"] for form in ("", "_random"))
+    (model,) = json.loads(command("compare", "out", "--json"))["models"]
+    (sides,) = (each["selections"] for each in model["averages"] if each["group"] == "exam")
+    assert sides["loss"]["accuracy"] == pytest.approx(hard)
+    assert sides["loss"]["gap"]["value"] == pytest.approx(random - hard)
+    assert "exam, prompted, 5 shots" in command("compare", "out")
+    # The harness catches nothing, and Python prints no traceback for this kind.
+    with pytest.raises(SystemExit, match="--num_fewshot 5 or fewer"):
+        ask("hardbench_exam", num_fewshot=6)
+
+
+def test_the_answer_that_a_demonstration_shows_is_the_one_that_is_scored(made):
+    train = [*questions(11), questions(12, seed=1)[0]]
+    worked = {"doc_to_text": "Think: {{prompt}}", "doc_to_target": "So {{options[label]}}"}
+    harness_task("tasks", train=train, fewshot_config=worked, **GENERATIVE)
+    made("quiz", "--k", 11)
+    rows = hard_bench.load("quiz_random")["train"]
+    found = set(zip(rows["hard_bench_prompt"], rows["hard_bench_completion"], strict=True))
+    # The copy of a test question is left out, though it is worded otherwise.
+    assert found == {
+        (f"Think: {r['prompt']}", f" So {r['options'][r['label']]}") for r in train[:11]
+    }

@@ -196,7 +196,7 @@ def test_a_row_with_no_right_choice_is_counted_and_left_out(scored):
         ({"fewshot_config": {"samples": [{"prompt": "a", "steps": "b"}]}}, [], "have no steps"),
         ({"doc_to_text": "{{missing}}"}, [], "missing"),
         ({"dataset_path": "nobody/nothing"}, [], "hub/nobody/nothing"),
-        ({"task": "other", "tag": "quiz"}, [], "lm_eval:other"),
+        ({"train": questions(5)}, [], "hard-bench questions"),
         ({}, ["--label", "label"], "--label"),
         ({}, ["--learnable"], "multiple-choice questions"),
         ({}, ["--drop-suspects"], "multiple-choice questions"),
