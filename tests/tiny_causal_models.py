@@ -15,7 +15,14 @@ _BLOCKS = {
     "eos_token_id": 3,
 }
 _GROUPED = {"intermediate_size": 24, "num_key_value_heads": 1, "head_dim": 8}
+_ROUTED = {**_GROUPED, "num_experts_per_tok": 2}
+_QWEN_EXPERTS = {**_ROUTED, "num_experts": 5, "moe_intermediate_size": 8}
 _SIZES = {
+    "mixtral": {**_ROUTED, "num_local_experts": 5},
+    "gpt_oss": {**_ROUTED, "num_local_experts": 5},
+    "olmoe": {**_ROUTED, "num_experts": 5},
+    "qwen2_moe": {**_QWEN_EXPERTS, "shared_expert_intermediate_size": 8},
+    "qwen3_moe": _QWEN_EXPERTS,
     "gpt2": {"n_positions": 32, "pad_token_id": None},
     "gpt_neox": {"intermediate_size": 24},
     "bloom": {},

@@ -15,6 +15,7 @@ from hard_bench.causal_lm.vocabulary import token_log_probs
 FAST_FAMILIES = (
     *("llama", "mistral", "smollm3", "gpt2", "gpt_neox", "phi", "phi3", "olmo2"),
     *("qwen2", "qwen3", "gemma", "gemma2", "gemma3_text"),
+    *("mixtral", "qwen2_moe", "qwen3_moe", "olmoe", "gpt_oss"),
 )
 # Keeps log(1 - p) finite for an answer that the model is sure of.
 _LEAST_LOSS = 1e-12

@@ -1,8 +1,9 @@
 """What the fast scorer and its reference share: their input, precision, loss and result."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, get_args
 
 import torch
@@ -11,6 +12,7 @@ from torch.nn import functional
 
 from hard_bench.errors import HardBenchError
 from hard_bench.records.recipe import Precision
+from hard_bench.scoring.quantised import require_whole_gradients
 from hard_bench.training.batches import sent
 from hard_bench.training.precision import is_gpu_with_bfloat16
 
@@ -38,9 +40,17 @@ class Batch:
     labels: Tensor
     # The lowest and highest label, if they could be read without waiting for a GPU.
     extremes: tuple[int, ...] = ()
+    # The bytes of activations that a pass may keep. Blocks beyond that are run again.
+    room: float = math.inf
 
     @classmethod
-    def checked(cls, inputs: Mapping[str, Tensor], labels: Tensor, device: torch.device) -> Self:
+    def checked(
+        cls,
+        inputs: Mapping[str, Tensor],
+        labels: Tensor,
+        device: torch.device,
+        room: float = math.inf,
+    ) -> Self:
         if labels.ndim != 1 or not len(labels) or labels.is_floating_point():
             raise HardBenchError(
                 f"Labels must be one integer per example, but have shape {tuple(labels.shape)} "
@@ -54,7 +64,7 @@ class Batch:
                 )
         extremes = (int(labels.min()), int(labels.max())) if labels.is_cpu else ()
         inputs = {name: sent(value.detach(), device) for name, value in inputs.items()}
-        return cls(inputs, sent(labels, device).to(torch.long, copy=True), extremes)
+        return cls(inputs, sent(labels, device).to(torch.long, copy=True), extremes, room)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -64,7 +74,7 @@ class Batch:
             name: value[rows] if value.ndim and len(value) == len(self) else value
             for name, value in self.inputs.items()
         }
-        return type(self)(inputs, self.labels[rows], self.extremes)
+        return replace(self, inputs=inputs, labels=self.labels[rows])
 
     def copied_inputs(self) -> dict[str, Tensor]:
         """A copy of the inputs for one run of a model, which may change them in place.
@@ -89,6 +99,8 @@ def scored_parameters(model: nn.Module, exclude: Sequence[str]) -> dict[str, nn.
             )
         excluded |= matches
     kept = {n: p for n, p in model.named_parameters() if p.requires_grad and id(p) not in excluded}
+    with evaluating(model):
+        require_whole_gradients(model, kept, patterns)
     if not kept:
         raise HardBenchError(
             "No trainable parameter is left to take a gradient norm over. "
@@ -108,7 +120,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
     try:
         model.eval()
         is_recurrent = any(isinstance(module, nn.RNNBase) for module, _ in modes)
-        device = next(model.parameters()).device
+        device = next(model.parameters(), torch.empty(0)).device
         cudnn = without_cudnn() if is_recurrent and device.type == "cuda" else nullcontext()
         with torch.inference_mode(False), torch.enable_grad(), exact_float32(device), cudnn:
             yield

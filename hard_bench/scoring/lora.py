@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -27,41 +28,37 @@ def fused_adapters(model: nn.Module) -> Iterator[None]:
     library = sys.modules.get("peft.tuners.lora.layer")
     with ExitStack() as undo:
         for module in model.modules() if library else ():
-            if library and type(module) is library.Linear and (operands := _operands(module)):
-                vars(module)["forward"] = partial(_forward, module, operands)
-                undo.callback(vars(module).pop, "forward")
+            if library and type(module) is library.Linear and (name := _plain_adapter(module)):
+                undo.enter_context(patch.object(module, "forward", partial(_forward, module, name)))
         yield
 
 
-def _operands(layer: Any) -> tuple[Any, ...] | None:
-    """What `adapted_linear` takes after its input, if that is all that the layer computes."""
+def _plain_adapter(layer: Any) -> str | None:
+    """The name of the layer's adapter, if `adapted_linear` is all that the layer computes."""
     names = [name for name in layer.active_adapters if name in layer.lora_A]
     if len(names) != 1 or layer.merged or layer.disable_adapters or layer.lora_variant:
         return None
-    base, down, up = layer.base_layer, layer.lora_A[names[0]], layer.lora_B[names[0]]
-    is_transposed = type(base).__name__ == "Conv1D"
-    parts = (base, down, up)
+    base, down, up = parts = layer.base_layer, layer.lora_A[names[0]], layer.lora_B[names[0]]
     if (
-        not (is_transposed or type(base) is nn.Linear)
+        not (type(base).__name__ == "Conv1D" or type(base) is nn.Linear)
         or any("forward" in vars(each) for each in (layer, *parts))
         or any(each._forward_hooks or each._forward_pre_hooks for each in parts)
-        or any(each.requires_grad for each in base.parameters())
-        or any(each.weight.dtype != up.weight.dtype for each in parts)
+        or any(each.requires_grad or type(each) is not nn.Parameter for each in base.parameters())
+        or not base.weight.dtype == down.weight.dtype == up.weight.dtype
         or up.bias is not None
     ):
         return None
-    weight = base.weight.T if is_transposed else base.weight
-    return weight, base.bias, down.weight, up.weight, layer.scaling[names[0]]
+    return names[0]
 
 
-def _forward(
-    layer: Any, operands: tuple[Any, ...], x: Tensor, *args: Any, **options: Any
-) -> Tensor:
+def _forward(layer: Any, name: str, x: Tensor, *args: Any, **options: Any) -> Tensor:
     kind = x.device.type
     is_cast = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
     if args or options or is_cast:
         return type(layer).forward(layer, x, *args, **options)
-    return adapted_linear(x, *operands)
+    base, down, up = layer.base_layer, layer.lora_A[name], layer.lora_B[name]
+    weight = base.weight if type(base) is nn.Linear else base.weight.T
+    return adapted_linear(x, weight, base.bias, down.weight, up.weight, layer.scaling[name])
 
 
 def adapted_linear(

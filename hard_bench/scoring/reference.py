@@ -1,6 +1,8 @@
 """Plain autograd, one example at a time: the fast scorer's yardstick and its fallback."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -14,11 +16,11 @@ from hard_bench.scoring.batch import (
     losses,
     require_logits,
     scored_parameters,
+    widest_dtype,
 )
 from hard_bench.scoring.graph import mend_batch_norms
-
-# A whole embedding table in float64 would set the peak of memory.
-_WIDENED_AT_ONCE = 2**20
+from hard_bench.scoring.recompute import Activations
+from hard_bench.scoring.terms import budget
 
 
 def reference_scores(
@@ -29,35 +31,40 @@ def reference_scores(
     with evaluating(model):
         batch = Batch.checked(inputs, labels, device_of(parameters))
         logits, squares = one_at_a_time(model, batch, list(parameters.values()))
-        return as_scores(logits, batch.labels, squares)
+        return as_scores(logits, batch.labels, squares.sum(0))
 
 
 def one_at_a_time(
     model: nn.Module, batch: Batch, parameters: Sequence[Tensor]
 ) -> tuple[Tensor, Tensor]:
-    """Logits (B, C), and squared gradient norms (B,) over `parameters`, summed in float64."""
-    all_logits, all_squares = [], []
+    """Logits (B, C), and the squared gradient norms (P, B) of the P `parameters`, in float64."""
+    all_logits, device = [], batch.labels.device
+    squares = torch.zeros(len(parameters), len(batch), dtype=widest_dtype(device), device=device)
     for row in range(len(batch)):
-        example = batch.take([row])
-        logits = model(**example.copied_inputs())
+        example, activations = batch.take([row]), Activations(batch.room)
+        with activations.of(model):
+            logits = model(**example.copied_inputs())
         require_logits(logits, example)
         loss = losses(logits, example.labels).sum()
-        squares = torch.zeros_like(loss)
         if loss.requires_grad:
             mend_batch_norms(loss)
-            squares += _squared_norm(loss, parameters)
+            with ExitStack() as hooks:
+                for parameter, total in zip(parameters, squares[:, row], strict=True):
+                    hooks.enter_context(parameter.register_hook(partial(_add_and_drop, total)))
+                # In eval mode a model may cache a value made from its parameters, with its graph.
+                torch.autograd.grad(loss, parameters, retain_graph=True, allow_unused=True)
         all_logits.append(logits.detach())
-        all_squares.append(squares)
         del logits, loss  # Or this example's graph would live through the next one's forward pass.
-    return torch.cat(all_logits), torch.stack(all_squares)
+    return torch.cat(all_logits), squares
 
 
-def _squared_norm(loss: Tensor, parameters: Sequence[Tensor]) -> Tensor:
-    total = torch.zeros_like(loss)
-    # In eval mode a model may cache a value made from its parameters, and with it some graph.
-    for gradient in torch.autograd.grad(loss, parameters, retain_graph=True, allow_unused=True):
-        if gradient is not None:
-            values = gradient.coalesce().values() if gradient.is_sparse else gradient
-            for part in values.flatten().split(_WIDENED_AT_ONCE):
-                total += torch.linalg.vector_norm(part, dtype=loss.dtype) ** 2
-    return total
+def _add_and_drop(total: Tensor, gradient: Tensor | None) -> Tensor | None:
+    """Adds a parameter's squared gradient to `total`, and leaves autograd one zero to hold."""
+    if gradient is None:
+        return None
+    values = gradient.coalesce().values() if gradient.is_sparse else gradient
+    # A gradient that is laid out as its transpose would be copied to be flattened.
+    values = values.mT if values.ndim > 1 and values.mT.is_contiguous() else values
+    for part in values.flatten().split(budget(values.device)):
+        total += torch.linalg.vector_norm(part, dtype=total.dtype).to(total.device) ** 2
+    return None if gradient.is_sparse else gradient.new_zeros(()).expand_as(gradient)

@@ -1,6 +1,7 @@
 """The fast scorer: a sweep where the rules hold, and the reference where they do not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -19,11 +20,14 @@ from hard_bench.scoring.batch import (
 from hard_bench.scoring.reference import one_at_a_time
 from hard_bench.scoring.survey import Axes, Step, survey
 from hard_bench.scoring.sweep import FastKernels, Sweep, sweep
-from hard_bench.training.memory import is_out_of_memory
+from hard_bench.training.memory import activation_room, is_out_of_memory
 from hard_bench.training.precision import autocast
+from hard_bench.training.widening import widened_products
 
 _NAMES_SHOWN = 8
-# Of a batch on a new path: the rows that the path is learnt on, and those that autograd checks.
+# The relative difference that rounding alone may cause, in float32 and in fewer bits.
+_ROUNDING, _COARSE_ROUNDING = 1e-4, 2e-2
+# Of a batch that fails the quick check: the rows that are probed, and those that autograd checks.
 _PROBED_ROWS = 5
 _COMPARED_ROWS = 3
 
@@ -41,7 +45,7 @@ class LossScorer:
         self._precision = require_precision(precision, self._device)
 
     def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores:
-        with evaluating(self._model), autocast(self._precision, self._device), torch.no_grad():
+        with _scoring(self._model, self._precision, self._device), torch.no_grad():
             batch = Batch.checked(inputs, labels, self._device)
             with FastKernels():
                 logits = self._model(**batch.copied_inputs())
@@ -67,17 +71,21 @@ class Scorer:
         self._parameters = scored_parameters(model, exclude)
         self._precision = require_precision(precision, device_of(self._parameters))
         self._fast: set[Tensor] = set(self._parameters.values())
+        self._room = activation_room(model, device_of(self._parameters))
+        self._is_coarse = any(each.dtype.itemsize < 4 for each in model.parameters())
         self._axes: Axes = {}
         self._trusted: set[Step] = set()
 
     def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores:
         device = device_of(self._parameters)
-        with evaluating(self._model), autocast(self._precision, device):
-            batch = Batch.checked(inputs, labels, device)
+        with _scoring(self._model, self._precision, device):
+            batch = Batch.checked(inputs, labels, device, self._room)
             # A lone example cannot show which axis is the batch's, and gains little from a sweep.
             if len(batch) == 1 or not self._fast:
                 return self._slowly(batch)
             if self._trusted and (result := self._on_a_trusted_path(batch)):
+                return self._completed(batch, result, self._fast)
+            if result := self._with_a_quick_check(batch):
                 return self._completed(batch, result, self._fast)
             return self._with_checks(batch)
 
@@ -85,17 +93,47 @@ class Scorer:
         try:
             result = sweep(self._model, batch, self._fast, self._axes)
         except Exception as error:
-            if isinstance(error, HardBenchError) or is_out_of_memory(error):
+            if _is_for_the_caller(error):
                 raise
             # Other sizes choose other kernels. The checks tell their faults from the model's.
             return None
         return result if result.path in self._trusted and not result.missed else None
 
+    def _with_a_quick_check(self, batch: Batch) -> Sweep | None:
+        """Sweep a batch that takes a new path through the model, and trust that path if two rows
+        agree with autograd in every parameter.
+        """
+        # Reversing the examples moves the last, and interleaving them moves the second.
+        rows = [min(1, len(batch) - 2), len(batch) - 1]
+        pair, parameters = batch.take(rows), list(self._fast)
+        # The plain runs come first, so that a fault of the model's own is raised as it is.
+        logits, squares = one_at_a_time(self._model, pair, parameters)
+        try:
+            self._axes |= survey(self._model, pair)
+            weights = _probe_weights(len(batch), batch.labels.device)
+            result = sweep(self._model, batch, self._fast, self._axes, weights)
+        except Exception as error:
+            if _is_for_the_caller(error):
+                raise
+            return None
+        rounding, found = (
+            self._rounding(),
+            dict(zip(result.parameters, result.squares, strict=True)),
+        )
+        absent = squares.new_zeros(len(batch))
+        swept = torch.stack([found.get(each, absent)[rows] for each in parameters])
+        drift = _drift(result.logits[rows], logits)
+        # Comparisons with NaN are false, so that one fails.
+        is_close = (swept - squares).abs() <= (rounding + 4 * drift) * squares.sum(0)
+        if result.missed or not is_close.all() or _has_drifted(drift, logits, rounding):
+            return None
+        self._trusted.add(result.path)
+        return result
+
     def _with_checks(self, batch: Batch) -> BatchScores:
-        """Score a batch that takes a new path through the model, and learn that path."""
+        """Score a batch that failed the quick check, and learn which rules hold on its path."""
         probed = _spread_rows(len(batch), _PROBED_ROWS)
         rows = _spread_rows(len(batch), _COMPARED_ROWS)
-        # The plain runs come first, so that a fault of the model's own is raised as it is.
         expected = self._slowly(batch.take(rows))
         try:
             result, lost = self._probe(batch.take(probed))
@@ -104,15 +142,14 @@ class Scorer:
                 if result.path != path:  # The rest of the batch sends the model another way.
                     result, lost = self._probe(batch)
         except Exception as error:
-            # The caller can answer a lack of memory with a smaller batch.
-            if is_out_of_memory(error):
+            if _is_for_the_caller(error):
                 raise
             return self._give_up(batch, f"The fast scorer failed ({first_line(error)})")
 
         lost |= result.missed
         fast = self._fast - lost
         scores = self._completed(batch, result, fast)
-        if not _agree(scores, rows, expected, _rounding_of(result.logits)):
+        if not _agree(scores, rows, expected, self._rounding()):
             return self._give_up(
                 batch,
                 "Examples score differently in a batch than alone under plain autograd "
@@ -130,7 +167,7 @@ class Scorer:
         weights = _probe_weights(len(batch), batch.labels.device)
         plain = sweep(self._model, batch, self._fast, self._axes)
         weighted = sweep(self._model, batch, self._fast, self._axes, weights)
-        moved = _misattributed(plain, weighted, _rounding_of(plain.logits))
+        moved = _misattributed(plain, weighted, self._rounding())
         return plain, plain.missed | moved
 
     def _completed(self, batch: Batch, result: Sweep, fast: set[Tensor]) -> BatchScores:
@@ -140,11 +177,15 @@ class Scorer:
             return as_scores(result.logits, batch.labels, result.squares.sum(0))
         kept = [row for row, parameter in enumerate(result.parameters) if parameter in fast]
         _, squares = one_at_a_time(self._model, batch, slow)
-        return as_scores(result.logits, batch.labels, squares + result.squares[kept].sum(0))
+        return as_scores(result.logits, batch.labels, squares.sum(0) + result.squares[kept].sum(0))
+
+    def _rounding(self) -> float:
+        is_cast = torch.is_autocast_enabled(device_of(self._parameters).type)
+        return _COARSE_ROUNDING if self._is_coarse or is_cast else _ROUNDING
 
     def _slowly(self, batch: Batch) -> BatchScores:
         logits, squares = one_at_a_time(self._model, batch, list(self._parameters.values()))
-        return as_scores(logits, batch.labels, squares)
+        return as_scores(logits, batch.labels, squares.sum(0))
 
     def _give_up(self, batch: Batch, reason: str) -> BatchScores:
         message = f"{reason}, so all are scored one at a time. The scores are exact, but slower."
@@ -162,6 +203,17 @@ class Scorer:
             "That part is computed one example at a time: exact, but slower."
         )
         warn(message, stacklevel=4)
+
+
+@contextmanager
+def _scoring(model: nn.Module, precision: str, device: torch.device) -> Iterator[None]:
+    with evaluating(model), autocast(precision, device), widened_products(precision, device):
+        yield
+
+
+def _is_for_the_caller(error: Exception) -> bool:
+    """Whether no fallback would help. The caller can answer a lack of memory with fewer rows."""
+    return isinstance(error, HardBenchError) or is_out_of_memory(error)
 
 
 def _spread_rows(examples: int, count: int) -> list[int]:
@@ -193,10 +245,8 @@ def _agree(fast: BatchScores, rows: list[int], slow: BatchScores, rounding: floa
     norms = fast.gradnorm[rows]
     if (norms.isfinite() != slow.gradnorm.isfinite()).any():
         return False
-    drift = (fast.logits[rows] - slow.logits).abs().amax(1)
-    # The lowest float marks a choice that the row lacks.
-    sizes = slow.logits.abs().masked_fill(slow.logits == torch.finfo(slow.logits.dtype).min, 0)
-    if (drift > 3 * rounding * sizes.amax(1).clamp(min=1)).any():
+    drift = _drift(fast.logits[rows], slow.logits)
+    if _has_drifted(drift, slow.logits, rounding):
         return False
     # An easy example's gradient is proportional to exp(-margin), so it inherits the logits' noise.
     error = (norms - slow.gradnorm).abs() / (slow.gradnorm + 1e-9) - 2 * drift
@@ -204,7 +254,12 @@ def _agree(fast: BatchScores, rows: list[int], slow: BatchScores, rounding: floa
     return not ((error > 10 * rounding).sum() > 1 or (error > 300 * rounding).any())
 
 
-def _rounding_of(logits: Tensor) -> float:
-    """The relative difference that rounding alone may cause."""
-    is_rounded = logits.dtype.itemsize < 4 or torch.is_autocast_enabled(logits.device.type)
-    return 2e-2 if is_rounded else 1e-4
+def _drift(batched: Tensor, alone: Tensor) -> Tensor:
+    """How far each row's logits are from those that it has alone."""
+    return (batched - alone).abs().amax(1)
+
+
+def _has_drifted(drift: Tensor, logits: Tensor, rounding: float) -> bool:
+    # The lowest float marks a choice that the row lacks.
+    sizes = logits.abs().masked_fill(logits == torch.finfo(logits.dtype).min, 0)
+    return bool((drift > 3 * rounding * sizes.amax(1).clamp(min=1)).any())

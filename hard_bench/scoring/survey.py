@@ -5,7 +5,8 @@ and the axis that grows in step is the batch's.
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import Any
 
@@ -15,7 +16,9 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from hard_bench.scoring.batch import Batch
+from hard_bench.scoring.experts import fused_experts
 from hard_bench.scoring.lora import fused_adapters
+from hard_bench.scoring.recompute import Activations
 
 
 class NoAxis(Enum):
@@ -37,6 +40,13 @@ _ARRANGING = {
 }
 
 
+@contextmanager
+def fused(model: nn.Module) -> Iterator[None]:
+    """Turns the layers that have a rule as a whole into one call each."""
+    with fused_adapters(model), fused_experts(model):
+        yield
+
+
 def next_step(step: Step, function: Callable[..., Any], args: Sequence[Any]) -> Step:
     """The step that this call leads to from `step`.
 
@@ -52,10 +62,17 @@ def next_step(step: Step, function: Callable[..., Any], args: Sequence[Any]) -> 
 
 
 def voids_survey(
-    function: Callable[..., Any], args: Sequence[Any], options: Mapping[str, Any], examples: int
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    options: Mapping[str, Any],
+    examples: int,
+    axis: int | NoAxis | None,
 ) -> bool:
     """Whether, from this call on, another batch tells nothing about where the examples are."""
     name = getattr(function, "__name__", "")
+    if name == "topk" and isinstance(axis, int):
+        # A router picks experts for each token, and leaves the tokens where they are.
+        return axis == (args[2] if len(args) > 2 else options.get("dim", -1)) % args[0].ndim
     if name == "repeat_interleave":
         return isinstance(options["repeats"] if "repeats" in options else args[:2][-1], Tensor)
     if name == "__getitem__":
@@ -101,7 +118,7 @@ class _Shapes(TorchFunctionMode):
 
 def _shapes(model: nn.Module, batch: Batch) -> dict[Step, list[Sequence[int]]]:
     inputs = batch.copied_inputs()
-    with fused_adapters(model), _Shapes() as recorder:
+    with fused(model), Activations(batch.room).of(model), _Shapes() as recorder:
         model(**inputs)
     return recorder.shapes
 
@@ -121,7 +138,10 @@ def _axis(
 ) -> int | NoAxis:
     if before == after:
         return NoAxis.COMMON
-    if after is None or len(before) != 1 or len(after) != 1 or len(before[0]) != len(after[0]):
+    # Several results of one shape, as `topk` has, count as one.
+    if not after or len({*before}) != 1 or len({*after}) != 1 or len(before) != len(after):
+        return NoAxis.IRREGULAR
+    if len(before[0]) != len(after[0]):
         return NoAxis.IRREGULAR
     sizes = enumerate(zip(before[0], after[0], strict=True))
     (axis, old, new), *others = [(axis, old, new) for axis, (old, new) in sizes if old != new]

@@ -8,7 +8,8 @@ the caller finds it.
 
 import inspect
 import weakref
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -23,6 +24,7 @@ from hard_bench.scoring import (
     broadcast,
     conv,
     embedding,
+    experts,
     head,
     kernels,
     linear,
@@ -32,11 +34,12 @@ from hard_bench.scoring import (
 from hard_bench.scoring.batch import Batch, losses, require_logits, widest, without_autocast
 from hard_bench.scoring.graph import leaves, mend_batch_norms, watch
 from hard_bench.scoring.ledger import Ledger
-from hard_bench.scoring.lora import fused_adapters
+from hard_bench.scoring.recompute import Activations
 from hard_bench.scoring.survey import (
     Axes,
     NoAxis,
     Step,
+    fused,
     is_closed_attention,
     next_step,
     opened_attention,
@@ -47,7 +50,7 @@ from hard_bench.scoring.terms import Derived, GradientTerm, Memo, Rules, Site, U
 
 RULES: Rules = {
     function: rule
-    for module in (linear, conv, embedding, head, lora, norms, broadcast)
+    for module in (linear, conv, embedding, experts, head, lora, norms, broadcast)
     for function, rule in module.RULES.items()
 }
 # Frozen layers are most of the work where only adapters are trained.
@@ -75,17 +78,21 @@ class Tape(TorchFunctionMode):
     """Intercepts the calls of one forward pass, and sends their gradient terms to a ledger."""
 
     def __init__(
-        self, parameters: Iterable[Tensor], wanted: Collection[Tensor], axes: Axes, examples: int
+        self, parameters: Iterable[Tensor], wanted: Collection[Tensor], axes: Axes, batch: Batch
     ) -> None:
         super().__init__()
         self._step: Step = 0
         # For each rule, whether an example had one row. Only more can show how they interleave.
         self._single: list[bool] = []
         self.anchor = torch.zeros((), requires_grad=True)
-        self.ledger = Ledger(examples)
+        self.ledger, self.activations = Ledger(len(batch)), Activations(batch.room)
+        self._is_rerun = False
         self.spoiled: set[Tensor] = set()
-        self._wanted, self._axes, self._examples = wanted, axes, examples
-        self._common = {parameter for parameter in parameters if parameter.requires_grad}
+        self._wanted, self._axes, self._examples = wanted, axes, len(batch)
+        # By id. Weakly, as a weight that is merged with its adapter in each pass is a large one.
+        self._common = weakref.WeakValueDictionary(
+            {id(x): x for x in parameters if x.requires_grad}
+        )
         self._reads: dict[Any, embedding.Read] = {}
         self._last_input: Callable[[], Tensor | None] = lambda: None
         self._last_memo: Memo = {}
@@ -93,6 +100,19 @@ class Tape(TorchFunctionMode):
     @property
     def path(self) -> Step:
         return hash((self._step, *self._single))
+
+    def bookmark(self) -> Callable[[], AbstractContextManager[None]]:
+        """A context in which the calls from here on can be made again."""
+        # Autograd's graph will hold the result, and must not hold the tape.
+        rerunning: Any = weakref.WeakMethod(self._rerunning)
+        step, axes = self._step, self._axes
+        return lambda: rerunning()(step, axes)
+
+    @contextmanager
+    def _rerunning(self, step: Step, axes: Axes) -> Iterator[None]:
+        self._step, self._axes, self._is_rerun = step, axes, True
+        with self:
+            yield
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: Mapping[str, Any] | None = None
@@ -102,10 +122,10 @@ class Tape(TorchFunctionMode):
             with self:
                 return opened_attention(*args, **kwargs)
         self._step = next_step(self._step, func, args)
-        if voids_survey(func, args, kwargs, self._examples):
+        if voids_survey(func, args, kwargs, self._examples, self._axes.get(self._step)):
             self._axes = {}
         operands = [x for x in tensors_in([*args, *kwargs.values()]) if x.requires_grad]
-        common = [x in self._common for x in operands]
+        common = [id(x) in self._common for x in operands]
         if not any(common) or not torch.is_grad_enabled():
             return _FROZEN.get(func, func)(*args, **kwargs)
 
@@ -119,14 +139,14 @@ class Tape(TorchFunctionMode):
 
         result = func(*args, **kwargs)
         if axis is NoAxis.COMMON and all(common):
-            self._common.update(x for x in tensors_in(result) if x.requires_grad)
+            self._common.update((id(x), x) for x in tensors_in(result) if x.requires_grad)
             is_read = func is functional.embedding
             if is_read and (read := embedding.plain_read(*args, **kwargs)) and read.table.is_leaf:
                 self._reads[result.grad_fn] = read
         return result
 
     def _is_common(self, operand: Any) -> bool:
-        return isinstance(operand, Tensor) and operand in self._common
+        return id(operand) in self._common
 
     def _memo(self, input: Tensor) -> Memo:
         if input is not self._last_input():
@@ -137,12 +157,14 @@ class Tape(TorchFunctionMode):
         routed = [
             (term_of, routes)
             for operand, term_of in uses
-            if operand is not None and operand in self._common and (routes := self._routes(operand))
+            if operand is not None
+            and self._is_common(operand)
+            and (routes := self._routes(operand))
         ]
         if not routed:
             return output
         parameters = [parameter for _, routes in routed for parameter, _ in routes]
-        for parameter in parameters:
+        for parameter in () if self._is_rerun else parameters:
             self.ledger.expect(parameter)
         versions = [activation._version for activation in activations]
 
@@ -154,7 +176,8 @@ class Tape(TorchFunctionMode):
                 for parameter, carry in routes:
                     self.ledger.add(parameter, carry(term))
 
-        return watch(output, self.anchor, report)
+        kept = self.activations.keep(report, activations)
+        return watch(output, self.anchor, lambda gradient: kept()(gradient))
 
     def _routes(self, operand: Tensor) -> list[_Route]:
         sources = [leaf for leaf in leaves(operand) if leaf in self._wanted]
@@ -203,27 +226,30 @@ def sweep(
     `weights` (B,) scale each example's loss and are divided out again, which changes nothing unless
     an example is credited with another's gradient.
     """
-    tape = Tape(model.parameters(), wanted, axes, len(batch))
+    tape = Tape(model.parameters(), wanted, axes, batch)
     inputs = batch.copied_inputs()
-    with fused_adapters(model), tape:
-        logits = model(**inputs)
-    require_logits(logits, batch)
-    direction, scale = _loss_gradient(logits, batch.labels)
-    if weights is not None:
-        direction, scale = direction * weights[:, None], scale / weights
+    with fused(model):
+        with tape.activations.of(model, tape.bookmark), tape:
+            logits = model(**inputs)
+        path = tape.path
+        require_logits(logits, batch)
+        direction, scale = _loss_gradient(logits, batch.labels)
+        if weights is not None:
+            direction, scale = direction * weights[:, None], scale / weights
 
-    # Rules cut their parameters from the graph, so any that is still in it has another use.
-    missed = {leaf for leaf in leaves(logits) if leaf in wanted}
-    mend_batch_norms(logits)
-    with torch.no_grad(), without_autocast(logits.device):
-        if logits.requires_grad:
-            torch.autograd.grad(logits, tape.anchor, direction.to(logits.dtype), allow_unused=True)
-        found = tape.ledger.close()
+        # Rules cut their parameters from the graph, so any that is still in it has another use.
+        missed = {leaf for leaf in leaves(logits) if leaf in wanted}
+        mend_batch_norms(logits)
+        with torch.no_grad(), without_autocast(logits.device):
+            if logits.requires_grad:
+                direction = direction.to(logits.dtype)
+                torch.autograd.grad(logits, tape.anchor, direction, allow_unused=True)
+            found = tape.ledger.close()
     missed |= tape.spoiled
     covered = [parameter for parameter in found if parameter not in missed]
     rows = [found[parameter].to(scale) for parameter in covered]
     squares = torch.stack(rows) * scale**2 if rows else scale.new_zeros(0, len(batch))
-    return Sweep(logits.detach(), covered, squares, missed, tape.path)
+    return Sweep(logits.detach(), covered, squares, missed, path)
 
 
 def _loss_gradient(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

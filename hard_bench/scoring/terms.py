@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from hard_bench.scoring.batch import at_least_float32
+from hard_bench.training.widening import lacks_bfloat16
 
 # Per-example gradients of a layer are made for only as many examples as fit in this many numbers.
 # A CPU is fastest when they stay in its cache; a GPU, when it is given much at once.
@@ -73,7 +74,7 @@ def alike(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
 
     Such products are added up in float32. float16 is widened, because its squares overflow.
     """
-    if torch.bfloat16 in (first.dtype, second.dtype):
+    if torch.bfloat16 in (first.dtype, second.dtype) and not lacks_bfloat16(first.device):
         return first.bfloat16(), second.bfloat16()
     return at_least_float32(first), at_least_float32(second)
 

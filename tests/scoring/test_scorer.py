@@ -198,7 +198,7 @@ def test_the_first_batch_is_run_once_whole_and_its_checks_take_a_few_rows(model)
     )
     scorer = Scorer(model)
     first = scorer(*batch)
-    assert sorted(sizes) == [1, 1, 1, 5, 5, 5, 6, 50]
+    assert sorted(sizes) == [1, 1, 2, 3, 50]
     # A resumed run checks another batch, and must come to the very same scores.
     assert torch.equal(scorer(*batch).gradnorm, first.gradnorm)
 
