@@ -10,7 +10,6 @@ from hard_bench.progress import progress
 from hard_bench.questions.rating import ENOUGH_MODELS, Grid, Ints
 from hard_bench.results.estimates import RATIO, SHARE, Estimate, Floats
 from hard_bench.results.plots import Plot
-from hard_bench.results.ranks import kendall_tau, ranks
 from hard_bench.results.tables import Number, Table
 from hard_bench.selection import CONTROL
 
@@ -41,11 +40,12 @@ def check_choice(grid: Grid, k: int, seed: int) -> Check | None:
     for _ in progress("Checking on held-out models", range(REPEATS), unit="trial"):
         for kind, seen, unseen in _splits(models, grid.totals, rng):
             chosen = Grid(grid.correct[seen], grid.tasks).choose(k, rng)
-            answers = pd.DataFrame(grid.correct[unseen])
-            whole = answers.mean(axis=1).to_numpy()
+            held_out = Grid(grid.correct[unseen], grid.tasks)
+            whole = held_out.totals
             for name, columns in ("hard", chosen), (CONTROL, rng.choice(size, k, replace=False)):
-                part = answers[columns].mean(axis=1).fillna(0).to_numpy()
-                trials.append((kind, name, _tau(whole, part), np.mean(whole - part)))
+                asked = held_out.is_known[:, columns].sum(axis=1).clip(min=1)
+                part = np.nansum(held_out.correct[:, columns], axis=1) / asked
+                trials.append((kind, name, held_out.taus(part[None])[0], np.mean(whole - part)))
                 if kind == "peers":
                     series[name] = [(100 * whole[i], Estimate(part[i])) for i in whole.argsort()]
     means = pd.DataFrame(trials).groupby([0, 1], sort=False).mean()
@@ -65,8 +65,3 @@ def _splits(
     yield "peers", seen, unseen
     weaker, better = np.split(models[totals[models].argsort()], [int(0.7 * len(models))])
     yield "better", rng.choice(weaker, int(0.8 * len(weaker)), replace=False), better
-
-
-def _tau(whole: Floats, part: Floats) -> float:
-    """Questions on which all models tie rank nothing, so they get 0."""
-    return float(np.nan_to_num(kendall_tau(ranks(whole), ranks(part)[None]))[0])

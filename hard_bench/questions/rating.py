@@ -1,5 +1,6 @@
 """Each question's error rate, discrimination and suspicion, and the choice of hard questions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,11 +12,12 @@ from hard_bench.errors import HardBenchError, require_count, warn
 from hard_bench.harness.answer_tables import tidy_answers
 from hard_bench.progress import counted
 from hard_bench.results.estimates import Floats
+from hard_bench.results.ranks import kendall_tau, ranks
 
 # Any two points lie on a line, so a correlation needs a third.
 FEWEST_TO_CORRELATE = 3
 ENOUGH_MODELS = 10
-_DRAWS = 300
+_DRAWS = 1000
 _MOST_ROUNDS = 200
 
 Ints = NDArray[np.intp]
@@ -124,34 +126,39 @@ class Grid:
             means = np.where(self.is_known, values, 0).sum(axis=0) / answered.clip(min=1)
             return np.where(self.is_known, values - means, 0)
 
-        found = _correlations(centred(self.correct), centred(self.totals[:, None]))
-        return np.where(answered < FEWEST_TO_CORRELATE, np.nan, found)
+        own, totals = centred(self.correct), centred(self.totals[:, None])
+        spread = np.sqrt(np.square(own).sum(axis=0) * np.square(totals).sum(axis=0))
+        found = (own * totals).sum(axis=0) / np.where(spread > 1e-12, spread, np.inf)
+        return np.where(answered < FEWEST_TO_CORRELATE, np.nan, found.round(8))
 
     def choose(self, k: int, rng: np.random.Generator) -> Ints:
         """The columns of k hard questions that still rank the models as the whole test does.
 
         Wrong keys collect among the very hardest, so questions are drawn, and not cut off the top.
-        Of many such draws, the one whose scores follow the totals most closely is kept.
+        Of many such draws, the one that ranks these models best is kept.
         """
-        errors = 1 - self._completed()
-        if k >= errors.shape[1]:
-            return np.arange(errors.shape[1])
+        if k >= len(self.tasks):
+            return np.arange(len(self.tasks))
+        errors = np.ascontiguousarray(1 - self._completed().T)
         is_better = self.totals >= np.median(self.totals)
-        weights = errors.mean(axis=0) * errors[is_better].mean(axis=0)
+        weights = errors.mean(axis=1) * errors[:, is_better].mean(axis=1)
         weights[self.discrimination < 0] = 0
-        draws = [self._draw(weights, k, rng) for _ in range(_DRAWS)]
-        scores = -np.column_stack([errors[:, draw].sum(axis=1) for draw in draws])
-        fits = _correlations(scores - scores.mean(0), (self.totals - self.totals.mean())[:, None])
-        return draws[fits.argmax()]
+        draws = list(self._draws(weights, k, rng))
+        return draws[self.taus(np.array([-errors[each].sum(axis=0) for each in draws])).argmax()]
 
-    def _draw(self, weights: Floats, k: int, rng: np.random.Generator) -> Ints:
-        """A weighted draw without replacement: the k earliest of random waiting times."""
-        waits = rng.exponential(size=len(weights)) / (weights + 1e-12)
+    def taus(self, scores: Floats) -> Floats:
+        """Kendall's τ between the totals and each row of scores. It is 0 if all models tie."""
+        return np.nan_to_num(kendall_tau(ranks(self.totals), ranks(scores)))
+
+    def _draws(self, weights: Floats, k: int, rng: np.random.Generator) -> Iterator[Ints]:
+        """Weighted draws without replacement. Each has the k shortest of random waiting times."""
         starts = np.flatnonzero(np.diff(self.tasks, prepend=-1))
-        if len(starts) <= k:
-            # Each task keeps one, because lm_eval runs the whole of a task that has no samples.
-            waits[waits == np.minimum.reduceat(waits, starts)[self.tasks]] = 0
-        return np.argpartition(waits, k)[:k].copy()
+        for _ in range(_DRAWS):
+            waits = rng.standard_exponential(len(weights)) / (weights + 1e-12)
+            if 1 < len(starts) <= k:
+                # Each task keeps one, because lm_eval runs all of a task that has no samples.
+                waits[waits == np.minimum.reduceat(waits, starts)[self.tasks]] = 0
+            yield np.argpartition(waits, k)[:k].copy()
 
     def _completed(self) -> Floats:
         """The grid with each gap filled by what the model's total and the other answers suggest."""
@@ -165,13 +172,6 @@ def _sorted_codes(names: pd.Series) -> Ints:
     """Numbers the names in their order as text, which is the same for a file and for a frame."""
     codes, found = pd.factorize(names)
     return pd.Index(found).astype(str).argsort().argsort()[codes]
-
-
-def _correlations(first: Floats, second: Floats) -> Floats:
-    """The correlation of each pair of centred columns, or 0 where one of them is constant."""
-    spread = np.sqrt(np.square(first).sum(axis=0) * np.square(second).sum(axis=0))
-    found = (first * second).sum(axis=0) / np.where(spread > 1e-12, spread, np.inf)
-    return found.round(12)
 
 
 def _agreement(
