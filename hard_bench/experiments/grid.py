@@ -69,6 +69,13 @@ class Grid:
         for shots in self.shots:
             require_count("shots", shots)
 
+    def require_tests(self, task: Task) -> None:
+        if not task.tests and self.on != DEV:
+            raise HardBenchError(
+                f"{task.name} has no test set, as it was imported with --no-test. Test on some "
+                "training rows with --on dev, or regenerate it with --test FILE --replace."
+            )
+
 
 @dataclass(frozen=True)
 class ResolvedGrid:
@@ -105,6 +112,7 @@ def active_scores(workspace: Workspace, task: Task) -> tuple[Source, Scores]:
 def resolve_grid(workspace: Workspace, source: Source, scores: Scores, grid: Grid) -> ResolvedGrid:
     """Checks a grid's splits against one task, and fills in what it leaves to the task."""
     task, configs = source.task, [*scores.names, *config_rules()]
+    grid.require_tests(task)
     named = grid.splits or _held_splits(workspace, source, configs)
     selections = [Selection.typed(str(split)) for split in named]
     for each in selections:
@@ -147,7 +155,7 @@ def _require_split(
         raise HardBenchError(
             f"{split} is tested on rows of its own, not on the dev set. Leave it out."
         )
-    if split.filter or split.is_round:
+    if split.is_autofiltered or split.is_round:
         require_classes(task, f"The split {split}")
     if split.round == 0:
         raise HardBenchError(f"{name}_{split.by} is drawn at random. Use --splits random instead.")
@@ -195,7 +203,8 @@ def _held_splits(workspace: Workspace, source: Source, configs: Sequence[str]) -
     task = source.task.name
     held = ensure_current(workspace, task, source).splits if workspace.record(task) else {}
     hard = [s for s in map(Selection.parse, held) if s.by in configs and s.is_hard]
-    return list(dict.fromkeys([*STANDARD_SPLITS, *map(str, hard), *held.keys() & {LENGTH_MATCHED}]))
+    standard = [each for each in STANDARD_SPLITS if each in configs]
+    return list(dict.fromkeys([*standard, *map(str, hard), *held.keys() & {LENGTH_MATCHED}]))
 
 
 def run_grid(

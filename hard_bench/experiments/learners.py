@@ -227,6 +227,21 @@ class Lora(FineTuning):
         return {**super().described(trial), "lora_rank": self.settings.lora_rank or LORA_RANK}
 
 
+class Untrained(FineTuning):
+    """A language model as it is, which shows whether training on any rows helps it."""
+
+    kind = ZERO_SHOT
+
+    def recipe(self, trial: Trial) -> Recipe:
+        return super().recipe(trial).overridden(epochs=0)
+
+    def described(self, trial: Trial) -> dict[str, JsonValue]:
+        return {"precision": self.recipe(trial).precision, **ModelLearner.described(self, trial)}
+
+    def work(self, trial: Trial) -> Hashable | None:
+        return "as it is"
+
+
 class _OnFrozenModel(ModelLearner):
     """A method whose model only encodes rows."""
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from hard_bench.labels.learnable import should_suggest_learnable
 from hard_bench.progress import counted
+from hard_bench.records.runs import ZERO_SHOT
 from hard_bench.records.workspace import Workspace
 from hard_bench.results.boards import Suggest
 from hard_bench.results.frame import Comparison, Evaluation, compare
@@ -59,6 +60,8 @@ class Results:
         if self.with_samplings:
             parts.append(samplings_table(self.comparisons).to_text())
         notes = [*table.caption, *methods.ranking_notes()]
+        if any(each.method.kind == ZERO_SHOT for each in self.comparisons):
+            notes.append("A zero-shot row is the untrained model.")
         if self.diverged:
             count = counted(len(self.diverged), "run")
             notes.append(f"Left out, which flatters their splits: {count} that diverged.")

@@ -9,7 +9,13 @@ from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError
 from hard_bench.experiments.grid import Grid, active_scores, resolve_grid, run_grid
-from hard_bench.experiments.learners import MODEL_LEARNERS, Majority, ModelLearner, TrainSettings
+from hard_bench.experiments.learners import (
+    MODEL_LEARNERS,
+    Majority,
+    ModelLearner,
+    TrainSettings,
+    Untrained,
+)
 from hard_bench.experiments.results import Results
 from hard_bench.experiments.runner import Extras, Runner
 from hard_bench.kinds import kind_of, require_accuracy
@@ -18,7 +24,7 @@ from hard_bench.models.names import locate, require_model
 from hard_bench.progress import say
 from hard_bench.records.files import remove, write_bytes
 from hard_bench.records.origin import short_hash
-from hard_bench.records.runs import FINETUNE, MethodKind, Run
+from hard_bench.records.runs import FINETUNE, ZERO_SHOT, MethodKind, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
 from hard_bench.regenerate.predictor import compute_scores
@@ -53,14 +59,19 @@ def train(
 
     def learners(task: Task) -> Iterator[ModelLearner | Majority]:
         """One at a time, so that only one model is in memory."""
-        for method in dict.fromkeys(methods):
+        by_method, wanted = MODEL_LEARNERS, list(methods)
+        if not kind_of(task).has_classes:
+            by_method = by_method | {ZERO_SHOT: Untrained}
+            if settings.epochs != 0 and settings.pretrained is not False:
+                wanted.append(ZERO_SHOT)
+        for method in dict.fromkeys(wanted):
             if not method.has_model:
                 yield Majority(task)
                 continue
             for name in dict.fromkeys(models):
                 require_model(name, task)
                 model = locate(name, task, settings.pretrained)
-                yield MODEL_LEARNERS[method](model, task, settings, accelerator)
+                yield by_method[method](model, task, settings, accelerator)
 
     def runner(learner: ModelLearner | Majority) -> Runner:
         extras = settings if learner.kind.has_epochs else Extras(perturb=settings.perturb)
@@ -75,6 +86,8 @@ def train(
     with accelerator.local_main_process_first():
         tasks = within_reach(tasks, names)
     tasks = processes.reached_by_all(tasks)
+    for task in tasks:
+        grid.require_tests(task)
     for task in {kind_of(task): task for task in tasks}.values():
         if grid.samplings:
             require_accuracy(task, "--samplings")
