@@ -11,13 +11,16 @@ from hard_bench.progress import counted, listed, say
 
 if TYPE_CHECKING:
     from hard_bench.review.sheets import ImportedVerdicts
+    from hard_bench.review.store import Store
 
 _LINES_NAMED = 10
 
 
 def review(
-    config: str = argument(
-        "CONFIG", "A config, such as sst2_loss. Or a task, to check all its likely mislabels."
+    names: list[str] = argument(
+        "CONFIG|RESULTS...",
+        "A config, such as sst2_loss. Or a task, to check all its suspects. Or what lm_eval "
+        "--log_samples wrote, to check doubtful answer keys.",
     ),
     reviewer: str | None = option(
         "NAME",
@@ -31,11 +34,12 @@ def review(
         default="suspects",
     ),
     suspects: int | None = count(
-        "When you review a whole task, how many of its likeliest mislabels to check.",
+        "When you review a whole task or results, how many of the likeliest faults to check.",
         max=10**9,
-        usual="as many as seem mislabelled",
+        usual="as many as seem faulty, or 50 keys",
     ),
     judge: list[str] | None = JUDGES,
+    metric: str | None = option("NAME", "Of results, such as acc_norm.", usual="each task's first"),
     export: Path | None = option("FILE", "Write a .csv or .xlsx to fill in, and open no page."),
     sheet: Path | None = option("FILE", "Read a filled-in sheet, and open no page.", "--import"),
     status: bool = switch("--status", "Show where the review stands, and open no page."),
@@ -49,9 +53,7 @@ def review(
     home: Path | None = HOME,
     json: bool = JSON,
 ) -> None:
-    """Check labels, or write examples that fool a model, on a page in your browser."""
-    from hard_bench.labels.suspects import stored_suspects
-    from hard_bench.records.workspace import Workspace
+    """Check labels, chats or answer keys, or write examples that fool a model, in your browser."""
     from hard_bench.results.tables import as_json
     from hard_bench.review.reviewers import clean_name
     from hard_bench.review.sheets import export_sheet, import_sheet, require_export_path
@@ -70,20 +72,15 @@ def review(
         from hard_bench.review.server import listen, serving, wait_for_stop
         from hard_bench.review.session import ReviewSession
     done: dict[str, Any] = {}
-    workspace = Workspace.for_command(home)
     # The port is taken first, so that a refusal does not come after minutes of work.
     with listen(port) if opens_page else nullcontext() as listener:
-        store = ReviewStore.open(workspace, config, suspects)
-        if not store.selection:
-            store.find_suspects(judges)
+        store = _open(names, home, suspects, judges, metric)
         if sheet:
             imported = import_sheet(store, sheet, reviewer, kind)
             done["imported"] = imported
             say(_import_text(imported))
-        if store.selection and (judges or (order == "suspects" and (export or listener))):
-            store.find_suspects(judges)
-        elif store.selection and listener:
-            store.suspects = stored_suspects(store.workspace, store.source)
+        if isinstance(store, ReviewStore) and store.selection and (judges or export or listener):
+            store.find_suspects(judges, only_stored=not judges and order != "suspects")
         store.refresh()
         if export:
             done["exported"] = export_sheet(store, export, order, reviewer, kind)
@@ -91,13 +88,35 @@ def review(
         if listener:
             with serving(ReviewSession(store, kind), listener, reviewer, order, browser) as url:
                 wait_for_stop(url)
-    summary, writing = ReviewSummary.of(store, store.snapshot()), WritingSummary.of(store)
+    summary = ReviewSummary.of(store, store.snapshot())
+    writing = WritingSummary.of(store) if isinstance(store, ReviewStore) else None
     advice = summary.advice(budget) if budget else None
     if json:
         print_json(as_json(summary) | {"advice": advice, "writing": writing} | done)
     else:
-        written = "\n".join(writing.lines(workspace))
-        print(*filter(None, [summary.text(workspace, advice), written]), sep="\n\n")
+        written = writing and "\n".join(writing.lines(store.workspace))
+        print(*filter(None, [summary.text(store, advice), written]), sep="\n\n")
+
+
+def _open(
+    names: list[str], home: Path | None, most: int | None, judges: list[str], metric: str | None
+) -> "Store":
+    from hard_bench.records.workspace import Workspace
+    from hard_bench.review.store import ReviewStore, is_config
+
+    workspace = Workspace.for_command(home)
+    if len(names) > 1 or not is_config(workspace, names[0]):
+        from hard_bench.review.keys import KeyStore
+
+        if judges:
+            raise HardBenchError("--judge is for a task's labels. Leave it out for results.")
+        return KeyStore(Workspace.for_runs(home), list(map(Path, names)), metric, most)
+    if metric:
+        raise HardBenchError(f"--metric is for results, and {names[0]} is none. Leave it out.")
+    store = ReviewStore.open(workspace, names[0], most)
+    if not store.selection:
+        store.find_suspects(judges)
+    return store
 
 
 def _import_text(imported: "ImportedVerdicts") -> str:

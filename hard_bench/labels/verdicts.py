@@ -121,13 +121,15 @@ def _on_present_label(verdicts: Sequence[Verdict]) -> Decision:
     return "wrong" if votes["wrong"] > votes["ambiguous"] else "ambiguous"
 
 
-def ruling(verdicts: Sequence[Verdict], label: int, names: Sequence[str]) -> Ruling:
-    """Decides a row that has this label."""
+def ruling(
+    verdicts: Sequence[Verdict], label: int = 0, names: Sequence[str] | None = None
+) -> Ruling:
+    """Decides a row that has this label. Without `names`, any text can be the right one."""
     deciding = _deciding(verdicts)
     decision, chosen = majority(deciding), _leading_labels(deciding)
-    if not chosen and len(names) == 2:
+    if not chosen and names and len(names) == 2:
         chosen = [names[1 - label]]
-    is_corrected = decision == "wrong" and chosen and chosen[0] in names
+    is_corrected = decision == "wrong" and chosen and (names is None or chosen[0] in names)
     return Ruling(decision, chosen[0] if is_corrected else None, deciding[0].kind)
 
 

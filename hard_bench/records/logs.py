@@ -23,6 +23,8 @@ from hard_bench.records.versioned import (
 from hard_bench.records.workspace import Workspace
 from hard_bench.records.written import Check, Try
 
+# Takes the place of a task for the verdicts on answer keys. No task's name has a full stop.
+KEYS_LOG = "harness.keys"
 Entry = TypeVar("Entry", Verdict, Try, Check)
 _PLURALS = {Verdict: "verdicts", Try: "tries", Check: "checks"}
 
@@ -48,7 +50,8 @@ class Log(Generic[Entry]):
         if logged := self._logged():
             return logged
         if copied := self._copied():
-            restore = self._workspace.command("review", f"{self._task}_loss", "--status")
+            reviewed = "RESULTS" if self._task == KEYS_LOG else f"{self._task}_loss"
+            restore = self._workspace.command("review", reviewed, "--status")
             warn(
                 f"{self.path} is missing or empty, so a copy of its {self._counted(copied)} is "
                 f"used. To restore the log, run: {restore}"

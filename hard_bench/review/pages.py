@@ -19,7 +19,7 @@ from hard_bench.records.origin import short_hash
 from hard_bench.records.verdicts import Judgement, ReviewerKind, Verdict
 from hard_bench.records.written import Check
 from hard_bench.review.reviewers import Reviewer
-from hard_bench.review.store import QueueOrder, ReviewStore
+from hard_bench.review.store import QueueOrder, Store
 from hard_bench.same_text import caseless
 
 _CLAIM_SECONDS = 120
@@ -29,6 +29,7 @@ _PLACE = re.compile(r"\b(row|line) *#?([0-9]{1,12})\b")
 
 # A row's number, or a written example's id.
 Key = TypeVar("Key", int, str)
+Rows = TypeVar("Rows", bound=Store)
 
 
 class PageRequest(Frozen):
@@ -39,10 +40,10 @@ class PageRequest(Frozen):
 
 
 @dataclass
-class Page:
+class Page(Generic[Rows]):
     """Answers one page's requests. `kind` is set if all the work on it is a model's."""
 
-    store: ReviewStore
+    store: Rows
     kind: ReviewerKind | None = None
 
     def reviewer(self, asked: PageRequest) -> Reviewer:
@@ -51,8 +52,8 @@ class Page:
     def signed(self, answer: PageRequest) -> dict[str, Any]:
         """An answer as a log has it: with its reviewer, its time and its label's name."""
         reviewer, fields = self.reviewer(answer), answer.model_dump()
-        if fields.get("label") is not None:
-            fields["label"] = self.store.task.labels[fields["label"]]
+        if isinstance(fields.get("label"), int):
+            fields["label"] = self.store.label_names[fields["label"]]
         return fields | {
             "reviewer": reviewer.name,
             "kind": reviewer.kind,
@@ -64,7 +65,7 @@ class Page:
 
         Reviewers with the same `purpose` get different rows, whichever server they use.
         """
-        workspace, name = self.store.workspace, f"{purpose}-{self.store.task.name}"
+        workspace, name = self.store.workspace, f"{purpose}-{self.store.name}"
         own, folder = short_hash([reviewer.name, reviewer.kind]), workspace.root / ".locks" / name
         row, taken = next(iter(queue), None), set()
         # Without claims, a row merely gets a second opinion.
@@ -94,7 +95,8 @@ class Given:
     """A reviewer's answer as a page would send it again, with the label's id for its name."""
 
     verdict: str
-    label: int | None
+    # A key that was typed has no id.
+    label: int | str | None
 
 
 # By a row's content or an example's id: the standing answer, then those that Undo would restore.
@@ -123,13 +125,14 @@ class Description:
     facts: Sequence[str] = ()
 
 
-def replay(records: Iterable[Verdict | Check], labels: Sequence[str]) -> Answers:
+def replay(records: Iterable[Verdict | Check], store: Store) -> Answers:
     """Replay one reviewer's lines of a log. What they judged last comes first."""
     found: dict[str, list[tuple[int, Given]]] = defaultdict(list)
+    ids = {name: number for number, name in enumerate(store.label_names)}
     for position, record in enumerate(records):
         earlier = found[record.content if isinstance(record, Verdict) else record.example]
-        label = labels.index(record.label) if record.label in labels else None
-        given = Given(record.verdict, label)
+        typed = record.label if store.subject == "keys" else None
+        given = Given(record.verdict, ids.get(record.label, typed) if record.label else None)
         if record.verdict == "undone":
             earlier.clear()
         elif record.restored and len(earlier) > 1 and earlier[1][1] == given:

@@ -31,11 +31,13 @@ from hard_bench.catalog.task import Frozen
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import say
 from hard_bench.records.origin import short_hash
+from hard_bench.records.verdicts import ReviewerKind
 from hard_bench.review.pages import HistoryRequest, PageRequest
 from hard_bench.review.session import ReviewSession, RowRequest, VerdictRequest
-from hard_bench.review.store import QueueOrder, ReviewStore, label_titles, stamp_of
+from hard_bench.review.store import QueueOrder, ReviewStore, Store, label_titles, stamp_of
 from hard_bench.review.validating import ExampleRequest, Validating, Validation
 from hard_bench.review.writing import Attempt, Withdrawal, Writing
+from hard_bench.sources.fingerprint import fingerprint
 
 HOST = "127.0.0.1"
 # The same port each time lets a tunnel stay open, and a tab keep its drafts.
@@ -109,8 +111,9 @@ def serving(
         listener.close()
     store.refresh()
     # If Python exited while a request still loads the model, PyTorch would print a traceback.
-    with store.model_lock:
-        pass
+    if isinstance(store, ReviewStore):
+        with store.model_lock:
+            pass
 
 
 def wait_for_stop(url: str) -> None:
@@ -136,17 +139,17 @@ class Greeting(Frozen):
 
 
 def create_app(session: ReviewSession, reviewer: str | None, order: QueueOrder) -> Flask:
-    """The Review, Write and Validate pages."""
+    """The Review page, and for a task with labels the Write and Validate pages too."""
     store, app = session.store, _guarded_app()
-    under_review = [store.config, store.rows.fingerprint, store.task.labels]
+    under_review = [store.config, fingerprint(store.keys), store.label_names]
     settings = {
         "config": store.config,
-        "labels": label_titles(store.task.labels),
-        "columns": store.task.inputs,
+        "subject": store.subject,
+        "labels": label_titles(store.label_names),
+        "columns": store.inputs,
         "images": store.has_images,
         "id_column": store.origins.id_column,
-        "suspects": store.suspects is not None,
-        "caveat": store.suspects and store.suspects.caveat,
+        "suspects": store.suspicion is not None,
         "reviewer": reviewer,
         "order": order,
         "glance_ms": _GLANCE_MS,
@@ -159,17 +162,41 @@ def create_app(session: ReviewSession, reviewer: str | None, order: QueueOrder) 
         if request.args.get("mark", settings["mark"]) != settings["mark"]:
             raise HardBenchError("Another review runs at this address now. Reload the page.")
 
-    def require_row(row: int) -> int:
-        return row if row < len(store.labels) else abort(404)
-
     @app.get("/")
-    @app.get("/<any(write, validate):name>")
     def page(name: str = "page") -> str:
         return render_template(f"{name}.html.jinja", settings=settings)
 
     @app.get("/<name>.<any(css, js):suffix>")
     def asset(name: str, suffix: str) -> Response:
         return send_from_directory("templates", f"{name}.{suffix}", mimetype=_ASSETS[suffix])
+
+    first_browser: dict[str, str] = {}
+
+    def names(asked: Greeting) -> dict[str, Any]:
+        """The names to offer. Only the first browser is taken for the one that --reviewer named."""
+        is_first = asked.browser and first_browser.setdefault("id", asked.browser) == asked.browser
+        known = store.known_reviewers()
+        if reviewer:
+            known.resolve(reviewer, session.kind)
+        return {
+            "own": reviewer if is_first else None,
+            "known": known.names(session.kind or "person"),
+        }
+
+    _post(app, "/names", Greeting, names)
+    _post(app, "/next", RowRequest, session.view)
+    _post(app, "/verdict", VerdictRequest, session.record, session.view)
+    _post(app, "/history", HistoryRequest, session.history)
+    if isinstance(store, ReviewStore) and store.subject == "labels":
+        settings["caveat"] = store.suspects and store.suspects.caveat
+        app.add_url_rule("/<any(write, validate):name>", "page", page)
+        _add_label_routes(app, store, session.kind)
+    return app
+
+
+def _add_label_routes(app: Flask, store: ReviewStore, kind: ReviewerKind | None) -> None:
+    def require_row(row: int) -> int:
+        return row if row < len(store.labels) else abort(404)
 
     @app.get("/guess/<int:row>")
     def guess(row: int) -> dict[str, Any]:
@@ -189,43 +216,26 @@ def create_app(session: ReviewSession, reviewer: str | None, order: QueueOrder) 
             abort(404, "Only a training row can be edited. A copy of a held-out row would leak it.")
         return {"texts": list(store.texts([row])[0].values()), "label": int(store.labels[row])}
 
-    first_browser: dict[str, str] = {}
+    writing, validating = Writing(store, kind), Validating(store, kind)
+    _post(app, "/write/view", PageRequest, writing.view)
+    _post(app, "/write/prepare", PageRequest, lambda _: writing.target_model.prepare())
+    _post(app, "/write/try", Attempt, writing.attempt)
+    _post(app, "/write/withdraw", Withdrawal, writing.withdraw, writing.view)
+    _post(app, "/validate/view", ExampleRequest, validating.view)
+    _post(app, "/validate/check", Validation, validating.record, validating.view)
+    _post(app, "/validate/history", HistoryRequest, validating.history)
 
-    def names(asked: Greeting) -> dict[str, Any]:
-        """The names to offer. Only the first browser is taken for the one that --reviewer named."""
-        is_first = asked.browser and first_browser.setdefault("id", asked.browser) == asked.browser
-        known = store.known_reviewers()
-        if reviewer:
-            known.resolve(reviewer, session.kind)
-        return {
-            "own": reviewer if is_first else None,
-            "known": known.names(session.kind or "person"),
-        }
 
-    def post(path: str, body: type[Frozen], *steps: Callable[[Any], Any]) -> None:
-        """Add a route that gives its request to each step, and answers what the last returns."""
+def _post(app: Flask, path: str, body: type[Frozen], *steps: Callable[[Any], Any]) -> None:
+    """Add a route that gives its request to each step, and answers what the last returns."""
 
-        def answer() -> Any:
-            asked = body.model_validate(request.json)
-            for step in steps:
-                result = step(asked)
-            return result or {}
+    def answer() -> Any:
+        asked = body.model_validate(request.json)
+        for step in steps:
+            result = step(asked)
+        return result or {}
 
-        app.add_url_rule(path, path, answer, methods=["POST"])
-
-    writing, validating = Writing(store, session.kind), Validating(store, session.kind)
-    post("/names", Greeting, names)
-    post("/next", RowRequest, session.view)
-    post("/verdict", VerdictRequest, session.record, session.view)
-    post("/history", HistoryRequest, session.history)
-    post("/write/view", PageRequest, writing.view)
-    post("/write/prepare", PageRequest, lambda _: writing.target_model.prepare())
-    post("/write/try", Attempt, writing.attempt)
-    post("/write/withdraw", Withdrawal, writing.withdraw, writing.view)
-    post("/validate/view", ExampleRequest, validating.view)
-    post("/validate/check", Validation, validating.record, validating.view)
-    post("/validate/history", HistoryRequest, validating.history)
-    return app
+    app.add_url_rule(path, path, answer, methods=["POST"])
 
 
 def _guarded_app() -> Flask:
@@ -295,7 +305,7 @@ def _in_background(work: Callable[..., object], *args: object) -> threading.Thre
     return thread
 
 
-def _keep_up(store: ReviewStore, refreshed: object, stopping: threading.Event) -> None:
+def _keep_up(store: Store, refreshed: object, stopping: threading.Event) -> None:
     """Refresh the reviewed configs whenever the log of verdicts has changed, and then rested.
 
     `refreshed` is the stamp of the log that they follow now.

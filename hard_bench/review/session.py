@@ -18,7 +18,7 @@ from hard_bench.review.pages import (
     standing_answer,
 )
 from hard_bench.review.reviewers import Reviewer
-from hard_bench.review.store import Snapshot
+from hard_bench.review.store import Snapshot, Store
 from hard_bench.review.summary import ReviewSummary
 
 
@@ -31,12 +31,12 @@ class VerdictRequest(RowRequest):
     row: int
     content: str
     verdict: Judgement | Literal["undone"]
-    label: int | None = None
+    label: int | str | None = None
     restored: bool = False
 
 
 @dataclass
-class ReviewSession(Page):
+class ReviewSession(Page[Store]):
     """Answers the Review page."""
 
     _descriptions: dict[int, Description] = field(default_factory=dict)
@@ -84,8 +84,10 @@ class ReviewSession(Page):
         store = self.store
         if not 0 <= answer.row < len(store.labels) or store.content(answer.row) != answer.content:
             raise HardBenchError("The data has changed since this row was shown. Reload the page.")
-        others = set(range(len(store.task.labels))) - {store.labels[answer.row]}
-        if answer.label is not None and not (answer.verdict == "wrong" and answer.label in others):
+        label, names = answer.label, dict(enumerate(store.label_names))
+        right = names.get(label, "") if isinstance(label, int) else label
+        fits = answer.verdict == "wrong" and store.may_be_right(answer.row, right or "")
+        if right is not None and not fits:
             raise HardBenchError("A right label goes with `wrong`, and is another of the task's.")
         with store.verdicts_log.adding() as added:
             added.append(Verdict(**self.signed(answer)))
@@ -93,7 +95,7 @@ class ReviewSession(Page):
     def _own(self, snapshot: Snapshot, reviewer: Reviewer) -> tuple[Answers, dict[str, int]]:
         """The reviewer's answers in any review of the task, and the row that each is on now."""
         logged = (each for each in snapshot.log if Reviewer.of(each) == reviewer)
-        own, rows = replay(logged, self.store.task.labels), {}
+        own, rows = replay(logged, self.store), {}
         for row, given in snapshot.all_verdicts.items():
             for each in given:
                 # Of copies, it is the one that the reviewer saw.
@@ -112,6 +114,7 @@ class ReviewSession(Page):
             "place": store.origins.place(row),
             "held_out": store.is_held_out(row),
             "given": standing_answer(own, store.content(row)),
+            **store.shown(row),
         }
 
     def _describe(self, rows: list[int]) -> list[Description]:

@@ -22,7 +22,7 @@ from hard_bench.progress import counted, printable, progress
 from hard_bench.records.files import replacing
 from hard_bench.records.verdicts import Judgement, ReviewerKind, Verdict
 from hard_bench.review.reviewers import Reviewer, loosely
-from hard_bench.review.store import QueueOrder, ReviewStore, Snapshot, label_titles
+from hard_bench.review.store import QueueOrder, ReviewStore, Snapshot, Store, label_titles
 from hard_bench.sources.files import FileTable, read_table
 from hard_bench.spreadsheets import unescaped, write_csv, write_workbook
 
@@ -43,6 +43,7 @@ _COLUMNS = (*_REQUIRED, "row", "label", "right_label", "reviewer", "kind", *_TIM
 _WORDS: dict[str, Any] = {"undone": "undone"} | {
     spelling: word for word in ("correct", "wrong", "ambiguous") for spelling in (word, word[0])
 }
+_WORDS |= {"keep": "correct", "reject": "wrong", "drop": "ambiguous"}
 
 
 def _seal(verdict: Verdict) -> str:
@@ -75,7 +76,7 @@ def require_export_path(path: Path) -> None:
 
 
 def export_sheet(
-    store: ReviewStore,
+    store: Store,
     path: Path,
     order: QueueOrder,
     name: str | None = None,
@@ -99,17 +100,17 @@ def export_sheet(
             f"A workbook takes at most {_MOST_PICTURES:,} images, not {len(rows):,}. Use .csv."
         )
     folder = _write_images(store, rows, path) if has_images and is_csv else None
-    titles = label_titles(store.task.labels)
+    titles = label_titles(store.label_names)
     records: list[dict[str, Any]] = []
     for (row, given), texts in zip(entries, store.texts(rows), strict=True):
         if has_images:
-            texts = dict.fromkeys(store.task.inputs, f"{folder}/{row}.png" if folder else "")
+            texts = dict.fromkeys(store.inputs, f"{folder}/{row}.png" if folder else "")
         who = Reviewer.of(given) if given else reviewer
         records.append(
             {_heading(column): text for column, text in texts.items()}
             | {
                 "row": row,
-                "label": titles[store.labels[row]],
+                "label": titles[store.labels[row]] if titles else None,
                 "verdict": given and given.verdict,
                 "right_label": given and given.label,
                 "reviewer": who and who.name,
@@ -123,9 +124,9 @@ def export_sheet(
             }
         )
 
-    width = 15 if has_images else 90 // len(store.task.inputs)
-    widths = {"row": 8, **{_heading(each): width for each in store.task.inputs}, **_WIDTHS}
-    for column in ("own_id", "in_file"):
+    width = 15 if has_images else 90 // len(store.inputs)
+    widths = {"row": 8, **{_heading(each): width for each in store.inputs}, **_WIDTHS}
+    for column in ("own_id", "in_file", *(() if titles else ("label", "right_label"))):
         if not any(each[column] for each in records):
             del widths[column]
     lines = [["" if each[c] is None else each[c] for c in widths] for each in records]
@@ -139,7 +140,7 @@ def export_sheet(
 
 
 def _entries(
-    store: ReviewStore, snapshot: Snapshot, reviewer: Reviewer | None, order: QueueOrder
+    store: Store, snapshot: Snapshot, reviewer: Reviewer | None, order: QueueOrder
 ) -> list[tuple[int, Verdict | None]]:
     """An empty line for each row that waits, then the verdicts so far."""
     judged = [row for row, given in snapshot.verdicts.items() if given]
@@ -158,7 +159,7 @@ def _heading(column: str) -> str:
     return f"{column}_text" if re.sub(r"[\s_-]", "", column).lower() in taken else column
 
 
-def _write_images(store: ReviewStore, rows: list[int], sheet: Path) -> str:
+def _write_images(store: Store, rows: list[int], sheet: Path) -> str:
     folder = sheet.with_name(f"{sheet.stem}_images")
     if folder.exists():
         raise HardBenchError(f"{folder} is in the way. Choose another name, or delete it.")
@@ -188,7 +189,7 @@ class _LineReader:
 
     def __init__(
         self,
-        store: ReviewStore,
+        store: Store,
         log: Sequence[Verdict],
         reviewer: str | None,
         kind: ReviewerKind | None,
@@ -197,7 +198,7 @@ class _LineReader:
         self.name = reviewer and self._known_reviewers.resolve(reviewer, kind).name
         self._rows = {key.hex(): row for row, key in enumerate(store.keys.tolist())}
         self._labels = defaultdict(list)
-        for name, title in zip(store.task.labels, label_titles(store.task.labels), strict=True):
+        for name, title in zip(store.label_names, label_titles(store.label_names), strict=True):
             for spelling in {loosely(name), loosely(title)}:
                 self._labels[spelling].append(name)
         self._recorded: dict[tuple[str, str, Any], Verdict] = {
@@ -209,7 +210,12 @@ class _LineReader:
         """The verdict in a line's cells, or None if nobody has filled them in."""
         content, _, sealed = cells["key"].lower().removeprefix(_KEY_PREFIX).partition("-")
         row, right = self._rows.get(content), self._label(cells["right_label"])
-        own = None if row is None else self._store.task.labels[self._store.labels[row]]
+        names = self._store.label_names
+        own = names[self._store.labels[row]] if names and row is not None else None
+        typed = unescaped(cells["right_label"])
+        if row is not None and right != own and self._store.subject == "keys":
+            # Each question has answers of its own.
+            right = typed if self._store.may_be_right(row, typed) else None
         if own and (shown := self._alike(cells["label"])) and own not in shown:
             raise HardBenchError(f"its label was {own!r}. Put the new one under right_label.")
         implied = "correct" if right and right == own else "wrong"
@@ -220,13 +226,13 @@ class _LineReader:
         if row is None and (old := self._recorded.get((content, loosely(name), _WORDS.get(word)))):
             return Line(old, is_dated=True)
         if row is None:
-            if self._store.selection and content in self._dataset_contents:
+            if content in self._dataset_contents:
                 raise HardBenchError(
-                    f"its row is held out, and in no split. Give {self._store.task.name} for "
+                    f"its row is held out, and in no split. Give {self._store.config} for "
                     f"{self._store.config} in the command."
                 )
             raise HardBenchError(
-                f"{self._store.task.name} has no row with the key {cells['key'][:50]!r}. The row "
+                f"{self._store.config} has no row with the key {cells['key'][:50]!r}. The row "
                 "has changed since the export, or is another task's. Delete the line."
             )
         if word not in _WORDS:
@@ -275,6 +281,8 @@ class _LineReader:
 
     @cached_property
     def _dataset_contents(self) -> set[str]:
+        if not isinstance(self._store, ReviewStore):
+            return set()
         return {key.hex() for key in whole_dataset(self._store.source).verdict_keys.tolist()}
 
     def _alike(self, cell: str) -> list[str]:
@@ -311,7 +319,7 @@ class ImportedVerdicts:
 
 
 def import_sheet(
-    store: ReviewStore, path: Path, reviewer: str | None = None, kind: ReviewerKind | None = None
+    store: Store, path: Path, reviewer: str | None = None, kind: ReviewerKind | None = None
 ) -> ImportedVerdicts:
     """Add a sheet's new verdicts to the log.
 

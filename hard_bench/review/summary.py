@@ -11,10 +11,9 @@ import numpy as np
 from hard_bench.progress import counted
 from hard_bench.records.splits import Review
 from hard_bench.records.verdicts import Verdict
-from hard_bench.records.workspace import Workspace
 from hard_bench.results.tables import Number, Table
 from hard_bench.review.reviewers import Reviewer
-from hard_bench.review.store import ReviewStore, Snapshot
+from hard_bench.review.store import Snapshot, Store
 
 # With fewer rows judged twice, the reviewers' accuracy is better assumed than measured.
 _FEWEST_SHARED_ROWS = 20
@@ -22,6 +21,12 @@ ASSUMED_LABEL_ACCURACY = 0.9
 # The two models that the advice is about: the worse one's accuracy, and the other's lead.
 _MODEL_ACCURACY, _MARGIN = 0.8, 0.02
 
+# What the verdicts correct, wrong and ambiguous do, by a review's subject.
+_OUTCOMES = {
+    "labels": ("Correct", "Wrong", "Ambiguous"),
+    "answers": ("Kept", "Rejected", "Ambiguous"),
+    "keys": ("Kept", "Corrected", "Dropped"),
+}
 # One row's answers, by reviewer.
 Votes = Mapping[str, str]
 
@@ -160,7 +165,6 @@ class DatasetCounts:
     rows: int
     suspects: int
     held_out_suspects: int
-    has_images: bool
     # Rows that have verdicts, but are not among the suspects.
     others: int
 
@@ -176,12 +180,13 @@ class ReviewSummary:
     pairs: list[Agreement]
     # In a review of the whole dataset. `rows` then counts the suspects that were not rejected.
     dataset: DatasetCounts | None = None
+    subject: str = "labels"
 
     @classmethod
-    def of(cls, store: ReviewStore, snapshot: Snapshot) -> Self:
+    def of(cls, store: Store, snapshot: Snapshot) -> Self:
         def answer(each: Verdict) -> str:
             """Reviewers agree only on the same right label. Of two labels, it goes unsaid."""
-            return f"{each.verdict} {each.label}" if len(store.task.labels) > 2 else each.verdict
+            return f"{each.verdict} {each.label}" if len(store.label_names) > 2 else each.verdict
 
         # Copies of a row were judged once.
         rows = {given[0].content: given for given in snapshot.verdicts.values() if len(given) > 1}
@@ -194,7 +199,7 @@ class ReviewSummary:
             suspects, others = snapshot.verdicts.keys() - snapshot.others, len(snapshot.others)
             held_out = sum(map(store.is_held_out, suspects))
             size = len(store.labels)
-            dataset = DatasetCounts(size, len(suspects), held_out, store.has_images, others)
+            dataset = DatasetCounts(size, len(suspects), held_out, others)
             # Suspects are no random sample, so they give no error rate of the dataset.
             review = review.model_copy(update={"error_rate": None})
         return cls(
@@ -205,6 +210,7 @@ class ReviewSummary:
             agreement(people),
             pairwise_agreement(everybody),
             dataset,
+            store.subject,
         )
 
     def advice(self, budget: int) -> Advice:
@@ -217,7 +223,7 @@ class ReviewSummary:
         lines = self.review.describe(self.rows)
         if self.dataset:
             # The first two lines speak of a split.
-            lines[:2] = _suspects_lines(self.dataset, self.review)
+            lines[:2] = _suspects_lines(self.dataset, self.review, self.subject)
         if found := self.agreement:
             lines.append(
                 f"On the {counted(found.rows, 'row')} that several people judged, they agree "
@@ -225,13 +231,11 @@ class ReviewSummary:
             )
         return lines
 
-    def text(self, workspace: Workspace, advice: Advice | None) -> str:
+    def text(self, store: Store, advice: Advice | None) -> str:
         title = f"{self.config}: {counted(self.undecided, 'row')} that no person has decided."
         parts = ["\n".join([title, *self.lines()])]
         if self.dataset and (self.review.wrong or self.review.ambiguous):
-            file = "clean.parquet" if self.dataset.has_images else "clean.csv"
-            export = workspace.command("export", self.config, file, "--clean")
-            parts.append(f"For the cleaned data: {export}")
+            parts.append(store.next_step())
         if self.pairs:
             header = ("reviewer", "with", "rows", "agree (%)", "alpha")
             cells = [(*p.reviewers, p.rows, Number(p.share), _alpha(p)) for p in self.pairs]
@@ -240,17 +244,19 @@ class ReviewSummary:
         return "\n\n".join([*parts, advice_text(advice)] if advice else parts)
 
 
-def _suspects_lines(counts: DatasetCounts, review: Review) -> list[str]:
+def _suspects_lines(counts: DatasetCounts, review: Review, subject: str) -> list[str]:
     rows = counts.suspects + counts.others
     if not rows:
         return ["No row is a suspect. To check the N likeliest all the same, add --suspects N."]
     unchecked = rows - review.confirmed - review.wrong - review.ambiguous - review.tied
     others = f" Other rows with verdicts: {counts.others:,}." if counts.others else ""
+    held_out = f", with {counts.held_out_suspects:,} among the held-out ones"
+    numbers = review.confirmed, review.wrong, review.ambiguous, review.tied, unchecked
+    words = zip((*_OUTCOMES[subject], "Tied", "Unchecked"), numbers, strict=True)
     return [
-        f"Suspects: {counts.suspects:,} of the dataset's {counted(counts.rows, 'row')}, with "
-        f"{counts.held_out_suspects:,} among the held-out ones.{others}",
-        f"Correct: {review.confirmed:,}. Wrong: {review.wrong:,}. "
-        f"Ambiguous: {review.ambiguous:,}. Tied: {review.tied:,}. Unchecked: {unchecked:,}.",
+        f"Suspects: {counts.suspects:,} of the dataset's {counted(counts.rows, 'row')}"
+        f"{held_out if subject == 'labels' else ''}.{others}",
+        " ".join(f"{word}: {number:,}." for word, number in words),
     ]
 
 

@@ -16,6 +16,7 @@ from hard_bench.review.pages import (
     standing_answer,
 )
 from hard_bench.review.reviewers import Reviewer
+from hard_bench.review.store import ReviewStore
 from hard_bench.review.writing import model_to_fool
 from hard_bench.rounds.written import AttemptOutcome, fits
 from hard_bench.same_text import name_key
@@ -33,7 +34,7 @@ class Validation(ExampleRequest):
     restored: bool = False
 
 
-class Validating(Page):
+class Validating(Page[ReviewStore]):
     """Answers the Validate page."""
 
     def view(self, asked: ExampleRequest) -> dict[str, Any]:
@@ -104,7 +105,7 @@ class Validating(Page):
         """The reviewer's checks, without their withdrawals of what they wrote."""
         who, logged = (name_key(reviewer.name), reviewer.kind), self.store.checks()
         own = (c for c in logged if (name_key(c.reviewer), c.kind) == who)
-        return replay((c for c in own if c.verdict != "withdrawn"), self.store.task.labels)
+        return replay((c for c in own if c.verdict != "withdrawn"), self.store)
 
     def _examples(
         self, reviewer: Reviewer

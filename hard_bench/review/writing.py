@@ -149,7 +149,7 @@ class WritingSummary:
         return lines
 
 
-class Writing(Page):
+class Writing(Page[ReviewStore]):
     """Answers the Write page."""
 
     def __init__(self, store: ReviewStore, kind: ReviewerKind | None = None) -> None:

@@ -15,16 +15,18 @@ const isLong = (pane) => pane.clientHeight < pane.scrollHeight - 4;
 const isCut = (pane) => pane.scrollTop + pane.clientHeight < pane.scrollHeight - 4;
 
 // Each text scrolls on its own, so that a long one cannot push the other out of sight.
-export function textsOf(item) {
-  return item.texts.map(([name, text]) => {
-    const [block, pane] = [document.createElement("div"), element("p", text)];
-    const more = element("button", "More ↓", "more");
-    more.onclick = () => pane.scrollBy(0, 0.75 * pane.clientHeight);
-    pane.onscroll = () => (more.hidden = !isCut(pane));
-    block.append(...(item.texts.length > 1 ? [element("h2", name)] : []), pane, more);
-    return block;
-  });
+export function paneOf(parts, heading) {
+  const [block, pane] = [document.createElement("div"), element("p", "")];
+  const more = element("button", "More ↓", "more");
+  more.onclick = () => pane.scrollBy(0, 0.75 * pane.clientHeight);
+  pane.onscroll = () => (more.hidden = !isCut(pane));
+  pane.append(...parts);
+  block.append(...(heading ? [element("h2", heading)] : []), pane, more);
+  return block;
 }
+
+export const textsOf = ({ texts }) =>
+  texts.map(([name, text]) => paneOf([text], texts.length > 1 && name));
 
 function fitTexts() {
   $("example").classList.remove("long");

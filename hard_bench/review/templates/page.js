@@ -1,16 +1,48 @@
-// The page on which labels are checked.
+// The page on which labels, chats and answer keys are checked.
 import { $, ask, changeSession, element, run, session, settings, showDialog } from "./common.js";
-import { giveVerdict, startJudging, textsOf, view } from "./judging.js";
+import { giveVerdict, paneOf, startJudging, textsOf, view } from "./judging.js";
 import { pickLabel } from "./picker.js";
 
+const { subject } = settings;
 const ORDERS = {
-  ...(settings.suspects && { suspects: "Likely mislabels first" }),
+  ...(settings.suspects && {
+    suspects: subject === "labels" ? "Likely mislabels first" : "Suspects first",
+  }),
   random: "Random order",
   second: "Second opinions",
 };
 const SMALL_IMAGE = 64;
 
+const WORDS = {
+  answers: { correct: "kept", wrong: "rejected" },
+  keys: { correct: "kept", wrong: "dropped", ambiguous: "dropped" },
+};
+
+const labelOf = (label) => (typeof label === "number" ? settings.labels[label] : label);
+
+function turnOf({ role, text, scored, reasoning, calls }) {
+  const turn = element("span", "", scored ? "turn scored" : "turn");
+  turn.append(element("small", scored ? `${role} · scored` : role));
+  if (reasoning) turn.append(element("span", reasoning, "reasoning"));
+  if (text) turn.append(element("span", text, role.startsWith("tool") ? "call" : ""));
+  turn.append(...calls.map((call) => element("span", call, "call")));
+  return turn;
+}
+
+function optionOf([text, count], item) {
+  const isKey = text === labelOf(item.label);
+  const option = element("span", "", isKey ? "turn scored" : "turn");
+  const votes = count && `${count} of the ${item.models} best models`;
+  option.append(element("small", [isKey && "the key", votes].filter(Boolean).join(" · ")));
+  option.append(element("span", text));
+  return option;
+}
+
 async function exampleOf(item) {
+  if (item.turns) return [paneOf(item.turns.map(turnOf))];
+  if (item.options) {
+    return [paneOf([item.texts[0][1]]), paneOf(item.options.map((each) => optionOf(each, item)))];
+  }
   if (!settings.images) return textsOf(item);
   const image = Object.assign(new Image(), { src: `image/${item.row}`, alt: `Row ${item.row}` });
   try {
@@ -42,9 +74,10 @@ function drawItem(item) {
   const ownId = item?.own_id && `${settings.id_column} ${item.own_id}`;
   const origin = [ownId, item?.place, item?.held_out && "held out"];
   $("row").textContent = item?.row;
-  $("label").textContent = settings.labels[item?.label];
+  $("label").textContent = labelOf(item?.label);
   $("origin").textContent = origin.filter(Boolean).join(" · ");
-  $("guess").textContent = "";
+  const ifd = item?.ifd && `IFD ${item.ifd.toFixed(2)}`;
+  $("guess").textContent = item?.ifd >= 1 ? `Its prompt does not help the model (${ifd})` : ifd;
   $("order").textContent = ORDERS[session.order];
 }
 
@@ -54,6 +87,15 @@ async function markWrong() {
   const label =
     settings.labels.length === 2 ? 1 - item.label : await pickLabel(settings.labels, item.label);
   if (label !== undefined) await giveVerdict("wrong", label);
+}
+
+async function correctKey() {
+  const item = view?.item;
+  if (!item) return;
+  const names = item.options.map(([text]) => text);
+  const picked = await pickLabel(names, names.indexOf(labelOf(item.label)), item.free);
+  if (picked === null) await giveVerdict("ambiguous");
+  else if (picked !== undefined) await giveVerdict("wrong", picked.typed ?? names[picked]);
 }
 
 async function showGuess() {
@@ -76,6 +118,13 @@ async function edit() {
   await new Promise(() => {});
 }
 
+const say = (verdict) => () => giveVerdict(verdict);
+const ACTIONS = {
+  labels: { c: say("correct"), w: markWrong, a: say("ambiguous"), g: showGuess, e: edit, z: enlarge },
+  answers: { k: say("correct"), x: say("wrong") },
+  keys: { k: say("correct"), c: correctKey, d: say("ambiguous") },
+};
+
 // A stored order can be one that this server does not have.
 if (!Object.hasOwn(ORDERS, session.order)) session.order = settings.order;
 $("order").textContent = ORDERS[session.order];
@@ -88,14 +137,8 @@ startJudging({
   targetOf: ({ row, content }) => ({ row, content }),
   nameOf: ({ row }) => `row ${row}`,
   wordsOf: ({ verdict, label }) =>
-    label === null ? verdict : `${verdict}, should be ${settings.labels[label]}`,
-  actions: {
-    c: () => giveVerdict("correct"),
-    w: markWrong,
-    a: () => giveVerdict("ambiguous"),
-    g: showGuess,
-    e: edit,
-    z: enlarge,
-    o: nextOrder,
-  },
+    label === null
+      ? (WORDS[subject]?.[verdict] ?? verdict)
+      : `${verdict}, should be ${labelOf(label)}`,
+  actions: { ...ACTIONS[subject], o: nextOrder },
 });

@@ -14,7 +14,8 @@ function matching(labels, query) {
 }
 
 // Resolves to a label's id, to null for "not sure", or to undefined if it is cancelled.
-export function pickLabel(names, current) {
+// If any answer `isFree` to be right, one that is not listed resolves to { typed }.
+export function pickLabel(names, current, isFree = false) {
   const labels = names
     .map((name, id) => ({ id, name, folded: fold(name) }))
     .filter(({ id }) => id !== current);
@@ -31,6 +32,9 @@ export function pickLabel(names, current) {
 
     filter.oninput = () => {
       shown = matching(labels, fold(filter.value)).slice(0, MOST_SHOWN);
+      const typed = filter.value.trim();
+      // First, or Enter would save 120 for a typed 12.
+      if (isFree && typed && !names.includes(typed)) shown.unshift({ id: { typed }, name: typed });
       const options = shown.map((label, position) =>
         Object.assign(document.createElement("li"), {
           id: `choice-${position}`,
