@@ -137,7 +137,7 @@ class FineTuning(ModelLearner):
 
     @cached_property
     def _has_random_weights(self) -> bool:
-        return FineTuning.load(self, 0).checksum() != FineTuning.load(self, 1).checksum()
+        return (self._classifier or FineTuning.load(self, 0)).has_untrained_weights
 
     def recipe(self, trial: Trial) -> Recipe:
         device, lora = self.accelerator.device, self.kind.has_adapters

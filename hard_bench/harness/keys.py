@@ -1,4 +1,4 @@
-"""People's verdicts on the answer keys of test questions, and what they change in models' scores.
+"""People's verdicts on the answer keys of test questions.
 
 They are verdicts like those on labels: `correct` keeps a key, `wrong` with a label corrects it, and
 `ambiguous`, or `wrong` with no label, drops the question.
@@ -7,46 +7,17 @@ They are verdicts like those on labels: `correct` keeps a key, `wrong` with a la
 import hashlib
 import json
 import re
-from dataclasses import dataclass
 
 import pandas as pd
 
 from hard_bench.grouping import grouped
 from hard_bench.harness.graded import Answers
+from hard_bench.harness.log_runs import Keys
 from hard_bench.labels.verdicts import DROPPING, ruling
-from hard_bench.progress import counted
 from hard_bench.records.logs import KEYS_LOG, Log
 from hard_bench.records.verdicts import Verdict, standing
 from hard_bench.records.workspace import Workspace
 from hard_bench.same_text import name_key
-
-# A task and one of its questions.
-Asked = tuple[str, str]
-
-
-@dataclass(frozen=True, eq=False)
-class Checked:
-    """Answers after the verdicts: without the dropped questions, and marked by corrected keys."""
-
-    frame: pd.DataFrame
-    kept: set[Asked]
-    # Each one's new key.
-    corrected: dict[Asked, str]
-    dropped: set[Asked]
-    # Those of `dropped` that have a new key, from which their metric does not follow.
-    unmarkable: set[Asked]
-
-    def describe(self) -> str:
-        text = (
-            f"People kept {counted(len(self.kept), 'key')}, corrected {len(self.corrected):,} and "
-            f"dropped {counted(len(self.dropped - self.unmarkable), 'question')}."
-        )
-        if self.unmarkable:
-            text += (
-                f" Also left out: {counted(len(self.unmarkable), 'question')} with a corrected "
-                "key, since this metric is no plain match of answer and key."
-            )
-        return text
 
 
 def digests(questions: pd.DataFrame) -> list[bytes]:
@@ -60,44 +31,30 @@ def digests(questions: pd.DataFrame) -> list[bytes]:
     return found
 
 
-def with_verdicts(answers: Answers, workspace: Workspace) -> Checked:
-    """Applies what people decided. A model's verdicts change nothing, and nothing is written."""
-    frame, log = answers.frame, Log(workspace, KEYS_LOG, Verdict).read()
-    checked = Checked(frame, set(), {}, set(), set())
-    given = grouped((v for v in standing(log) if v.kind == "person"), lambda each: each.content)
+def changed_keys(answers: Answers, workspace: Workspace) -> Keys:
+    """The new key of each corrected question, and None for each dropped one.
+
+    A model's verdicts change nothing, and nothing is written.
+    """
+    log = standing(Log(workspace, KEYS_LOG, Verdict).read())
+    given = grouped((each for each in log if each.kind == "person"), lambda each: each.content)
     if not given:
-        return checked
-    questions, marks = answers.questions, frame.correct.to_numpy(copy=True)
-    places = frame.groupby(["task", "question"], observed=True).indices
-    # A share of the credit, or an error, is no match of answer and key.
-    graded = {*frame.task[~frame.correct.isin([0, 1])].unique(), *answers.lower_is_better}
-    stays = pd.Series(True, frame.index).to_numpy(copy=True)
+        return {}
+    frame, questions, changed = answers.frame, answers.questions, {}
     for row, digest in zip(questions.itertuples(), digests(questions), strict=True):
-        asked, verdicts = (row.task, row.question), given.get(digest.hex())
-        if not verdicts or asked not in places:
-            continue
-        ruled, rows = ruling(verdicts), places[asked]
-        said = frame.answer.iloc[rows]
-        if ruled.decision == "correct":
-            checked.kept.add(asked)
-        elif (
-            ruled.right_label
-            and row.task not in graded
-            and (marks[rows] == (said == row.key)).all()
-        ):
-            checked.corrected[asked] = ruled.right_label
-            marks[rows] = said.isin(_spellings(ruled.right_label, said, row.choices))
-        elif ruled.decision in DROPPING:
-            checked.dropped.add(asked)
-            checked.unmarkable.update([asked] if ruled.right_label else [])
-            stays[rows] = False
-    frame = frame.assign(correct=marks)[stays].reset_index(drop=True)
-    return Checked(frame, checked.kept, checked.corrected, checked.dropped, checked.unmarkable)
+        if digest.hex() in given and (ruled := ruling(given[digest.hex()])).decision in DROPPING:
+            key = ruled.right_label
+            if key and not row.choices:
+                said = frame.answer[(frame.task == row.task) & (frame.question == row.question)]
+                key = _as_models_spell(key, said.dropna().tolist())
+            changed[row.task, row.question] = key
+    return changed
 
 
-def _spellings(key: str, said: pd.Series, choices: tuple[str, ...]) -> list[str]:
-    """The answers that match a new key. One that was typed may lack the metric's normalisation."""
-    if key in choices or (said == key).any():
-        return [key]
-    bare = {text: re.sub(r"[,$]|\.$", "", name_key(text)) for text in {key, *said.dropna()}}
-    return [text for text in bare if bare[text] == bare[key]]
+def _as_models_spell(key: str, said: list[str]) -> str:
+    """A key that was typed, such as $1,000, lacks the normalisation that the answers have had."""
+
+    def bare(text: str) -> str:
+        return re.sub(r"[,$]|\.$", "", name_key(text))
+
+    return key if key in said else next((each for each in said if bare(each) == bare(key)), key)

@@ -112,7 +112,7 @@ class Entry(Generic[Key]):
     """What the filters look at."""
 
     key: Key
-    label: int | None
+    label: int | str | None
     given: Given | None
 
 

@@ -228,7 +228,7 @@ class _LineReader:
         if row is None:
             if content in self._dataset_contents:
                 raise HardBenchError(
-                    f"its row is held out, and in no split. Give {self._store.config} for "
+                    f"its row is held out, and in no split. Give {self._store.name} for "
                     f"{self._store.config} in the command."
                 )
             raise HardBenchError(
