@@ -298,10 +298,20 @@ def _describe(record: TaskRecord) -> dict[str, Any]:
     return {
         "record": record,
         "kind": kind_of(record.task),
+        "settings": _shown_settings(record.origin.settings),
         "precision": describe_precision(record.origin),
         "checked": any(each.kind == "person" for review in reviews for each in review.reviewers),
         "overlap": gradnorm and overlap(loss.rows, gradnorm.rows),
         "chance": chance_overlap(record.source_label_counts, record.k),
+    }
+
+
+def _shown_settings(settings: Mapping[str, object]) -> dict[str, object]:
+    """The settings that have a value, but for those that `describe_precision` puts in words."""
+    return {
+        "training precision" if name == "precision" else name.replace("_", " "): value
+        for name, value in settings.items()
+        if value not in (None, []) and name not in ("scoring_precision", "weights")
     }
 
 

@@ -82,7 +82,7 @@ def test_the_learnable_split_has_no_swapped_answer_and_one_of_the_copies(store, 
     assert np.median((made_up_columns()["loss"] - 10 / LENGTHS)[rows]) > 1.7
     for split in ("loss", "gradnorm", "learnable"):
         assert 0.5 < np.median(LENGTHS[rows_of(split)]) / np.median(LENGTHS) < 2
-    assert "(30 of all rows)" in workspace.card_path.read_text()
+    assert "Suspects left out: 30." in workspace.card_path.read_text()
     cli("build", "chats", "--k", 10)
     assert rows_of("learnable") == rows[:10]
     assert "like length" in cli("verify").out
