@@ -251,10 +251,11 @@ def require_config(workspace: Workspace, scores: Scores, by: str, task: str) -> 
             f"{task}_{by} is a round. Only `rounds` makes one, and no verdict changes it. Later "
             f"rounds leave out the rows that you reject in: {workspace.command('review', config)}"
         )
-    score = by if by in (*LOGIT_SCORES, *EPOCH_SCORES) else "NAME"
-    epochs = ["--epochs", FEWEST_EPOCHS] if by in EPOCH_SCORES else []
-    flags = {"gradnorm": ["--no-loss-only"], IFD: ["--learnable"]}.get(by)
-    again = workspace.command("regenerate", task, *(flags or ["--score", score, *epochs]))
+    flags = ["--score", by if by in (*LOGIT_SCORES, *EPOCH_SCORES) else "NAME"]
+    if by in EPOCH_SCORES:
+        flags += ["--epochs", str(FEWEST_EPOCHS)]
+    flags = {"gradnorm": ["--no-loss-only"], IFD: ["--learnable"]}.get(by, flags)
+    again = workspace.command("regenerate", task, *flags)
     raise HardBenchError(
         f"The {scores.origin.edition} edition of {task} has no score {by!r}. Choose from "
         f"{', '.join(scores.names)}, or run: {again}"
