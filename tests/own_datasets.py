@@ -6,6 +6,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from PIL import Image
 from standins import WORDS
 
@@ -71,3 +72,8 @@ def labelled(data, column, splits=("train", "test")):
         for split in splits
         for row in data.tables[split].to_pylist()
     ]
+
+
+def places(data):
+    """The table that says where each row was in its file, and what became of it."""
+    return pa.concat_tables(data.original())

@@ -19,8 +19,12 @@ _OUTCOMES = {
 
 
 def export(
-    task: str = argument("TASK", "A task, such as sst2."),
-    file: Path = argument("FILE", "A .csv, .tsv, .jsonl, .parquet or .xlsx file."),
+    task: str = argument(
+        "TASK",
+        "A task, such as sst2, for all its rows with their scores. Or a config, such as sst2_loss, "
+        "for its training rows as they came.",
+    ),
+    file: Path = argument("FILE", "A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file."),
     clean: bool = switch(
         "--clean",
         "Write the data to train on: corrections applied, rejected rows dropped, and no columns "
@@ -36,7 +40,7 @@ def export(
     home: Path | None = HOME,
     json: bool = JSON,
 ) -> None:
-    """Write a dataset to a file, with each row's scores and verdicts, or with labels corrected."""
+    """Write a split's rows to a file, or a whole dataset with scores or with labels corrected."""
     from hard_bench.export.run import ExportOptions, export_task
     from hard_bench.records.workspace import Workspace
 

@@ -1,8 +1,8 @@
-"""Writing an export's table as CSV, TSV, JSON Lines, Parquet or a workbook."""
+"""Writing an export's table as CSV, TSV, JSON, JSON Lines, Parquet or a workbook."""
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -17,10 +17,12 @@ from hard_bench.errors import HardBenchError, warn
 from hard_bench.progress import counted, listed, progress, say
 from hard_bench.records.files import replacing
 from hard_bench.records.own_source import Dialect
+from hard_bench.sources.files.arrow import ROWS_AT_ONCE, is_image_type, python_values
 from hard_bench.sources.files.table import cell_text
 
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
-_ROWS_AT_ONCE = 1000
+JSON_SUFFIXES = (".json", ".jsonl")
+SUFFIXES = (".csv", ".tsv", *JSON_SUFFIXES, ".parquet", ".xlsx")
+_ROWS_IN_A_GROUP = 1000
 # Without the byte order mark, Excel reads a file in the system's old encoding.
 _FOR_SPREADSHEETS = Dialect(quoting="all", has_bom=True)
 
@@ -34,9 +36,7 @@ def require_room(path: Path, rows: int) -> None:
 
 
 def holds_images(column: pa.ChunkedArray) -> bool:
-    """Whether it has the type in which `datasets` stores images, as bytes or as paths."""
-    kind = column.type
-    return pa.types.is_struct(kind) and {field.name for field in kind} == {"bytes", "path"}
+    return is_image_type(column.type)
 
 
 def holds_bytes(column: pa.ChunkedArray) -> bool:
@@ -58,19 +58,42 @@ def write_table(
     suffix = path.suffix.lower()
     if suffix != ".parquet":
         table = _without_bytes(table)
+    if suffix in JSON_SUFFIXES:
+        write_json(path, json_rows(table), replace)
+        return table.column_names
     with replacing(path, overwrite=replace) as draft:
         if suffix == ".parquet":
-            pq.write_table(_for_datasets(table, class_names), draft, row_group_size=_ROWS_AT_ONCE)
-        elif suffix == ".jsonl":
-            _write_json_lines(draft, table)
+            pq.write_table(_for_datasets(table, class_names), draft, _ROWS_IN_A_GROUP)
         elif suffix == ".xlsx":
             widths = {name: _width(name, table[name]) for name in table.column_names}
             spreadsheets.write_workbook(draft, widths, list(_lines(table)), {}, title="rows")
         else:
             _write_delimited(draft, table, dialect, is_tsv=suffix == ".tsv")
-    if suffix not in (".parquet", ".jsonl"):
+    if suffix != ".parquet":
         _warn_of_odd_cells(table, suffix, is_exact=dialect is not None)
     return table.column_names
+
+
+def write_json(path: Path, rows: Iterable[Any], replace: bool) -> None:
+    """Writes one row on each line. In a `.json` file they are the items of a list."""
+    start, between, end = (
+        ("[\n", ",\n", "\n]\n") if path.suffix.lower() == ".json" else ("", "\n", "\n")
+    )
+    # The escape of half an emoji, which UTF-8 cannot hold, is JSON's own.
+    with (
+        replacing(path, overwrite=replace) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        file.write(start)
+        for number, row in enumerate(rows):
+            file.write(between if number else "")
+            file.write(json.dumps(row, ensure_ascii=False, default=cell_text))
+        file.write(end)
+
+
+def json_rows(table: pa.Table) -> Iterator[dict[str, Any]]:
+    names = table.column_names
+    return (dict(zip(names, map(_without_nan, row), strict=True)) for row in _values(table))
 
 
 def _write_delimited(path: Path, table: pa.Table, own: Dialect | None, is_tsv: bool) -> None:
@@ -133,8 +156,8 @@ def _without_bytes(table: pa.Table) -> pa.Table:
 
 
 def _values(table: pa.Table) -> Iterator[tuple[Any, ...]]:
-    for batch in progress("Writing", table.to_batches(_ROWS_AT_ONCE), unit="batch"):
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    for batch in progress("Writing", table.to_batches(ROWS_AT_ONCE), unit="batch"):
+        yield from zip(*map(python_values, batch.columns), strict=True)
 
 
 def _lines(table: pa.Table) -> Iterator[spreadsheets.Cells]:
@@ -146,14 +169,6 @@ def _cell(value: Any) -> Any:
     is_number = type(value) in (int, bool) or (type(value) is float and math.isfinite(value))
     is_date = isinstance(value, date) and getattr(value, "tzinfo", None) is None
     return value if type(value) is str or is_number or is_date else cell_text(value)
-
-
-def _write_json_lines(path: Path, table: pa.Table) -> None:
-    names = table.column_names
-    with path.open("w", encoding="utf-8", newline="") as file:
-        for values in _values(table):
-            row = dict(zip(names, map(_without_nan, values), strict=True))
-            file.write(json.dumps(row, ensure_ascii=False, default=cell_text) + "\n")
 
 
 def _without_nan(value: Any) -> Any:
@@ -179,5 +194,6 @@ def _warn_of_odd_cells(table: pa.Table, suffix: str, is_exact: bool) -> None:
     elif is_exact:
         is_odd, fate = spreadsheets.looks_like_a_formula, "would run as a formula in a spreadsheet"
     texts = [c for c in table.columns if c.type in (pa.string(), pa.large_string())]
-    if odd := sum(is_odd(cell) for column in texts for cell in column.to_pylist() if cell):
+    cells = (cell.as_py() for column in texts for cell in column)
+    if odd := sum(map(is_odd, filter(None, cells))):
         warn(f"{counted(odd, 'cell')} {fate}. To avoid that, export to {safe}.")

@@ -1,7 +1,9 @@
 """The rows that an export starts from, and what is left of them once verdicts are applied."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -18,6 +20,7 @@ from hard_bench.records.own_source import PLACES, TEST_COPY, OriginalHeader, Ori
 from hard_bench.records.tables import as_table
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source
+from hard_bench.sources.files.json_rows import as_object, parse_json, with_value
 from hard_bench.sources.files.table import cell_text
 from hard_bench.sources.own.original_rows import numbers_or_text
 from hard_bench.sources.row_origins import dataset_rows, stored_original
@@ -71,6 +74,12 @@ class ExportRows:
                 "the training rows first. To get them, import the data again, adding the flags "
                 f"that you first gave: {again}"
             )
+        elif original and original.header.format_version == 1 and ".json" in task.source:
+            warn(
+                f"An earlier release imported {task.name}, so its nested objects come back as "
+                "columns such as a.b, and absent keys as null. To get the rows as they came, "
+                "repeat the `regenerate` command that read the file."
+            )
         original = original or _stored_rows(source)
         given = stored_verdicts(workspace, whole)
         labels = whole.labels
@@ -81,6 +90,20 @@ class ExportRows:
         """Values by dataset row, as a column beside the original rows. Missing ones are null."""
         rows = self.dataset_rows
         return values.take(pa.array(rows, mask=(rows < 0) | (rows >= len(values))))
+
+    def objects(self, wanted: NDArray[np.bool_], labels: pa.Array | None) -> Iterator[Any]:
+        """The wanted rows of a JSON file, as they came or with these labels."""
+        header, stored = self.original.header, self.original.cells[self.original.header.label]
+        name = header.columns[header.label]
+        assert self.original.objects is not None
+        for position, text in compress(enumerate(self.original.objects), wanted):
+            row = parse_json(text.as_py())
+            # A label inside a list of annotations has no one place, so it becomes a column.
+            if labels is not None and (
+                name in header.inner or labels[position] != stored[position]
+            ):
+                row = with_value(as_object(row), name, labels[position].as_py())
+            yield row
 
 
 def clean(

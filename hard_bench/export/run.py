@@ -2,10 +2,11 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain, count, repeat
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,19 +15,33 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, warn
-from hard_bench.export.formats import SUFFIXES, holds_bytes, holds_images, require_room, write_table
+from hard_bench.export.formats import (
+    JSON_SUFFIXES,
+    SUFFIXES,
+    holds_bytes,
+    holds_images,
+    json_rows,
+    require_room,
+    write_json,
+    write_table,
+)
 from hard_bench.export.rows import CleaningCounts, Column, ExportRows, clean
 from hard_bench.kinds import kind_of, require_classes
 from hard_bench.labels.suspects import dataset_suspects
-from hard_bench.progress import say
+from hard_bench.progress import progress, say
 from hard_bench.records.own_source import Dialect
-from hard_bench.records.scores import ANSWER_TOKENS, PROMPT_TOKENS, Scores
+from hard_bench.records.scores import ANSWER_TOKENS, IFD, PROMPT_TOKENS, Scores
 from hard_bench.records.splits import TaskRecord
+from hard_bench.records.tables import in_pieces, memory_mapped
 from hard_bench.records.workspace import Workspace
-from hard_bench.sources.own.store import latest_revision
+from hard_bench.selection import parse_config
+from hard_bench.sources.files.arrow import ROWS_AT_ONCE
+from hard_bench.sources.files.json_rows import as_object, table_of_objects
+from hard_bench.sources.own.original_rows import typed_pieces
+from hard_bench.sources.own.store import imported_names, latest_revision
 from hard_bench.splits.editions import open_recorded
-from hard_bench.splits.load import ensure_built
-from hard_bench.splits.tasks import find_task
+from hard_bench.splits.load import ensure_current
+from hard_bench.splits.tasks import find_task, is_built_in
 
 
 @dataclass(frozen=True)
@@ -49,37 +64,127 @@ class Exported:
 
 
 def export_task(workspace: Workspace, name: str, path: Path, options: ExportOptions) -> Exported:
-    """Writes a task's rows to `path`, in their own order and with their own columns."""
+    """Writes rows to `path`, in their own order and with their own columns.
+
+    A task gives all its rows, with what was found about each. A config gives its training rows
+    alone, with nothing added.
+    """
     _require_target(path, options.replace)
     workspace.require_ours()
-    task = find_task(workspace, name)
+    task, selection = _task_and_selection(workspace, name)
     if options.clean:
         require_classes(task, "--clean")
-    split = _chosen_split(task, options)
-    record = ensure_built(workspace, task.name)
+    split = _chosen_split(task, options, selection)
+    record = ensure_current(workspace, task.name)
+    chosen = _selected_rows(workspace, record, selection) if selection else None
     source = open_recorded(workspace, task, record)
     _warn_of_newer_import(workspace, task)
     rows = ExportRows.of(workspace, source)
-    wanted = _rows_of_split(rows, split)
+    is_selected = chosen is not None and split == "train"
+    wanted = (
+        np.isin(rows.dataset_rows, chosen or ()) if is_selected else _rows_of_split(rows, split)
+    )
     require_room(path, int(wanted.sum()))
 
+    names = _distinct(rows.original.header.columns)
+    added = _images(rows, names) if path.suffix.lower() == ".parquet" else {}
+    labels = counts = dialect = None
+    if options.clean or selection:
+        _require_inputs(rows, path)
+        dialect = _own_dialect(rows, path)
+    else:
+        added |= _annotations(workspace, record, rows, options.suspects)
+    if options.clean:
+        # Only a training set that is written apart from the test rows can give them away.
+        wanted, labels, counts = clean(rows, wanted, split is None)
+    if rows.original.objects is None:
+        written = _write_cells(path, rows, wanted, labels, added, dialect, options.replace)
+    else:
+        objects, size = rows.objects(wanted, labels), int(wanted.sum())
+        shown = progress("Writing", objects, total=size, unit="row")
+        extra = _filtered(added, wanted) if added else None
+        written = _write_objects(path, shown, extra, dialect, options.replace)
+    return Exported(task.name, str(path), int(wanted.sum()), written, counts)
+
+
+def _task_and_selection(workspace: Workspace, name: str) -> tuple[Task, str | None]:
+    """The task that a name stands for, and if it is a config, its ending, such as `loss`."""
+    held = (*workspace.task_names(), *imported_names(workspace))
+    if "_" in name.strip("_") and not (name in held or is_built_in(name)):
+        task, selection = parse_config(name)
+        if task in held or is_built_in(task):
+            return find_task(workspace, task), str(selection)
+    return find_task(workspace, name), None
+
+
+def _selected_rows(workspace: Workspace, record: TaskRecord, selection: str) -> Sequence[int]:
+    name, split = record.task.name, record.train_splits.get(selection)
+    if split is None:
+        held = ", ".join([name, *(f"{name}_{each}" for each in record.train_splits)])
+        make = workspace.command("regenerate", name, "--learnable")
+        fix = f" Or make that split with: {make}" if selection == "learnable" else ""
+        raise HardBenchError(f"There is no split {name}_{selection}. Export one of: {held}.{fix}")
+    if sum(split.label_counts) > len(split.rows):
+        raise HardBenchError(
+            f"{name}_{selection} has examples that were written for its round, and are no rows of "
+            "the dataset. Load it with `hard_bench.load`, and save its train split."
+        )
+    return split.rows
+
+
+def _write_cells(
+    path: Path,
+    rows: ExportRows,
+    wanted: NDArray[np.bool_],
+    labels: pa.Array | None,
+    added: dict[str, Column],
+    dialect: Dialect | None,
+    replace: bool,
+) -> list[str]:
     header = rows.original.header
     names = _distinct(header.columns)
-    columns = dict(zip(names, rows.original.cells, strict=True))
-    if path.suffix.lower() == ".parquet":
-        columns |= _images(rows, names)
-    counts = None
-    if options.clean:
-        _require_inputs(rows, path)
-        # Only a training set that is written apart from the test rows can give them away.
-        wanted, columns[names[header.label]], counts = clean(rows, wanted, split is None)
-    else:
-        columns |= _annotations(workspace, record, rows, options.suspects)
-    table = pa.table(columns).filter(wanted)
+    cells = zip(names, rows.original.cells, strict=True)
+    columns = {name: column for name, column in cells if name not in header.inner}
+    if labels is not None:
+        columns[names[header.label]] = labels
     class_names = {names[position]: each for position, each in header.class_names.items()}
-    dialect = _own_dialect(rows, path) if options.clean else None
-    written = write_table(path, table, class_names, dialect, options.replace)
-    return Exported(task.name, str(path), len(table), written, counts)
+    return write_table(path, _filtered(columns | added, wanted), class_names, dialect, replace)
+
+
+def _write_objects(
+    path: Path,
+    objects: Iterable[Any],
+    added: pa.Table | None,
+    dialect: Dialect | None,
+    replace: bool,
+) -> list[str]:
+    """Writes rows that came as JSON. Only a spreadsheet's formats flatten their nested objects."""
+    suffix, keys = path.suffix.lower(), dict[str, None]()
+
+    def whole() -> Iterator[Any]:
+        extras = repeat(None) if added is None else json_rows(added)
+        for row, extra in zip(objects, extras, strict=False):
+            keys.update(dict.fromkeys(found := as_object(row) | (extra or {})))
+            yield found if extra else row
+
+    if suffix in JSON_SUFFIXES:
+        write_json(path, whole(), replace)
+        return list(keys)
+    own = table_of_objects(((0, row, "") for row in objects), path, "", flat=suffix != ".parquet")
+    columns, names = range(len(own.header)), _distinct(own.header)
+    pieces = (pa.table([*c.values()], names) for _, c in typed_pieces(own, columns, columns))
+    table = memory_mapped(in_pieces(pieces)) if own.rows else pa.table({})
+    for name in added.column_names if added else ():
+        table = table.append_column(name, added[name])
+    return write_table(path, table, {}, dialect, replace)
+
+
+def _filtered(columns: dict[str, Column], wanted: NDArray[np.bool_]) -> pa.Table:
+    table, starts = pa.table(columns), range(0, len(wanted), ROWS_AT_ONCE)
+    if wanted.all():
+        return table
+    parts = (slice(start, start + ROWS_AT_ONCE) for start in starts)
+    return memory_mapped(in_pieces(table[part].filter(wanted[part]) for part in parts))
 
 
 def _require_target(path: Path, replace: bool) -> None:
@@ -109,12 +214,14 @@ def _warn_of_newer_import(workspace: Workspace, task: Task) -> None:
         )
 
 
-def _chosen_split(task: Task, options: ExportOptions) -> str | None:
+def _chosen_split(task: Task, options: ExportOptions, selection: str | None) -> str | None:
     if options.split not in (None, "train", *task.tests):
         raise HardBenchError(
             f"{task.name} has no split {options.split}. "
             f"--split takes one of: {', '.join(['train', *task.tests])}."
         )
+    if selection:
+        return options.split or "train"
     if options.clean and options.split is None and _has_test_set(task):
         # In one file with no column to tell them apart, the test rows would be trained on.
         say(
@@ -130,22 +237,24 @@ def _rows_of_split(rows: ExportRows, split: str | None) -> NDArray[np.bool_]:
     places = rows.original.places
     if split is None:
         return np.ones(len(places), dtype=bool)
-    splits, files = places["split"].to_pylist(), places["file"].to_pylist()
-    lines, used = places["line"].fill_null(0).to_numpy(), np.flatnonzero(rows.dataset_rows >= 0)
-    has_test_file = _has_test_set(rows.source.task)
+    is_wanted = pc.equal(places["split"], split).fill_null(False).to_numpy().copy()
+    if not _has_test_set(rows.source.task):
+        return is_wanted | ((rows.dataset_rows < 0) & (split == "train"))
+    files, lines = places["file"], places["line"].fill_null(0).to_numpy()
+    used = np.flatnonzero(rows.dataset_rows >= 0)
     for position in np.flatnonzero(rows.dataset_rows < 0):
         after = np.searchsorted(used, position)
         # Of the nearest rows on either side, the one from the same file or folder. Between two
         # sheets of a workbook, the lines start again.
         shared = {
             each: (
-                len(os.path.commonprefix([files[each], files[position]])),  # noqa: RUF071
+                len(os.path.commonprefix([str(files[each]), str(files[position])])),  # noqa: RUF071
                 (lines[each] < lines[position]) == (each < position),
             )
             for each in used[max(after - 1, 0) : after + 1]
         }
-        splits[position] = splits[max(shared, key=shared.__getitem__)] if has_test_file else "train"
-    return np.array(splits) == split
+        is_wanted[position] = is_wanted[max(shared, key=shared.__getitem__)]
+    return is_wanted
 
 
 def _has_test_set(task: Task) -> bool:
@@ -203,6 +312,8 @@ def _annotations(
     if kind_of(record.task).has_classes:
         by_row = {"label": pa.array(record.task.labels).take(rows.whole.labels), **by_row}
         judged = _judged(workspace, rows, with_suspects)
+    if scores.has_ifd:
+        judged["suspect"] = pa.array(scores.suspects, mask=np.isnan(scores.values(IFD)))
     if scores.has_lengths:
         by_row |= {name: scores.table[name] for name in (PROMPT_TOKENS, ANSWER_TOKENS)}
 

@@ -52,6 +52,18 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
+def temporary_space() -> Iterator[None]:
+    """Explains a failure of the block to write to a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        raise HardBenchError(
+            f"Cannot keep the data in a temporary file ({error.strerror or first_line(error)}). "
+            "Free some space, or set TMPDIR to a folder with room for twice the unpacked data."
+        ) from error
+
+
+@contextmanager
 def replacing(target: Path, overwrite: bool = True) -> Iterator[Path]:
     """Yields a free path beside `target`. The file or folder made there becomes `target`.
 

@@ -1,6 +1,8 @@
 """The records of a user's data: what its import found, and every row as it was read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,6 +11,7 @@ import pyarrow.parquet as pq
 
 from hard_bench.catalog.task import Frozen, Task
 from hard_bench.records.files import replacing
+from hard_bench.records.tables import in_pieces, memory_mapped
 from hard_bench.records.versioned import Record, opened_parquet
 from hard_bench.records.workspace import Workspace
 
@@ -65,6 +68,8 @@ PLACES = pa.schema(
         ("left_out", pa.string()),
     ]
 )
+# The column with each row's text, if the rows came as JSON.
+OBJECTS = "object"
 # The reason in `left_out` for a row that has nothing wrong with it.
 TEST_COPY = "copy of a test row"
 
@@ -83,11 +88,15 @@ class Dialect(Frozen):
 class OriginalHeader(Record):
     """The user's own columns. Two may share a name, so they are known by position."""
 
+    # From 2 on, rows that came as JSON are kept whole, and their cells are null but for a label.
+    format_version: int = 2
     columns: tuple[str, ...]
     label: int
     # The columns that held class ids, with the names in the order of the ids. Cells hold the names.
     class_names: dict[int, tuple[str, ...]] = {}
     dialect: Dialect = Dialect()
+    # The columns that a flag named as paths into the user's own.
+    inner: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -97,19 +106,23 @@ class OriginalRows:
     header: OriginalHeader
     places: pa.Table
     cells: list[pa.ChunkedArray]
+    objects: pa.ChunkedArray | None = None
 
-    def write(self, path: Path) -> None:
-        table = self.places
-        for position, column in enumerate(self.cells):
-            table = table.append_column(str(position), column)
-        table = table.replace_schema_metadata(self.header.as_header())
-        with replacing(path) as draft:
-            pq.write_table(table, draft, compression="zstd", write_page_checksum=True)
+    @staticmethod
+    def write(path: Path, pieces: Iterable[pa.Table]) -> None:
+        """Writes tables of `PLACES` and the cells, by position, whose metadata is the header."""
+        first = next(rest := in_pieces(pieces))
+        options = {"compression": "zstd", "write_page_checksum": True, "write_statistics": False}
+        with replacing(path) as draft, pq.ParquetWriter(draft, first.schema, **options) as writer:
+            for piece in chain([first], rest):
+                writer.write_table(piece)
 
     @classmethod
     def read(cls, path: Path, with_cells: bool = True) -> Self:
         with opened_parquet(path, import_again(path.parents[1].name, path)) as file:
             header = OriginalHeader.header_of(file, path)
-            own = [str(position) for position in range(len(header.columns))] if with_cells else []
-            table = file.read([*PLACES.names, *own])
-            return cls(header, table.select(PLACES.names), [table[name] for name in own])
+            names, groups = None if with_cells else PLACES.names, range(file.num_row_groups)
+            table = memory_mapped(file.read_row_group(group, names) for group in groups)
+            cells = [table[str(i)] for i in range(len(header.columns))] if with_cells else []
+            objects = table[OBJECTS] if OBJECTS in table.column_names else None
+            return cls(header, table.select(PLACES.names), cells, objects)

@@ -1,8 +1,11 @@
 """Moving between Parquet, Arrow and `datasets`, without the `datasets` cache."""
 
+import mmap
+import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,9 @@ from numpy.typing import NDArray
 
 from hard_bench.catalog import TaskInfo
 from hard_bench.errors import HardBenchError, explained
+from hard_bench.records.files import temporary_space
+
+_PIECE_BYTES = 1 << 24
 
 
 def as_dataset(table: pa.Table, features: Features | None = None) -> Dataset:
@@ -43,6 +49,34 @@ def read_parquet(paths: Sequence[Path]) -> Dataset:
         if tables[-1].schema != tables[0].schema:
             raise HardBenchError(f"{path} has other columns than {paths[0]}. Remove one of them.")
     return as_dataset(pa.concat_tables(tables))
+
+
+def in_pieces(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Small tables joined into pieces that are worth writing, and of which one fits in memory."""
+    waiting, size = [], 0
+    for table in tables:
+        waiting.append(table)
+        if (size := size + table.nbytes) >= _PIECE_BYTES:
+            yield pa.concat_tables(waiting).combine_chunks()
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting).combine_chunks()
+
+
+def memory_mapped(pieces: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table:
+    """One or more pieces as a table that lies in a temporary file, and takes no memory."""
+    first = next(rest := iter(pieces))
+    with ExitStack() as stack:
+        with temporary_space():
+            file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+            writer = pa.ipc.new_stream(file, first.schema)
+        for piece in chain([first], rest):
+            with temporary_space():
+                writer.write(piece)
+        with temporary_space():
+            writer.close()
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
 
 
 def column_values(rows: Dataset, name: str) -> Iterator[Any]:

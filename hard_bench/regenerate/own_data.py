@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from hard_bench.catalog import STANDARD_SPLITS, TABLES, TASKS, Task
 from hard_bench.catalog.task import HarnessTask
@@ -210,21 +212,29 @@ def _is_same_dataset(active: Task, imported: Imported) -> bool:
         stored = [store.read_split(active, split) for split in (active.train.name, *active.tests)]
     except HardBenchError:
         return active.source == imported.task.source
+    first, part = active.inputs[0], next(iter(imported.parts("train")))
+    is_alike = stored[0].data.schema.field(first) in list(part.schema)
+    if not (is_alike or kind_of(active).has_classes):
+        # The rows now have another form, as after an upgrade, so none would be found again.
+        return active.source == imported.task.source
     old = _labelled_inputs(active, map(as_table, stored))
     new = _labelled_inputs(imported.task, chain(*map(imported.parts, imported.splits)))
-    return 2 * len(old & new) >= min(len(old), len(new))
+    return 2 * np.isin(old, new, assume_unique=True).sum() >= min(len(old), len(new))
 
 
-def _labelled_inputs(task: Task, tables: Iterable[pa.Table]) -> set[object]:
-    first = task.inputs[0]
-    if not kind_of(task).has_classes:
-        return {str(cell) for table in tables for cell in table[first].to_pylist()}
-    # An image's first field is its bytes. Only one image is in Python's memory at a time.
-    return {
-        hash((cell.as_py(), task.labels[label]))
-        for table in tables
-        for cell, label in zip(table[first].flatten()[0], table["label"].to_pylist(), strict=True)
-    }
+def _labelled_inputs(task: Task, tables: Iterable[pa.Table]) -> NDArray[np.int64]:
+    """A hash of each different first input, with its label."""
+
+    def hashes(batch: pa.RecordBatch) -> Iterator[int]:
+        cells = batch[task.inputs[0]].to_pylist()
+        if not kind_of(task).has_classes:
+            return map(hash, map(str, cells))
+        inputs = (cell["bytes"] if task.image else cell for cell in cells)
+        labels = (task.labels[label] for label in batch["label"].to_pylist())
+        return map(hash, zip(inputs, labels, strict=True))
+
+    batches = (batch for table in tables for batch in table.to_batches(256))
+    return np.unique(np.fromiter(chain.from_iterable(map(hashes, batches)), np.int64))
 
 
 def _latest(workspace: Workspace, name: str, announce: bool) -> Task | None:

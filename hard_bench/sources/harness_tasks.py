@@ -30,7 +30,13 @@ from hard_bench.sources.files.table import FileTable
 from hard_bench.sources.locations import mirror, not_in_mirror
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.importing import answer_task, default_k
-from hard_bench.sources.own.splitting import Example, copy_key, draw_of, without_test_copies
+from hard_bench.sources.own.splitting import (
+    Example,
+    Examples,
+    copy_key,
+    draw_of,
+    without_test_copies,
+)
 from hard_bench.sources.own.store import Imported
 
 PREFIX = "lm_eval:"
@@ -345,7 +351,7 @@ def _require_rows_like_samples(task: Any, docs: Dataset, split: str) -> None:
 
 def _examples(
     task: Any, docs: Dataset, split: str, findings: Findings, are_shown: bool = False
-) -> list[Example]:
+) -> Examples:
     """The documents that have an answer, in the form that a user's own such rows take."""
     places = FileTable(Path(split), (), [], range(len(docs)), "row")
     is_reworded = any(task.config[key] != getattr(task.fewshot_cfg, key) for key in _WORDING)
@@ -370,7 +376,7 @@ def _examples(
             findings.add("unanswered", places.where(row))
     if not examples:
         raise refusal(task.config.task, f"no row of its {split} split has an answer")
-    return examples
+    return Examples.of(places, examples)
 
 
 def right_choice(task: Any, doc: Mapping[str, Any], choices: Sequence[str]) -> int | None:

@@ -459,7 +459,7 @@ def test_mistakes_are_refused_and_nothing_is_overwritten(cli, workspace, monkeyp
     assert "--replace" in cli("export", "notes", path, status=2).err
     assert ".parquet" in cli("export", "notes", "out.xls", status=2).err
     assert "train, test" in cli("export", "notes", "out.csv", "--split", "dev", status=2).err
-    assert "task alone: notes" in cli("export", "notes_loss", "out.csv", status=2).err
+    assert "notes_loss, " in cli("export", "notes_hard", "out.csv", status=2).err
     monkeypatch.setattr(spreadsheets, "MOST_ROWS", 40)
     assert ".csv" in cli("export", "notes", "out.xlsx", status=2).err
     assert path.read_bytes() == before and not list(Path().glob("*out*"))

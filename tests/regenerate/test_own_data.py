@@ -130,7 +130,7 @@ def test_another_dataset_takes_the_name_only_when_told_to(reviews, regenerate, w
     assert workspace.record("my_reviews").origin.source_rows == 24
 
 
-@pytest.mark.parametrize("name", ["train.parquet", "source.json"])
+@pytest.mark.parametrize("name", ["train.arrow", "source.json"])
 def test_a_damaged_copy_is_named_and_importing_again_mends_it(
     reviews, regenerate, cli, workspace, name
 ):

@@ -20,6 +20,7 @@ from own_datasets import (
     found,
     imported,
     labelled,
+    places,
     text_rows,
     write,
     write_csv,
@@ -190,7 +191,7 @@ def test_only_the_text_of_a_line_may_hold_its_separators():
     lines = ["id@text@label", "1@write to a@b.org@no", "", "2@b@yes", "3@c@no", "4@d@yes"]
     data = imported(write("a.txt", "\n".join(lines)), line_format="{id}@{text}@{label}")
     assert pairs(data) == [["b", "yes"], ["c", "no"], ["d", "yes"], ["write to a@b.org", "no"]]
-    assert data.original.places["line"].to_pylist() == [2, 4, 5, 6]
+    assert places(data)["line"].to_pylist() == [2, 4, 5, 6]
 
 
 @pytest.mark.parametrize(
@@ -305,7 +306,7 @@ def test_a_row_of_a_shard_knows_its_own_file_and_line():
     write_shards("shop/part-{}.csv", FRAME.assign(label=FRAME.label.mask(FRAME.index == 31)), 2)
     data = imported("shop")
     assert data.findings[0].places == ("part-1.csv, line 3",)
-    assert data.original.places.to_pylist()[31]["file"] == "part-1.csv"
+    assert places(data).to_pylist()[31]["file"] == "part-1.csv"
 
 
 def test_numbered_files_stay_tasks_of_their_own_unless_they_share_a_name(workspace):

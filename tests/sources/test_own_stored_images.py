@@ -80,7 +80,7 @@ def test_images_that_were_stored_as_parquet_still_open(source):
 
 
 def test_a_full_temporary_folder_is_named(monkeypatch):
-    def full():
+    def full(**_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(tempfile, "TemporaryFile", full)

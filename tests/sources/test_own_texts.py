@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from own_datasets import delimited, found, imported, labelled, text_rows, write, write_csv
+from own_datasets import delimited, found, imported, labelled, places, text_rows, write, write_csv
 
 from hard_bench import HardBenchError
 from hard_bench.sources.own import labels
@@ -222,7 +222,7 @@ def test_a_given_test_set_is_whole_and_its_training_copies_are_left_out():
     assert data.task.labels == ("no", "yes", "maybe")
     (place,) = found(data)["test_copies"].places
     assert place == "latest_test_batch.csv, line 3 = train.csv, line 2"
-    assert data.original.places["left_out"].to_pylist()[:3] == [None, "copy of a test row", None]
+    assert places(data)["left_out"].to_pylist()[:3] == [None, "copy of a test row", None]
 
 
 def test_a_file_name_decides_no_split():

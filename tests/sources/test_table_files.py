@@ -5,6 +5,7 @@ import gzip
 import json
 import random
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import openpyxl
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 from own_datasets import delimited, imported, labelled, write
 
 from hard_bench import HardBenchError
-from hard_bench.sources.files import read_table
+from hard_bench.sources import files
 from hard_bench.sources.files import table as limits
 
 HEADER = ("text", "label")
@@ -37,6 +38,12 @@ PROPERTY = settings(
     database=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
+
+
+def read_table(*arguments, **options):
+    """With its rows in memory, where they can be compared."""
+    table = files.read_table(*arguments, **options)
+    return replace(table, rows=list(table.rows), lines=list(table.lines))
 
 
 def workbook(name, **sheets):
@@ -374,7 +381,7 @@ def test_json_values_become_the_cells_of_a_csv():
 def test_a_list_of_messages_is_one_row(joint):
     chat = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "hello"}]
     table = read_table(write("a.json", joint.format(*map(json.dumps, [chat, [], chat]))))
-    assert (table.header, table.typed[0]) == (("messages",), [chat, [], chat])
+    assert (table.header, list(table.typed)) == (("messages",), [(chat,), ([],), (chat,)])
 
 
 def test_a_workbook_is_read_from_the_sheet_that_has_the_table():
@@ -402,9 +409,9 @@ FAULTS = {
     "line 4 has bytes": ("a.csv", "text,label\r上上,x\r上,x\r".encode("utf-16") + b"x"),
     "line 3, has a cell that starts with a": ("a.csv", '"text","label"\n"a","x"\n"b","cut sho'),
     "line 2, has a cell that starts": ("a.csv", 'text,label\n"open,x\n"a, b",x\n'),
-    "from line 2 on": ("a.jsonl", '{"a": 1}\n{"a": \n'),
+    "line 2 is not valid JSON": ("a.jsonl", '{"a": 1}\n{"a": \n'),
     "ends before its list": ("a.json", '[{"a": 1},'),
-    "line 2, is not an object": ("a.jsonl", '{"a": 1}\n7'),
+    "line 2 is not an object": ("a.jsonl", '{"a": 1}\n7'),
     "several lists of rows: train, test": ("a.json", '{"train": [{}], "test": [{}]}'),
     "Unpack it": ("a.parquet.gz", gzip.compress(FRAME.to_parquet())),
     "old or password": ("a.xls", b"\xd0\xcf\x11\xe0 and so on"),

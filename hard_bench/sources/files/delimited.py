@@ -7,25 +7,31 @@ is not valid, and where two readings fit and differ, the user chooses.
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import dropwhile, islice, pairwise
+from itertools import chain, dropwhile, islice, pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import listed
-from hard_bench.records.own_source import Dialect
 from hard_bench.sources.files.header import HEADER_WITHIN, OTHER_LAYOUT, table_from_grid
-from hard_bench.sources.files.table import MOST_BYTES, FileTable, column_key
+from hard_bench.sources.files.spool import Spool
+from hard_bench.sources.files.table import (
+    MOST_BYTES_AT_ONCE,
+    MOST_CELL_CHARACTERS,
+    FileTable,
+    column_key,
+    spooled,
+)
+from hard_bench.sources.files.text import LINE, Text
 
 # A row's first line, and its cells.
 Record = tuple[int, list[str]]
+# Reads a text's lines from the first. Each way of quoting that is tried reads them again.
+Lines = Callable[[], Iterator[str]]
 _SEPARATORS = {"\t": "tab", ";": "';'", ",": ",", "|": "'|'"}
 _SAMPLE_RECORDS = 200
-# `splitlines` would also break at characters that a text may hold.
-_LINE = re.compile(r"[^\r\n]*+(\r?\r?\n|\r)|[^\r\n]+")
-_LONE_RETURN = re.compile(r"\r(?!\r?\n)")
 # No decoded text holds this.
 _STAND_IN = "\ud800"
 # Excel writes this line, and obeys it.
@@ -33,12 +39,11 @@ _STATED = re.compile(r'"?sep=(.)"? *(?=[\r\n])', re.IGNORECASE)
 
 
 def read_delimited(
-    text: str,
-    path: Path,
+    text: Text,
     expect: frozenset[str],
     separator: str | None,
     quoting: str | None,
-    encoded: Dialect,
+    most_rows: int | None,
 ) -> FileTable:
     """Reads CSV text with the given separator, or finds one. `expect` holds likely column keys."""
     separator = "\t" if separator in ("\\t", "tab") else separator
@@ -47,34 +52,42 @@ def read_delimited(
             "--separator is one character other than a quote. For any other layout, describe a "
             "line, as in --line-format '{text} ::: {label}'."
         )
-    if stated := _STATED.match(text):
-        text, separator = text[stated.end() :], separator or stated[1]
-    # The limit belongs to the whole process, and `FileTable` has one that names the line.
-    limit = csv.field_size_limit(MOST_BYTES)
+    if stated := _STATED.match(text.start):
+        separator = separator or stated[1]
+
+    def lines() -> Iterator[str]:
+        found = text.lines()
+        if stated:
+            yield next(found)[stated.end() :]
+        yield from chain.from_iterable(islice(_runs(found), most_rows)) if most_rows else found
+
+    # The limit belongs to the whole process, and `spooled` has one that names the line.
+    limit = csv.field_size_limit(MOST_BYTES_AT_ONCE)
     try:
-        separator = separator or _find_separator(text, path, expect)
-        records, quotes = _read(text, path, separator, quoting)
+        separator = separator or _find_separator(lines, text.path, expect)
+        records, quotes = _read(lines, text.path, separator, quoting)
     finally:
         csv.field_size_limit(limit)
-    table = table_from_grid(records, path, expect)
-    first = _LINE.match(text)
+    first = LINE.match(text.start)
     line_end = first[1][-2:] if first and first[1] else "\n"
     found = {"separator": separator, "quoting": quotes, "line_end": line_end}
-    return replace(table, dialect=encoded.model_copy(update=found))
+    table = table_from_grid(records, text.path, expect)
+    return replace(table, dialect=text.dialect.model_copy(update=found))
 
 
-def _find_separator(text: str, path: Path, expect: frozenset[str]) -> str:
+def _find_separator(lines: Lines, path: Path, expect: frozenset[str]) -> str:
     """The separator that gives the most rows of one width, and then the most expected names."""
 
     def fit(separator: str) -> tuple[bool, float, int]:
-        sample = _sample(text, separator)
+        sample = _sample(lines, separator)
         widths = Counter(len(cells) for _, cells in sample if len(cells) > 1)
         even = max(widths.values(), default=0)
         # Rows that lack their last cells still speak for a separator, if less.
         share = (even + widths.total()) / max(2 * len(sample), 1)
         return even == len(sample), share, _expected_names(sample, expect)
 
-    fits = {each: fit(each) for each in _SEPARATORS if each in text}
+    top = "".join(islice(lines(), 10 * _SAMPLE_RECORDS))
+    fits = {each: fit(each) for each in _SEPARATORS if each in top}
     best = [each for each in fits if fits[each] == max(fits.values())] or [","]
     # Texts have a comma in each line often enough, but hardly ever a tab.
     is_tsv = best[0] == "\t" and ".csv" not in path.name.lower()
@@ -85,7 +98,7 @@ def _find_separator(text: str, path: Path, expect: frozenset[str]) -> str:
             f"Give `regenerate` {flags}, or add a header to the file."
         )
     # A few texts with a comma, under no known header, make no table.
-    sample = _sample(text, best[0])
+    sample = _sample(lines, best[0])
     widths = _widths(sample)
     rows, usual = widths.total(), max(widths.values(), default=0)
     if (widths[1] > max(rows / 5, 2) or usual < rows / 2) and not _expected_names(sample, expect):
@@ -98,29 +111,34 @@ def _find_separator(text: str, path: Path, expect: frozenset[str]) -> str:
     return best[0]
 
 
-def _read(text: str, path: Path, separator: str, quoting: str | None) -> tuple[list[Record], str]:
+def _read(
+    lines: Lines, path: Path, separator: str, quoting: str | None
+) -> tuple[Sequence[Record], str]:
     """The records, and which cells have quotes around them, as `Dialect.quoting` has it."""
-    if quoting == "none" or '"' not in text:
+    if quoting == "none" or not any('"' in line for line in lines()):
         quotes = "none" if quoting == "none" else "minimal"
-        return _parse(text, separator, quoting=csv.QUOTE_NONE), quotes
+        return _parse(lines, separator, quoting=csv.QUOTE_NONE), quotes
     try:
-        strict = _parse(text, separator, strict=True)
+        strict = _parse(lines, separator, strict=True)
     except csv.Error as error:
-        return _read_invalid(text, path, separator, quoting, line=error.args[0])
-    outside, is_even = _quoted_cell(separator).sub("", text), _is_even(strict)
-    quotes = "minimal" if outside.strip(f"{separator}\r\n") else "all"
-    if '"' not in outside and is_even:
+        return _read_invalid(lines, path, separator, quoting, line=error.args[0])
+    cell, is_even = _quoted_cell(separator), _is_even(strict)
+    outside = (cell.sub("", "".join(run)).strip(f"{separator}\r\n") for run in _runs(lines()))
+    # Whether a row has a quote among what lies outside its quoted cells, if anything does.
+    found = {'"' in rest for rest in outside if rest}
+    quotes, has_stray = "minimal" if found else "all", True in found
+    if not has_stray and is_even:
         return strict, quotes
     # In `id, "text", label` a space is part of each separator, as the first row shows.
     first = next((cells for _, cells in strict if len(cells) > 1), [])
     is_spaced = not is_even or all(cell.startswith(" ") for cell in first[1:])
-    if '"' in outside and is_spaced and (spaced := _parse_spaced(text, separator)):
+    if has_stray and is_spaced and (spaced := _parse_spaced(lines, separator)):
         return spaced, "minimal"
-    plain = _parse(text, separator, quoting=csv.QUOTE_NONE)
-    if plain == strict:
+    plain = _parse(lines, separator, quoting=csv.QUOTE_NONE)
+    pairs = zip_longest(strict, plain)
+    if not (line := next(((one or other)[0] for one, other in pairs if one != other), None)):
         return strict, "none"
     if not quoting and _is_even(plain):
-        line = next(one[0] for one, other in zip(strict, plain, strict=False) if one != other)
         raise HardBenchError(
             f'{path} can be read in two ways from line {line} on. If a " at the start of a cell '
             "encloses it, give `regenerate` --quoting csv. If it is part of the text, give "
@@ -130,16 +148,20 @@ def _read(text: str, path: Path, separator: str, quoting: str | None) -> tuple[l
 
 
 def _read_invalid(
-    text: str, path: Path, separator: str, quoting: str | None, line: int
-) -> tuple[list[Record], str]:
+    lines: Lines, path: Path, separator: str, quoting: str | None, line: int
+) -> tuple[Sequence[Record], str]:
     """Reads a file that `csv` refuses at `line`, if one other way of quoting fits all of it."""
-    # Spark and MySQL write a quote inside a cell as \".
-    doubled = re.sub(r'\\[\\"]', lambda found: found[0].replace('\\"', '""'), text)
-    if records := _parse_spaced(text, separator) or _parse_spaced(doubled, separator):
+
+    def doubled() -> Iterator[str]:
+        # Spark and MySQL write a quote inside a cell as \".
+        for each in lines():
+            yield re.sub(r'\\[\\"]', lambda found: found[0].replace('\\"', '""'), each)
+
+    if records := _parse_spaced(lines, separator) or _parse_spaced(doubled, separator):
         return records, "minimal"
-    plain = _parse(text, separator, quoting=csv.QUOTE_NONE)
-    enclosed = [cell[0] == cell[-1] == '"' for _, cells in plain for cell in cells if '"' in cell]
-    if not quoting and _is_even(plain) and sum(enclosed) < len(enclosed) / 2:
+    plain = _parse(lines, separator, quoting=csv.QUOTE_NONE)
+    enclosed = Counter(c[0] == c[-1] == '"' for _, cells in plain for c in cells if '"' in c)
+    if not quoting and _is_even(plain) and enclosed[True] < enclosed[False]:
         return plain, "none"
     raise HardBenchError(
         f'{path}, line {line}, has a cell that starts with a " and does not end with one. Put " '
@@ -148,10 +170,28 @@ def _read_invalid(
     )
 
 
-def _parse_spaced(text: str, separator: str) -> list[Record]:
+def _parse_spaced(lines: Lines, separator: str) -> Sequence[Record]:
     """The records without the spaces around quoted cells. Empty, if a quote is left over."""
     cell = _quoted_cell(separator, spaces=" *")
-    return [] if '"' in cell.sub("", text) else _parse(cell.sub(r"\1", text), separator)
+
+    def tight() -> Iterator[str]:
+        for run in _runs(lines()):
+            yield from (line[0] for line in LINE.finditer(cell.sub(r"\1", "".join(run))))
+
+    has_stray = any('"' in cell.sub("", "".join(run)) for run in _runs(lines()))
+    return [] if has_stray else _parse(tight, separator)
+
+
+def _runs(lines: Iterable[str]) -> Iterator[list[str]]:
+    """Lines in groups whose quotes pair up. In a valid file, each group is a row."""
+    run, quotes, size = [], 0, 0
+    for line in lines:
+        run.append(line)
+        quotes, size = quotes + line.count('"'), size + len(line)
+        if quotes % 2 == 0 or size > 2 * MOST_CELL_CHARACTERS:
+            yield run
+            run, quotes, size = [], 0, 0
+    yield run
 
 
 def _quoted_cell(separator: str, spaces: str = "") -> re.Pattern[str]:
@@ -159,25 +199,35 @@ def _quoted_cell(separator: str, spaces: str = "") -> re.Pattern[str]:
     return re.compile(rf'(?<!{other}){spaces}("(?:[^"]++|"")*+"){spaces}(?!{other})')
 
 
-def _parse(text: str, separator: str, **options: Any) -> list[Record]:
+def _parse(lines: Lines, separator: str, **options: Any) -> Sequence[Record]:
     """All the records. Many writers leave a text's lone CR unquoted, where it must end no row."""
-    records = list(_records(text, separator, **options))
-    if "\n" in text and _LONE_RETURN.search(text) and not _is_even(records):
-        joined = list(_records(_LONE_RETURN.sub(_STAND_IN, text), separator, **options))
-        if _is_even(joined):
-            return [(n, [cell.replace(_STAND_IN, "\r") for cell in cells]) for n, cells in joined]
-    return records
+    records = Spool(_records(lines(), separator, **options))
+    if _is_even(records) or not {line[-1] for line in lines()} >= {"\r", "\n"}:
+        return records
+    joined = Spool(
+        (number, [cell.replace(_STAND_IN, "\r") for cell in cells])
+        for number, cells in _records(_joined_at_returns(lines()), separator, **options)
+    )
+    return joined if _is_even(joined) else records
 
 
-def _records(text: str, separator: str, **options: Any) -> Iterator[Record]:
+def _joined_at_returns(lines: Iterable[str]) -> Iterator[str]:
+    start = ""
+    for line in lines:
+        if line.endswith("\r"):
+            start += line[:-1] + _STAND_IN
+        else:
+            yield start + line
+            start = ""
+    yield start
+
+
+def _records(lines: Iterable[str], separator: str, **options: Any) -> Iterator[Record]:
     """What `csv` reads with these options. Its error holds the line where the bad record starts."""
     start = 1
     # Files that were joined end to end keep their byte order marks.
-    lines = (
-        line[0].lstrip("\ufeff") if number == start else line[0]
-        for number, line in enumerate(_LINE.finditer(text), 1)
-    )
-    reader = csv.reader(lines, delimiter=separator, **options)
+    plain = (line.lstrip("\ufeff") if n == start else line for n, line in enumerate(lines, 1))
+    reader = csv.reader(plain, delimiter=separator, **options)
     try:
         for cells in reader:
             yield start, cells
@@ -196,8 +246,8 @@ def _is_even(records: Sequence[Record]) -> bool:
     return len(_widths(records)) <= 1
 
 
-def _sample(text: str, separator: str) -> list[Record]:
-    records = _records(text, separator, skipinitialspace=True)
+def _sample(lines: Lines, separator: str) -> list[Record]:
+    records = _records(lines(), separator, skipinitialspace=True)
     return list(islice((each for each in records if "".join(each[1]).strip()), _SAMPLE_RECORDS))
 
 
@@ -206,7 +256,7 @@ def _expected_names(sample: Sequence[Record], expect: frozenset[str]) -> int:
     return max((sum(column_key(cell) in expect for cell in cells) for cells in top), default=0)
 
 
-def read_lines(text: str, path: Path, line_format: str) -> FileTable:
+def read_lines(text: Text, line_format: str, most_rows: int | None) -> FileTable:
     """Reads each line by `line_format`, whose names in braces become the columns.
 
     Only the text may hold the characters that lie between the columns.
@@ -219,28 +269,33 @@ def read_lines(text: str, path: Path, line_format: str) -> FileTable:
             "them, as in '__label__{label} {text}'."
         )
     free = names.index("text") if "text" in names else int(names[0] == "label")
-    layout = _line_pattern(literals, free)
-    rows, numbers = [], []
-    for number, line in enumerate(re.split(r"\r*\n\ufeff?" if "\n" in text else "\r", text), 1):
-        if not line.strip():
-            continue
-        if not (found := layout.fullmatch(line)):
-            raise HardBenchError(
-                f"{path}, line {number}, does not fit the --line-format {line_format}: "
-                f"{listed([line])}. Correct the line or the format."
-            )
-        cells = found.groups()
-        if names[0] == "label" and literals[0] and cells[1].startswith(literals[0]):
-            raise HardBenchError(
-                f"{path}, line {number}, has several labels. A task has one for each row. Keep one."
-            )
-        if list(map(column_key, cells)) != list(map(column_key, names)):
-            rows.append(cells)
-            numbers.append(number)
+    layout, path = _line_pattern(literals, free), text.path
+    lines = _joined_at_returns(text.lines()) if "\n" in text.start else text.lines()
+
+    def fitted() -> Iterator[Any]:
+        for number, whole in enumerate(islice(lines, most_rows), 1):
+            line = whole.replace(_STAND_IN, "\r").rstrip("\r\n").lstrip("\ufeff")
+            if not line.strip():
+                continue
+            if not (found := layout.fullmatch(line)):
+                raise HardBenchError(
+                    f"{path}, line {number}, does not fit the --line-format {line_format}: "
+                    f"{listed([line])}. Correct the line or the format."
+                )
+            cells = found.groups()
+            if names[0] == "label" and literals[0] and cells[1].startswith(literals[0]):
+                raise HardBenchError(
+                    f"{path}, line {number}, has several labels. A task has one for each row. "
+                    "Keep one."
+                )
+            if any(column_key(a) != column_key(b) for a, b in zip(cells, names, strict=True)):
+                yield number, cells
+
+    rows, numbers = spooled(fitted(), f"{path.name}, line")
     if not rows:
         raise HardBenchError(f"{path} has no rows. Give a file with one example on each line.")
     blank = numbers[-1] - numbers[0] + 1 - len(rows)
-    return FileTable(path, tuple(names), rows, numbers, blank_rows=blank)
+    return FileTable(path, tuple(names), rows, numbers, blank_rows=blank, spool=rows)
 
 
 def _line_pattern(literals: Sequence[str], free: int) -> re.Pattern[str]:

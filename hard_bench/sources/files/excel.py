@@ -22,7 +22,8 @@ def read_workbook(path: Path, sheet: str | None, expect: frozenset[str]) -> File
 
     with explained(f"{path} cannot be read as an Excel workbook", "Save it again, or as CSV."):
         with zipfile.ZipFile(path) as archive:
-            require_size(sum(part.file_size for part in archive.infolist()), f"Unpacked, {path}")
+            size = sum(part.file_size for part in archive.infolist())
+            require_size(size, f"Unpacked, {path}", at_once=True, fix="Save it as CSV.")
             if not any(name.endswith("workbook.xml") for name in archive.namelist()):
                 raise HardBenchError(
                     f"{path} is an archive, but no Excel workbook. "
@@ -42,9 +43,8 @@ def _read_sheet(sheet: Any, path: Path, expect: frozenset[str]) -> FileTable:
     grid = ((number, list(map(cell_text, row))) for number, row in copies)
     table = table_from_grid(grid, path, expect, "row")
     kept = set(table.lines)
-    rows = [row for number, row in values if number in kept]
-    columns = range(len(table.header))
-    typed = {i: [row[i] if i < len(row) else None for row in rows] for i in columns}
+    width = len(table.header)
+    typed = [(*row, *[None] * width)[:width] for number, row in values if number in kept]
     if errors:
         table = table.noting(f"took errors such as #N/A for empty cells, in row {listed(errors)}")
     return replace(table, typed=typed)

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from statistics import median
 
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted, listed
-from hard_bench.sources.files.table import FileTable, column_key, tidy_header
+from hard_bench.sources.files.spool import mapped
+from hard_bench.sources.files.table import FileTable, column_key, spooled, tidy_header
 
 _SAMPLE_ROWS = 2000
 Cells = Sequence[str]
@@ -25,76 +28,96 @@ def table_from_grid(
 
     `expect` holds keys of likely column names.
     """
-    filled: list[tuple[int, Cells]] = []
-    blank: list[int] = []
-    for line, cells in grid:
-        if any(cell.strip() for cell in cells):
-            filled.append((line, cells))
-            if len(filled) <= HEADER_WITHIN:
-                tidy_header(cells[: _extent(cells)], path)  # Refuses a wide sheet before its end.
-        else:
-            blank.append(line)
-    if not filled:
+    filled = _filled(grid, path)
+    top = list(islice(filled, _SAMPLE_ROWS))
+    if not top:
         raise HardBenchError(f"{path} is empty. Give a table with a header and rows.")
-    start, has_header = _find_start([cells for _, cells in filled[:_SAMPLE_ROWS]], expect)
-    first_line, first = filled[start]
+    start, has_header = _find_start([cells for _, cells, _ in top], expect)
+    first_line, first, _ = top[start]
     names = first if has_header else [""] * len(first)
-    body = filled[start + has_header :]
-    kept = list(_without_repeats(first, body, f"{path}, {unit}")) if has_header else body
+    passed: Counter[str] = Counter()
+    # How many rows have each number of cells, and of those each extent.
+    shapes: Counter[tuple[int, int]] = Counter()
 
+    def body() -> Iterator[tuple[int, Cells]]:
+        folded = _folded(first)
+        for line, cells, blanks in chain(top[start + has_header :], filled):
+            passed["blank"] += 0 if cells is first else blanks
+            if has_header and _is_repeat(cells, folded, f"{path}, {unit} {line}"):
+                passed["repeats"] += 1
+            else:
+                shapes[len(cells), _extent(cells)] += 1
+                yield line, cells
+
+    kept, lines = spooled(body(), f"{path.name}, {unit}")
     # In a sheet a cell is where it is. In text, a cell too many means that the others have moved.
-    if unit == "line" and (wide := _moved(names, kept)):
+    if unit == "line" and (wide := [lines[row] for row in _moved(names, kept, shapes)]):
         raise HardBenchError(
             f"{path} has {counted(_extent(first), 'column')} on line {first_line}, but more on "
             f'line {listed(wide)}. Put " around each cell that holds the separator, and write a " '
             f'inside it as "". {OTHER_LAYOUT if _extent(first) == 1 else ""}'.strip()
         )
-    width = max([_extent(names), *(_extent(cells) for _, cells in kept)])
+    width = max([_extent(names), *(extent for _, extent in shapes)])
     notes = {
         f"passed over {counted(start, unit)} above the table": start,
         "found no header, so the columns are column_1, column_2 and so on": not has_header,
-        f"passed over {counted(len(body) - len(kept), 'repeat')} of the header": body != kept,
+        f"passed over {counted(passed['repeats'], 'repeat')} of the header": passed["repeats"],
     }
     return FileTable(
         path,
         tidy_header(_fit(names, width), path),
-        [_fit(cells, width) for _, cells in kept],
-        [line for line, _ in kept],
+        mapped(partial(_fit, width=width), kept),
+        lines,
         unit,
-        blank_rows=sum(first_line < line < filled[-1][0] for line in blank),
+        blank_rows=passed["blank"],
         notes=tuple(note for note, applies in notes.items() if applies),
+        spool=kept,
     )
 
 
-def _without_repeats(
-    header: Cells, body: Sequence[tuple[int, Cells]], place: str
-) -> Iterator[tuple[int, Cells]]:
-    """The rows without the further headers that tables keep when they are joined end to end."""
-    names = _folded(header)
-    openings = {*names, ""}
-    for line, cells in body:
-        own = _folded(cells) if cells[0].strip().casefold() in openings else ()
-        if own == names:
+def _filled(grid: Iterable[tuple[int, Cells]], path: Path) -> Iterator[tuple[int, Cells, int]]:
+    """The rows that hold something, each with the number of blank rows just above it."""
+    blanks = count = 0
+    for line, cells in grid:
+        if not any(map(str.strip, cells)):
+            blanks += 1
             continue
-        if sorted(own) == sorted(names) and sum(map(bool, names)) > 1:
-            raise HardBenchError(
-                f"{place} {line}, repeats the header in another order. "
-                "Give the rows below it the same order of columns as those above."
-            )
-        yield line, cells
+        if (count := count + 1) <= HEADER_WITHIN:
+            tidy_header(cells[: _extent(cells)], path)  # Refuses a wide sheet before its end.
+        yield line, cells, blanks
+        blanks = 0
 
 
-def _moved(names: Cells, rows: Sequence[tuple[int, Cells]]) -> list[int]:
-    """The lines with a cell too many. If the last is empty, only an odd label shows it."""
-    lengths = Counter(len(cells) for _, cells in rows)
+def _is_repeat(cells: Cells, names: tuple[str, ...], place: str) -> bool:
+    """Whether a row is one of the headers that tables keep when they are joined end to end."""
+    own = _folded(cells) if cells[0].strip().casefold() in (*names, "") else ()
+    if own != names and sorted(own) == sorted(names) and sum(map(bool, names)) > 1:
+        raise HardBenchError(
+            f"{place}, repeats the header in another order. "
+            "Give the rows below it the same order of columns as those above."
+        )
+    return own == names
+
+
+def _moved(names: Cells, rows: Sequence[Cells], shapes: Counter[tuple[int, int]]) -> list[int]:
+    """The rows with a cell too many. If the last is empty, only an odd label shows it."""
+    lengths: Counter[int] = Counter()
+    for (length, _), count in shapes.items():
+        lengths[length] += count
     usual = max(_extent(names), max(lengths, key=lengths.__getitem__, default=0))
-    moved = {line for line, cells in rows if len(cells) > len(names) < _extent(cells)}
-    longer = [(line, cells) for line, cells in rows if len(cells) > usual]
+    if all(length <= usual and extent <= len(names) for length, extent in shapes):
+        return []
+    moved = {row for row, cells in enumerate(rows) if len(names) < _extent(cells)}
+    longer = [row for row, cells in enumerate(rows) if len(cells) > usual]
+
+    def key(cell: str) -> int:
+        return hash(cell.strip().casefold())
+
     for i in range(usual if longer else 0):
-        values = [cells[i].strip().casefold() for _, cells in rows if i < len(cells) <= usual]
-        known = {*values, ""}
-        if 0 < len(known) - 1 <= sum(map(bool, values)) / 3:
-            moved |= {line for line, cells in longer if cells[i].strip().casefold() not in known}
+        uses = Counter(key(cells[i]) for cells in rows if i < len(cells) <= usual)
+        del uses[key("")]
+        if 0 < len(uses) <= uses.total() / 3:
+            moved |= {row for row in longer if rows[row][i].strip() and not uses[key(rows[row][i])]}
     return sorted(moved)
 
 

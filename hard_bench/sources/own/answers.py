@@ -1,6 +1,5 @@
 """Tables of chats, completions or multiple-choice questions: knowing one, and reading its rows."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
@@ -25,7 +24,7 @@ from hard_bench.sources.own.messages import (
     read_tools,
 )
 from hard_bench.sources.own.options import AnswerStyle, OwnOptions
-from hard_bench.sources.own.splitting import TEST_SHARE, Example, copy_key, draw_of, one_spelling
+from hard_bench.sources.own.splitting import Example, Examples, copy_key, draw_of, one_spelling
 
 _MESSAGES = ("messages", "conversations", "conversation", "input.messages")
 _PROMPTS = ("prompt", "question", "instruction", "question_stem", "question.stem")
@@ -81,19 +80,16 @@ def find_answers(table: FileTable, options: OwnOptions) -> Columns | None:
 
 def read_answers(
     read: Sequence[Columns], options: OwnOptions, findings: Findings
-) -> tuple[list[list[Example]], list[str]]:
+) -> tuple[list[Examples], list[str]]:
     """Each table's usable rows, and notes on what is scored."""
-    found = [list(_examples(each, findings)) for each in read]
+    found = [Examples.of(each.table, _examples(each, findings)) for each in read]
     columns, notes = read[0], answer_notes(read[0])
     if columns.form == "choices":
         style = options.answer_style or _answer_style([each for rows in found for each in rows])
         note = "The question is {}, its choices are {}, and {} is {}."
         names = [columns.table.header[column] for column in columns.inputs[:3]]
-        asked = [list(_as_asked(examples, style, findings)) for examples in found]
+        asked = [Examples.of(each.table, _as_asked(each, style, findings)) for each in found]
         return asked, [note.format(*names, _STYLES[style][0]), *notes]
-    if columns.form != "completion":
-        total = sum(map(len, found))
-        found = [_tied_by_opening(chats, TEST_SHARE * total) for chats in found]
     return found, notes
 
 
@@ -320,20 +316,6 @@ def _said(message: dict[str, Any]) -> str:
     """What a message says, to tell copies by."""
     calls = [json_text(call["function"]) for call in message.get("tool_calls", ())]
     return "".join([message["content"], *calls])
-
-
-def _tied_by_opening(chats: Sequence[Example], most: float) -> list[Example]:
-    """Keeps chats that start alike on one side, since one often goes on from another.
-
-    An opening that over `most` chats share is a greeting, and ties none.
-    """
-    uses = Counter(chat.keys[2] for chat in chats)
-    return [
-        replace(chat, draw=chat.keys[2], keys=(*chat.keys[:2], chat.keys[3]))
-        if uses[chat.keys[2]] <= most
-        else replace(chat, keys=chat.keys[:2])
-        for chat in chats
-    ]
 
 
 def _choices(cell: str) -> tuple[list[str], list[str]] | None:

@@ -1,8 +1,12 @@
 """From a user's data to a task and its two tables. Nothing is stored here."""
 
 import math
+import random
 from collections.abc import Iterator, Sequence
-from statistics import median, median_low
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -21,6 +25,7 @@ from hard_bench.kinds.completions import (
 )
 from hard_bench.kinds.multiple_choice import COLUMNS, choice_facts
 from hard_bench.progress import progress
+from hard_bench.sources.files.arrow import ROWS_AT_ONCE
 from hard_bench.sources.files.table import FileTable
 from hard_bench.sources.own.answers import find_answers, read_answers
 from hard_bench.sources.own.columns import Columns, find_columns, same_columns, stored_names
@@ -33,6 +38,7 @@ from hard_bench.sources.own.origins import DataSource, read_origin
 from hard_bench.sources.own.pictures import read_images
 from hard_bench.sources.own.splitting import (
     Example,
+    Examples,
     copy_key,
     draw_of,
     one_spelling,
@@ -61,13 +67,18 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
     """Reads files, a folder or a Hub dataset, and makes it the task `name`."""
     findings = Findings()
     origin = read_origin(source, options, findings)
-    findings.add("blank", count=sum(each.blank_rows for each in origin.tables))
     read = _find_columns(origin.tables, options)
+    is_cut = bool(options.limit and any(len(each.rows) > options.limit for each in origin.tables))
+    read = [_cut(each, options.limit) for each in read]
+    tables = [each.table for each in read]
+    findings.add("blank", count=sum(each.blank_rows for each in tables))
+    for place in (place for each in tables for place in each.broken):
+        findings.add("broken", place)
     table, columns = read[0].table, read[0]
     names, has_answers = stored_names(columns), columns.form in _FEATURES
     kept = table.require_each(options.keep or ())
     found, notes = (read_answers if has_answers else _read_labelled)(read, options, findings)
-    if empty := [each for each, rows in zip(origin.tables, found, strict=True) if not rows]:
+    if empty := [each for each, rows in zip(tables, found, strict=True) if not rows]:
         wanted, flag = ("an answer", "--completion") if has_answers else ("a label", "--label")
         raise HardBenchError(
             f"{empty[0].path} has no row with both an input and {wanted}.{findings.explain()} "
@@ -75,7 +86,7 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
         )
     labels = NO_LABELS
     if not has_answers:
-        written = [[each.label for each in rows] for rows in found]
+        written = [examples.label_uses() for examples in found]
         labels = find_labels(table, columns.label, written, options, findings)
     splits = split_examples(found, labels, findings, not options.no_test)
     if has_answers:
@@ -100,30 +111,31 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
         citation="None stated.",
         k=default_k(counts),
         private_columns=tuple(own for own, column in others.items() if column not in kept),
+        limit=options.limit if is_cut else None,
         **facts,
     )
     schema = Features(features | dict.fromkeys(others, _TEXT)).arrow_schema
 
     def parts(split: str) -> Iterator[pa.Table]:
         rows = splits[split]
-        step = _IMAGES_AT_ONCE if task.image else len(rows)
-        for start in range(0, len(rows), step):
-            part = rows[start : start + step]
+        step = _IMAGES_AT_ONCE if task.image else ROWS_AT_ONCE
+        for start in progress(f"Storing {name}", range(0, len(rows), step), unit="piece"):
+            part = list(rows[start : start + step])
             cells = [list(values) for values in zip(*(each.inputs for each in part), strict=True)]
             if task.image:
-                cells = [[{"bytes": image(), "path": None} for image in cells[0]]]
+                cells = [[{"bytes": image, "path": None} for image in cells[0]]]
             for place, feature in enumerate(features.values()):
                 if feature == chat_feature(plain=False):
                     chats = [stored_messages(chat, plain=False) for chat in cells[place]]
                     cells[place] = pa.array(chats, pa.list_(pa.string())).cast(schema.types[place])
             if not has_answers:
                 cells.append([labels.ids[example.label] for example in part])
-            cells += [_other_cells(part, table, column) for column in others.values()]
+            cells += _other_cells(part, table, list(others.values()))
             yield pa.table(cells, schema=schema)
 
-    notes += [f"{each.path.name}: {note}." for each in origin.tables for note in each.notes]
-    rows_read = sum(len(each.rows) + each.blank_rows for each in origin.tables)
-    original = original_rows(read, found, splits)
+    notes += [f"{each.path.name}: {note}." for each in tables for note in each.notes]
+    rows_read = sum(len(each.rows) + each.blank_rows + len(each.broken) for each in tables)
+    original = partial(original_rows, read, found, splits)
     return Imported(task, parts, counts, rows_read, tuple(notes), findings.all(), original)
 
 
@@ -172,9 +184,19 @@ def _find_columns(tables: Sequence[FileTable], options: OwnOptions) -> list[Colu
     return [columns, *(same_columns(test, columns) for test in tests)]
 
 
+def _cut(columns: Columns, limit: int | None) -> Columns:
+    """A trial's rows: the first, or a fixed draw of labelled ones, which are often sorted."""
+    rows = range(len(columns.table.rows))
+    if not limit or len(rows) <= limit:
+        return columns
+    is_labelled = columns.form not in _FEATURES
+    kept = sorted(random.Random(0).sample(rows, limit)) if is_labelled else rows[:limit]
+    return replace(columns, table=columns.table.only(kept))
+
+
 def _read_labelled(
     read: Sequence[Columns], options: OwnOptions, findings: Findings
-) -> tuple[list[list[Example]], list[str]]:
+) -> tuple[list[Examples], list[str]]:
     """Each table's rows that have an input and a label, and a note on the columns."""
     table, columns = read[0].table, read[0]
     used, label = " and ".join(table.header[i] for i in columns.inputs), table.header[columns.label]
@@ -184,13 +206,17 @@ def _read_labelled(
     labels = [written_labels(each.table, each.label, options, findings) for each in read]
     if columns.form == "image":
         return read_images(read, labels, findings), [] if table.unit == "image" else [note]
-    return [list(_texts(*each, findings)) for each in zip(read, labels, strict=True)], [note]
+    pairs = zip(read, labels, strict=True)
+    return [Examples.of(each.table, _texts(each, own, findings)) for each, own in pairs], [note]
 
 
-def _texts(columns: Columns, labels: dict[int, str], findings: Findings) -> Iterator[Example]:
+def _texts(columns: Columns, labels: Sequence[str | None], findings: Findings) -> Iterator[Example]:
     table = columns.table
-    for row, label in progress(f"Reading {table.path.name}", labels.items(), unit="row"):
-        texts = tuple(_trimmed(one_spelling(table.rows[row][i])) for i in columns.inputs)
+    for row, label in enumerate(progress(f"Reading {table.path.name}", labels, unit="row")):
+        if label is None:
+            continue
+        cells = table.rows[row]
+        texts = tuple(_trimmed(one_spelling(cells[i])) for i in columns.inputs)
         if not any(texts):
             findings.add("empty", table.where(row))
             continue
@@ -206,17 +232,17 @@ def _trimmed(text: str) -> str:
 
 
 def _class_task(
-    inputs: Sequence[str], labels: Labels, train: Sequence[Example], findings: Findings
+    inputs: Sequence[str], labels: Labels, train: Examples, findings: Findings
 ) -> tuple[dict[str, Any], dict[str, Any], list[int]]:
     """The stored columns, the task's own fields, and each label's count of training rows."""
-    ids = [labels.ids[example.label] for example in train]
-    if len(set(ids)) < 2:
+    ids = train.label_ids(labels)
+    if ids.min() == ids.max():
         raise HardBenchError(
-            f"{train[0].table.path} has only the label {labels.names[ids[0]]} to train on, and a "
+            f"{train.table.path} has only the label {labels.names[ids[0]]} to train on, and a "
             f"task needs two.{findings.explain()} Add rows with another label."
         )
     counts = np.bincount(ids, minlength=len(labels.names)).tolist()
-    side = median(example.shorter_side for example in train)
+    side = np.median(train.facts["side"])
     image = None if not side else _SMALL_IMAGES if side <= 64 else _PHOTOS
     facts = {
         "modality": "image" if image else "text",
@@ -236,7 +262,7 @@ def answer_task(
     features = dict(_FEATURES[form])
     answer = list(features)[-1]
     if form in ("messages", "turns"):
-        chats = (chat for each in (*train, *test) for chat in each.inputs[: len(features)])
+        chats = (chat for each in chain(train, test) for chat in each.inputs[: len(features)])
         features = dict.fromkeys(features, chat_feature(all(map(is_plain, chats))))
         if len(train[0].inputs) > len(features):
             features[TOOLS] = _TEXT
@@ -247,12 +273,16 @@ def answer_task(
     facts |= {"label_column": answer, "predictor": _LANGUAGE_PREDICTOR}
     if labels := facts["labels"]:
         features[COLUMNS[-1]] = ClassLabel(names=list(labels))
-    rights = [each.inputs[-1] if labels else 0 for each in train]
-    return features, facts, np.bincount(rights, minlength=len(labels)).tolist()
+        rights = [each.inputs[-1] for each in train]
+        return features, facts, np.bincount(rights, minlength=len(labels)).tolist()
+    return features, facts, [len(train)]
 
 
-def _other_cells(examples: Sequence[Example], train: FileTable, column: int) -> list[str]:
-    """The examples' cells in a column of the training table, which a test table may lack."""
+def _other_cells(
+    examples: Sequence[Example], train: FileTable, columns: list[int]
+) -> list[list[str]]:
+    """The examples' cells in columns of the training table, which a test table may lack."""
     table = examples[0].table
-    own = column if table.header == train.header else table.find(train.header[column])
-    return ["" if own is None else table.rows[each.row][own].strip() for each in examples]
+    own = [i if table.header == train.header else table.find(train.header[i]) for i in columns]
+    rows = [table.rows[each.row] for each in examples] if columns else []
+    return [["" if i is None else row[i].strip() for row in rows] for i in own]

@@ -52,8 +52,8 @@ NO_LABELS = Labels(("",), {"": 0})
 
 def written_labels(
     table: FileTable, column: int, options: OwnOptions, findings: Findings
-) -> dict[int, str]:
-    """The label of each row that has one. An id that the table has a name for becomes that name.
+) -> list[str | None]:
+    """Each row's label, if it has one. An id that the table has a name for becomes that name.
 
     Among such ids -1 is always unlabelled, as `datasets` defines it.
     """
@@ -84,12 +84,12 @@ def written_labels(
     labels = list(map(found.get, cells))
     opening = next((cell for cell in table.rows[-1] if cell.strip()), "")
     if opening.strip(" :").lower() in _TOTALS and labels.count(labels[-1]) == 1:
-        labels.pop()
+        labels.pop()  # It is not counted as unlabelled too.
         findings.add("total", table.where(len(labels)))
     for row, label in enumerate(labels):
         if label is None:
             findings.add("unlabelled", table.where(row))
-    return {row: label for row, label in enumerate(labels) if label is not None}
+    return labels
 
 
 def is_minus_one_a_class(labels: Iterable[str], path: Path, options: OwnOptions) -> bool:
@@ -160,7 +160,11 @@ def declared_names(table: FileTable, column: int) -> tuple[str, ...]:
 
 
 def find_labels(
-    table: FileTable, column: int, splits: list[list[str]], options: OwnOptions, findings: Findings
+    table: FileTable,
+    column: int,
+    splits: list[Counter[str]],
+    options: OwnOptions,
+    findings: Findings,
 ) -> Labels:
     """Makes classes of each split's written labels, merging the spellings of one label.
 
@@ -173,7 +177,7 @@ def find_labels(
             findings.add("alike_labels", ", ".join(map(repr, alike)))
     by_key = {_key(name): i for i, name in reversed(list(enumerate(declared)))}
     for labels in splits:
-        spellings = _spellings(Counter(label for label in labels if label not in ids))
+        spellings = _spellings(Counter({name: n for name, n in labels.items() if name not in ids}))
         for key in sorted(spellings, key=lambda key: label_order(_folded(spellings[key][0]))):
             if key not in by_key:
                 by_key[key] = len(names)
@@ -183,7 +187,7 @@ def find_labels(
         if len(alike) > 1:
             findings.add("merged_labels", f"{', '.join(map(repr, alike))} as {names[label]}")
     if not (declared or options.labels_are_classes):
-        _require_classes(table, column, names, sum(map(len, splits)))
+        _require_classes(table, column, names, sum(map(Counter.total, splits)))
     used = [set(map(ids.__getitem__, labels)) for labels in splits]
     if not used[0] & used[-1]:
         ours, theirs = (listed([names[i] for i in sorted(each)]) for each in used)

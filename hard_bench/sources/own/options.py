@@ -46,6 +46,11 @@ class OwnOptions:
             raise HardBenchError("--label names classes and --completion answers. Give one.")
 
     @property
+    def most_rows(self) -> int | None:
+        """How far a trial reads a table: far enough to find each label of a sorted one."""
+        return self.limit and self.limit + 10_000
+
+    @property
     def column_names(self) -> list[str]:
         """Every column that the flags may mean. A comma may part two names, or be in one."""
         texts = [name for item in self.text or () for name in (item, *item.split(","))]

@@ -100,7 +100,7 @@ def read_origin(source: DataSource, options: OwnOptions, findings: Findings) -> 
         if path or files:
             splits = _local_splits(source, options, findings, options.test is None)
         else:
-            splits, commit, licence = _hub_splits(shown, options.subset)
+            splits, commit, licence = _hub_splits(shown, options)
             title = f"{shown} ({options.subset})" if options.subset else shown
             description = f"{title} at commit {commit[:12]}" if commit else title
         if files and options.test and options.test not in splits and len(splits) > 1:
@@ -138,10 +138,10 @@ def _train_and_test(
     elif not options.no_test:
         for split in [s for start in shards.TEST_NAMES for s in others if s.split("_")[0] == start]:
             others.remove(split)
-            table = with_inner_columns(splits[split](), options.column_names)
+            table = _with_inner(splits[split](), options)
             label = (find_answers(train, options) or find_columns(train, options)).label
             column = table.find(train.header[label])
-            cells = set() if column is None else set(table.values(column))
+            cells = () if column is None else (row[column] for row in table.rows)
             if any(plain(cell.strip("[]")) not in UNLABELLED for cell in cells):
                 test, test_name = table, split
                 break
@@ -178,41 +178,48 @@ def _local_splits(
     elif not path.is_dir():
         return {"train": partial(read, path)}
     elif (path / "dataset_dict.json").is_file() or all((path / n).is_file() for n in _SAVED):
-        return _saved_splits(path)
+        return _saved_splits(path, options)
     elif (files := shards.table_files(path)) and (options.images or not has_class_folders(path)):
         by_split = shards.splits_of_files(files, path)
     else:
         return read_image_folders(path, with_test, options, findings)
-    return {name: partial(shards.read_shards, each, read) for name, each in by_split.items()}
+    read_all = partial(shards.read_shards, read=read, most_rows=options.most_rows)
+    return {name: partial(read_all, each) for name, each in by_split.items()}
 
 
 def _read_file(path: Path, options: OwnOptions) -> FileTable:
     expect = {*KNOWN_NAMES, *ANSWER_NAMES, *options.column_names}
     layout = options.encoding, options.separator, options.line_format, options.quoting
-    return read_table(path, options.sheet, expect, *layout)
+    return read_table(path, options.sheet, expect, *layout, options.most_rows, skips_broken=True)
 
 
 def _as_told(table: FileTable, options: OwnOptions) -> FileTable:
     """The table with the inner columns and the images that the options point to."""
     if not table.rows:
         raise HardBenchError(f"{table.path} has a header but no rows. Add the examples.")
-    table = with_inner_columns(table, options.column_names)
+    table = _with_inner(table, options)
     if options.images is None or table.unit == "image":
         return table
     return with_images_in(table, Path(options.images).expanduser(), options)
 
 
-def _saved_splits(folder: Path) -> _Splits:
+def _with_inner(table: FileTable, options: OwnOptions) -> FileTable:
+    wider = with_inner_columns(table, options.column_names)
+    return replace(wider, inner=(*table.inner, *wider.header[len(table.header) :]))
+
+
+def _saved_splits(folder: Path, options: OwnOptions) -> _Splits:
     with explained(f"{folder} cannot be read as a saved dataset", "Save it again."):
         saved = datasets.load_from_disk(str(folder.resolve()))
     splits = {"train": saved} if isinstance(saved, datasets.Dataset) else saved
-    return {name: partial(_table_of, rows, folder / name, folder) for name, rows in splits.items()}
+    read = partial(_table_of, image_root=folder, most_rows=options.most_rows)
+    return {name: partial(read, rows, folder / name) for name, rows in splits.items()}
 
 
-def _hub_splits(repo: str, subset: str | None) -> tuple[_Splits, str | None, str | None]:
+def _hub_splits(repo: str, options: OwnOptions) -> tuple[_Splits, str | None, str | None]:
     """A Hub dataset's splits, commit and licence. A copy in the mirror has only the first."""
     commit = licence = None
-    root = mirror()
+    root, subset = mirror(), options.subset
     copy = root / "hub" / repo if root and (root / "hub" / repo).is_dir() else None
     fault = f"There is no file or folder {repo}, and it cannot be read from {copy or 'the Hub'}"
     with explained(fault, _HUB_FIX, UnavailableError):
@@ -230,7 +237,8 @@ def _hub_splits(repo: str, subset: str | None) -> tuple[_Splits, str | None, str
                 ) from error
             commit, licence = info.sha, info.card_data.get("license") if info.card_data else None
             found = _prepared(repo, subset, revision=commit).as_dataset()
-    splits = {str(n): partial(_table_of, rows, Path(repo, n), Path()) for n, rows in found.items()}
+    read = partial(_table_of, image_root=Path(), most_rows=options.most_rows)
+    splits = {str(n): partial(read, rows, Path(repo, n)) for n, rows in found.items()}
     return splits, commit, ", ".join(licence) if isinstance(licence, list) else licence
 
 
@@ -256,8 +264,10 @@ def _prepared(repo: str, subset: str | None, **options: Any) -> datasets.Dataset
     return builder
 
 
-def _table_of(rows: datasets.Dataset, path: Path, image_root: Path) -> FileTable:
+def _table_of(
+    rows: datasets.Dataset, path: Path, image_root: Path, most_rows: int | None
+) -> FileTable:
     """One split as a table. `path` names it in messages."""
     require_size(rows.data.nbytes, str(path))
-    table = as_table(rows).replace_schema_metadata(rows.features.arrow_schema.metadata)
-    return table_from_arrow(table, path, image_root)
+    batches = as_table(rows).to_batches()
+    return table_from_arrow(rows.features.arrow_schema, batches, path, image_root, most_rows)

@@ -3,38 +3,36 @@
 import hashlib
 import io
 import math
-import os
 import re
-import tempfile
 import warnings
-import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from hard_bench.cores import share_of_cores
-from hard_bench.errors import HardBenchError, explained, first_line
+from hard_bench.errors import HardBenchError, first_line
 from hard_bench.kinds.images import saved_as
 from hard_bench.progress import progress
+from hard_bench.sources.files.spool import mapped
 from hard_bench.sources.files.table import require_size
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.image_files import images_in
-from hard_bench.sources.own.splitting import Example
+from hard_bench.sources.own.splitting import Example, Examples
 
 MOST_PIXELS = 150_000_000
 # Above what any preset looks at.
 SHORTER_SIDE = 512
 _TRIED_IMAGES = 100
-_TEMPORARY_FIX = "Free some space, or set TMPDIR to a folder that has room for them."
 # Not every format that Pillow knows: it would hand some to other programs.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "PPM")
 Image.init()
@@ -58,28 +56,9 @@ class _Picture:
     was_stretched: bool
 
 
-class _Spool:
-    """A temporary file for an import's images, so that its memory does not grow with them."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    def add(self, content: bytes) -> Callable[[], bytes]:
-        """Keeps an image, and returns the function that reads it back."""
-        start = self._file.seek(0, os.SEEK_END)
-        self._file.write(content)
-        self._file.flush()
-        return partial(self._read, start, len(content))
-
-    def _read(self, start: int, size: int) -> bytes:
-        self._file.seek(start)
-        return self._file.read(size)
-
-
 def read_images(
-    read: Sequence[Columns], labels: Sequence[dict[int, str]], findings: Findings
-) -> list[list[Example]]:
+    read: Sequence[Columns], labels: Sequence[Sequence[str | None]], findings: Findings
+) -> list[Examples]:
     """Each table's rows that have one of its `labels` and an image that can be read."""
     files = [images_in(each.table, each.inputs[0]) for each in read]
     sample = [each for own in files for each in own[:: max(len(own) // _TRIED_IMAGES, 1)] if each]
@@ -87,38 +66,39 @@ def read_images(
     for low, high in ranges.values():
         findings.add("stretched", f"{low:g} to {high:g}", count=0)
     tables = zip(read, labels, files, strict=True)
-    with explained("Cannot keep the images in a temporary file", _TEMPORARY_FIX):
-        return [list(_examples(*each, ranges, findings)) for each in tables]
+    return [Examples.of(each[0].table, _examples(*each, ranges, findings)) for each in tables]
 
 
 def _examples(
     columns: Columns,
-    labels: dict[int, str],
+    labels: Sequence[str | None],
     files: Sequence[bytes | Path | None],
     ranges: ValueRanges,
     findings: Findings,
 ) -> Iterator[Example]:
     table, (column,) = columns.table, columns.inputs
-    images: dict[int, bytes | Path] = {}
-    for row in labels:
-        if image := files[row]:
-            images[row] = image
-        else:
+    rows = []
+    for row, label in enumerate(labels):
+        if label is not None and files[row]:
+            rows.append(row)
+        elif label is not None:
             findings.add("empty", table.where(row))
-    names = {row: f"{table.where(row)} {table.rows[row][column]}".strip() for row in images}
-    _require_within_limits(table.path, list(images.values()), list(names.values()))
-    read = _read_all(list(images.values()), ranges)
-    shown = progress(f"Reading {table.path.name}", read, total=len(images), unit="image")
-    size, spool = 0, _Spool()
-    for row, picture in zip(images, shown, strict=True):
+    names = {row: f"{table.where(row)} {table.rows[row][column]}".strip() for row in rows}
+    images: Sequence[Any] = mapped(files.__getitem__, rows)
+    _require_within_limits(table.path, images, list(names.values()))
+    read, size = _read_all(images, ranges), 0
+    shown = progress(f"Reading {table.path.name}", read, total=len(rows), unit="image")
+    for row, picture in zip(rows, shown, strict=True):
         if isinstance(picture, str):
             findings.add("unreadable", f"{names[row]} ({picture})")
             continue
-        require_size(size := size + len(picture.content), str(table.path))
+        require_size(size := size + len(picture.content), str(table.path), at_once=True)
         findings.add("scaled", count=picture.was_scaled)
         findings.add("stretched", count=picture.was_stretched)
-        content, digest = (spool.add(picture.content),), picture.digest
-        yield Example(table, row, content, labels[row], (digest,), digest, picture.shorter_side)
+        content, digest = (picture.content,), picture.digest
+        yield Example(
+            table, row, content, str(labels[row]), (digest,), digest, picture.shorter_side
+        )
 
 
 def _require_within_limits(path: Path, images: Sequence[bytes | Path], names: list[str]) -> None:
@@ -130,7 +110,7 @@ def _require_within_limits(path: Path, images: Sequence[bytes | Path], names: li
         tried = _read_all(images[::step], {})
         size = step * sum(len(each.content) for each in tried if not isinstance(each, str))
         # Halved, so that no error of the estimate refuses data that fits.
-        require_size(size // 2, str(path))
+        require_size(size // 2, str(path), at_once=True)
     for name, image in zip(names, progress(f"Checking {path.name}", images), strict=True):
         if _is_too_large(image):
             raise HardBenchError(

@@ -2,18 +2,19 @@
 
 import os
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import partial
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, Self
-
-import pyarrow as pa
 
 from hard_bench.errors import HardBenchError
 from hard_bench.grouping import grouped
 from hard_bench.progress import counted, listed, progress
+from hard_bench.sources.files.spool import Lazy, Spool
 from hard_bench.sources.files.table import FileTable, column_key, require_size
 from hard_bench.sources.files.text import unpacked_name
 
@@ -125,7 +126,9 @@ def splits_of_files(files: Sequence[Path], folder: Path | None = None) -> dict[s
     return dict(splits)
 
 
-def read_shards(files: Sequence[Path], read: Callable[[Path], FileTable]) -> FileTable:
+def read_shards(
+    files: Sequence[Path], read: Callable[[Path], FileTable], most_rows: int | None
+) -> FileTable:
     """Reads files of the same columns as one table, whose rows know their own file and line."""
     series, root = _by_series(files), _root(files)
     notes = [
@@ -138,46 +141,77 @@ def read_shards(files: Sequence[Path], read: Callable[[Path], FileTable]) -> Fil
     path = series[0][0].series if len(series) == 1 else root / f"*{series[0][0].suffix}"
     require_size(sum(file.stat().st_size for file in files), str(path))
     tables: list[FileTable] = []
-    unpacked, noted = 0, defaultdict(list)
+    unpacked, rows, noted, host = 0, 0, defaultdict(list), Spool[Any]()
     # Spark writes a file of no bytes for a partition with no rows.
     filled = [file for file in files if file.stat().st_size] or files
     for file in progress(f"Reading {path.name}", filled, unit="file"):
         table, name = read(file), file.relative_to(root).as_posix()
-        tables.append(replace(table, files=[name] * len(table.rows)))
+        broken = [name + each.removeprefix(file.name) for each in table.broken]
+        tables.append(replace(table, files=_repeated(name, len(table.rows)), broken=broken))
         _require_alike(tables[0], table)
-        images = (each for own in table.images.values() for each in own if type(each) is bytes)
-        unpacked += sum(map(len, chain(chain.from_iterable(table.rows), images)))
-        require_size(unpacked, f"Unpacked, {path}")
+        if table.spool is not None:
+            table.spool.move_to(host)
+            require_size(unpacked := unpacked + table.spool.nbytes, f"Unpacked, {path}")
         for note in table.notes:
             noted[note].append(name)
+        if most_rows and (rows := rows + len(table.rows)) >= most_rows:
+            break
     notes += [f"in {listed(names, 3)}, {note}" for note, names in noted.items()]
     whole = replace(joined(tables), path=path, notes=tuple(notes))
-    return whole.noting(f"read {counted(len(files), 'file')} as one table")
+    return whole.noting(f"read {counted(len(tables), 'file')} as one table")
 
 
 def joined(tables: Sequence[FileTable]) -> FileTable:
     """One table after another. Columns match by name, and a table may lack some."""
     positions = list(map(_positions, tables))
-    header, cells, images, typed = [], [], {}, {}
-    for column, key in enumerate(dict.fromkeys(chain(*positions))):
-        # Each table with the column's position in it, or -1.
-        parts = [(table, own.get(key, -1)) for table, own in zip(tables, positions, strict=True)]
-        header.append(next(table.header[i] for table, i in parts if i >= 0))
-        cells.append([row[i] if i >= 0 else "" for table, i in parts for row in table.rows])
+    keys = list(dict.fromkeys(chain(*positions)))
+    # For each table, where it has each of the columns, or -1.
+    places = [[own.get(key, -1) for key in keys] for own in positions]
+    starts = list(accumulate((len(table.rows) for table in tables), initial=0))
+
+    def chained(value: Callable[[FileTable, list[int], int], Any]) -> Lazy[Any]:
+        def item(row: int) -> Any:
+            part = bisect_right(starts, row) - 1
+            return value(tables[part], places[part], row - starts[part])
+
+        return Lazy(starts[-1], item)
+
+    def cells(name: str, missing: Any, table: FileTable, own: list[int], row: int) -> Any:
+        found = getattr(table, name)[row]
+        return tuple(found[i] if i >= 0 else missing for i in own)
+
+    def image(column: int, table: FileTable, own: list[int], row: int) -> Any:
+        return table.images[own[column]][row] if own[column] in table.images else None
+
+    header, images, types = [], {}, {}
+    for column in range(len(keys)):
+        parts = [
+            (t, own[column]) for t, own in zip(tables, places, strict=True) if own[column] >= 0
+        ]
+        header.append(parts[0][0].header[parts[0][1]])
         if any(i in table.images for table, i in parts):
-            images[column] = _joined_values([(table, table.images.get(i)) for table, i in parts])
-        if all(i < 0 or i in table.typed for table, i in parts):
-            typed[column] = _joined_values([(table, table.typed.get(i)) for table, i in parts])
+            images[column] = chained(partial(image, column))
+        if len(kinds := {table.types.get(i) for table, i in parts if table.rows}) == 1:
+            types[column] = kinds.pop()
+    filled = [table for table in tables if table.rows]
+    is_typed, is_json = all(t.typed for t in filled), all(t.objects for t in filled)
     return replace(
         tables[0],
         header=tuple(header),
-        rows=list(zip(*cells, strict=True)),
-        lines=[line for table in tables for line in table.lines],
-        files=[name for table in tables for name in table.files],
+        rows=chained(partial(cells, "rows", "")),
+        typed=chained(partial(cells, "typed", None)) if is_typed else (),
+        objects=chained(lambda table, _, row: table.objects[row]) if is_json else (),
+        lines=chained(lambda table, _, row: table.lines[row]),
+        files=chained(lambda table, _, row: table.file_of(row)),
         blank_rows=sum(table.blank_rows for table in tables),
-        images=images,
-        typed=typed,
+        broken=[each for table in tables for each in table.broken],
+        images=dict(images),
+        types=types,
     )
+
+
+def _repeated(name: str, times: int) -> Sequence[str]:
+    return Lazy(times, lambda _: name)
 
 
 def _root(files: Sequence[Path]) -> Path:
@@ -215,13 +249,3 @@ def _require_alike(first: FileTable, table: FileTable) -> None:
             f"{table.path} states other class names than {first.path}, so an id may mean another "
             "label. Save them with the same names, or give one at a time."
         )
-
-
-def _joined_values(parts: Sequence[tuple[FileTable, Any]]) -> Any:
-    """One column's typed values from each table, in Arrow if all have the same type there."""
-    kinds = {getattr(values, "type", None) for _, values in parts if values is not None}
-    kind = kinds.pop() if len(kinds) == 1 else None
-    filled = [pa.nulls(len(t.rows), kind) if values is None else values for t, values in parts]
-    if kind is not None:
-        return pa.concat_tables(pa.table([part], ["cell"]) for part in filled)["cell"]
-    return [each for part in filled for each in (part if type(part) is list else part.to_pylist())]

@@ -1,20 +1,25 @@
 """A user's data in the workspace. Each import has a folder that is named by its content."""
 
-import hashlib
-import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from datasets import Dataset
 
 from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, UnavailableError
-from hard_bench.records.files import is_intact, remove, replacing
+from hard_bench.records.files import (
+    draft_path,
+    is_intact,
+    move,
+    remove,
+    remove_abandoned,
+    replacing,
+    sha256_of,
+    writing,
+)
 from hard_bench.records.origin import short_hash
 from hard_bench.records.own_source import (
     ORIGINAL_ROWS,
@@ -25,7 +30,7 @@ from hard_bench.records.own_source import (
     import_again,
     import_folders,
 )
-from hard_bench.records.tables import as_dataset, read_parquet
+from hard_bench.records.tables import as_dataset, in_pieces, read_parquet
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 
@@ -35,14 +40,14 @@ class Imported:
     """Data as a task, with its rows and what the import found, before it is stored."""
 
     task: Task
-    # Gives the table of `train` or `test` in parts, so that images need not fit in memory.
+    # Gives the table of `train` or `test` in parts, so that it need not fit in memory.
     parts: Callable[[str], Iterable[pa.Table]]
     label_counts: list[int]
     rows_read: int
     notes: tuple[str, ...]
     findings: tuple[Finding, ...]
-    # None for a task of the harness, whose tables have its rows as they are.
-    original: OriginalRows | None
+    # Gives the parts of `OriginalRows`. A task of the harness has its rows as they are.
+    original: Callable[[], Iterable[pa.Table]] | None
 
     @property
     def splits(self) -> tuple[str, ...]:
@@ -53,37 +58,28 @@ class Imported:
         return {split: pa.concat_tables(self.parts(split)) for split in self.splits}
 
 
-class _HashedFile(io.RawIOBase):
-    """A file that keeps only the hash of what is written to it."""
-
-    def __init__(self) -> None:
-        self.sha256 = hashlib.sha256()
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, content: Any) -> int:
-        self.sha256.update(content)
-        return len(content)
-
-
 def store(workspace: Workspace, imported: Imported) -> SourceRecord:
     """Writes an import as the task's latest. The one that its splits came from stays."""
-    task, sha256 = imported.task, {}
-    files = {f"{split}.{'arrow' if task.image else 'parquet'}": split for split in imported.splits}
-    for name, split in files.items():
-        _write(imported, split, hashed := _HashedFile())
-        sha256[name] = hashed.sha256.hexdigest()
-    revision = short_hash([task.model_dump(mode="json"), sha256])
-    folder = workspace.source_dir(task.name) / revision
+    task, root = imported.task, workspace.source_dir(imported.task.name)
     with workspace.lock():
-        for name, split in files.items():
-            # Windows cannot replace a file that another process of the launch has mapped.
-            if not is_intact(folder / name, sha256[name]):
-                with replacing(folder / name) as draft, draft.open("wb") as file:
-                    _write(imported, split, file)
+        remove_abandoned(root, ".*")
+        # The folder's name follows from the files, so they are written beside it.
+        drafts = draft_path(root / "import")
+        try:
+            for split in imported.splits:
+                _write(drafts / f"{split}.arrow", imported.parts(split))
+            sha256 = {f"{s}.arrow": sha256_of(drafts / f"{s}.arrow") for s in imported.splits}
+            revision = short_hash([task.model_dump(mode="json"), sha256])
+            folder = root / revision
+            for name in sha256:
+                # Windows cannot replace a file that another process of the launch has mapped.
+                if not is_intact(folder / name, sha256[name]):
+                    with writing(folder / name):
+                        move(drafts / name, folder / name)
+        finally:
+            remove(drafts)
         if imported.original:
-            imported.original.write(folder / ORIGINAL_ROWS)
+            OriginalRows.write(folder / ORIGINAL_ROWS, imported.original())
         record = SourceRecord(
             task=task.model_copy(update={"revision": revision}),
             serial=max(_serials(workspace, task.name).values(), default=0) + 1,
@@ -146,16 +142,16 @@ def split_file(task: Task, split: str) -> tuple[Path, str | None]:
     return task.stored_in / name, hashes.get(name)
 
 
-def _write(imported: Imported, split: str, file: io.IOBase) -> None:
-    """Images are kept as Arrow, which is mapped into memory where Parquet has to be read whole."""
-    parts = iter(imported.parts(split))
-    if not imported.task.image:
-        pq.write_table(pa.concat_tables(parts), file, compression="zstd")
-        return
-    first = next(parts)
-    with pa.ipc.new_file(file, first.schema) as writer:
-        for part in chain([first], parts):
-            writer.write_table(part)
+def _write(path: Path, parts: Iterable[pa.Table]) -> None:
+    """As Arrow, which is mapped into memory where Parquet has to be read whole."""
+    first = next(rest := in_pieces(parts))
+    with (
+        replacing(path) as draft,
+        draft.open("wb") as file,
+        pa.ipc.new_file(file, first.schema) as writer,
+    ):
+        for piece in chain([first], rest):
+            writer.write_table(piece)
 
 
 def _serials(workspace: Workspace, name: str) -> dict[str, int]:
