@@ -255,7 +255,7 @@ SITUATIONS = [
     Situation("verify", "from a backup", before=[reject_a_row, lose("verdicts/*")]),
     Situation(EXPORT, "is missing", before=[reject_a_row, lose("verdicts/*")]),
     Situation("build notes", "has no copy", before=[lose("sources")]),
-    Situation("build notes", "has changed", before=[spoil("sources/*/*/train.parquet")]),
+    Situation("build notes", "has changed", before=[spoil("sources/*/*/train.arrow")]),
     Situation(EXPORT, "original rows", before=[lose("sources/*/*/original*")]),
     Situation(EXPORT, "is damaged", before=[spoil("sources/*/*/original*")]),
     Situation("build sst2", "This copy", "sst2", [reorder_the_source]),
