@@ -1,7 +1,7 @@
 """Any Transformers model: a classifier of texts or images, or a causal language model."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -16,6 +16,7 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from transformers.models.t5.modeling_t5 import T5ClassificationHead
 
 from hard_bench.causal_lm.answer_logits import AnswerLogits
+from hard_bench.causal_lm.rotations import own_rotations
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds import kind_of
 from hard_bench.models.adapters import apply_adapter, can_be_a_base
@@ -241,7 +242,9 @@ def _model_class(config: Any, request: ModelRequest) -> Any:
 
 
 def _logits(network: nn.Module, inputs: dict[str, Tensor]) -> Tensor:
-    return network(**inputs, return_dict=True).logits
+    mask = inputs.get("attention_mask")
+    with nullcontext() if mask is None else own_rotations(network, mask.sum(1), mask.shape[1]):
+        return network(**inputs, return_dict=True).logits
 
 
 @contextmanager

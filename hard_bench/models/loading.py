@@ -1,6 +1,5 @@
 """The one way from a model's name to its weights: a preset, a folder, timm or Transformers."""
 
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -51,9 +50,7 @@ def load_classifier(
                 f"{name} cannot be split or quantised: that takes a Transformers model, or plain "
                 "LoRA adapters on a language model. Leave out --shard and --quantize."
             )
-        # Hooks and adapters tie an earlier model into cycles, and its memory is needed now.
         forget_split_model()
-        gc.collect()
     with opened(whole, task) as files, torch.random.fork_rng(devices=[]):
         load = _loader(files, task)
         torch.default_generator.manual_seed(seed)

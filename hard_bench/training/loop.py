@@ -37,8 +37,8 @@ from hard_bench.training.batches import (
     split_by_length,
 )
 from hard_bench.training.checkpoint import Position, Timer, load_checkpoint, save_checkpoint
-from hard_bench.training.memory import Halving, is_out_of_memory, recompute_if_needed
-from hard_bench.training.precision import autocast
+from hard_bench.training.memory import Halving, is_out_of_memory, recomputing_if_needed
+from hard_bench.training.precision import autocast, own_precision
 from hard_bench.training.processes import from_first, new_accelerator, share_batch_norm
 from hard_bench.training.sharding import catch_up, is_split
 
@@ -94,7 +94,9 @@ def fit(model: nn.Module, job: Job) -> Position:
         is_replicated = accelerator.use_distributed and not is_split(model)
         if is_replicated and may_skip_parameters(model, job, accelerator.device):
             accelerator = new_accelerator(find_unused_parameters=True)
-        return _fit(model, job, accelerator)
+        rows = math.ceil(min(job.recipe.batch_size, len(job.labels)) / accelerator.num_processes)
+        with recomputing_if_needed(model.to(accelerator.device), job.inputs, rows):
+            return _fit(model, job, accelerator)
     except (RuntimeError, MemoryError) as error:
         if not is_out_of_memory(error):
             raise
@@ -121,7 +123,6 @@ def _fit(model: nn.Module, job: Job, accelerator: Accelerator) -> Position:
     if job.checkpoint and from_first(job.checkpoint.is_file()):
         position = load_checkpoint(job.checkpoint, model, plain_optimizer, watched)
         say(f"{job.name}: resuming at step {position.step:,} of {steps:,}.")
-    recompute_if_needed(model, job.inputs, math.ceil(recipe.batch_size / accelerator.num_processes))
     # The usual wrapper would exchange gradients while other processes still wait for weights.
     split, optimizer = is_split(model), accelerator.prepare(plain_optimizer)
     parallel = model if split else accelerator.prepare(model)
@@ -233,7 +234,8 @@ def may_skip_parameters(model: nn.Module, job: Job, device: torch.device) -> boo
         if getattr(module, "layerdrop", 0) or name.endswith("experts"):
             return True
     row = job.inputs.lengths.argmin(axis=0, keepdims=True)
-    logits = model.to(device).eval()(**all_sent(job.inputs.batch(row), device))
+    with autocast(own_precision(model), device):
+        logits = model.to(device).eval()(**all_sent(job.inputs.batch(row), device))
     # The graph is only walked: cuDNN's recurrent layers have no backward pass in eval mode.
     reached: set[object] = set()
     frontier = {logits.grad_fn}

@@ -1,22 +1,26 @@
 """Fitting batches into memory: by an estimate beforehand, and by halving if that was wrong."""
 
 import math
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 import torch
 from torch import Tensor, nn
 from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils.checkpoint import checkpoint
 
 from hard_bench.cores import local_processes
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.progress import counted, say_from_any_process
 from hard_bench.training.batches import Ints, all_sent, tokens_per_batch
-from hard_bench.training.sharding import catch_up, held_bytes
+from hard_bench.training.precision import autocast, own_precision
+from hard_bench.training.sharding import blocks_of, catch_up, held_bytes
 
 if TYPE_CHECKING:
     from hard_bench.kinds import Examples
@@ -78,37 +82,42 @@ def token_budget(model: nn.Module, inputs: "Examples", device: torch.device) -> 
     """Tokens in a batch that is run forward and backward: the fastest number, or what fits."""
     per_token = _bytes_per_token(model, inputs, device)
     catch_up()
+    if not per_token:  # A frozen model keeps nothing, which does not make it a light one.
+        return tokens_per_batch(device)
     light = min(_LEAST_BYTES_PER_BATCH / per_token, _MOST_TOKENS_OF_A_LIGHT_MODEL)
     # The scorer takes a slower path for a lone row.
     fastest = max(tokens_per_batch(device), light, 2 * inputs.lengths.max())
     return max(int(min(fastest, activation_room(model, device) / per_token)), 1)
 
 
-def recompute_if_needed(model: nn.Module, inputs: "Examples", rows: int) -> None:
+@contextmanager
+def recomputing_if_needed(model: nn.Module, inputs: "Examples", rows: int) -> Iterator[None]:
     """Has training recompute a Transformers model's blocks, if so many rows might not fit.
 
-    That takes a third longer, and gives the same model.
+    That costs another forward pass, and gives the same model.
     """
-    able = [x for x in model.modules() if getattr(x, "supports_gradient_checkpointing", False)]
-    if not able:
-        return
-    network: Any = able[0]
-    device = next(model.parameters()).device
+    device, weights = next(model.parameters()).device, held_bytes(model)
     # Each trained weight also has a gradient, and Adam's two moments.
     state = 3 * sum(each.nbytes for each in model.parameters() if each.requires_grad)
-    weights = held_bytes(model)
     room = (memory_at_hand(device) - weights - state) * _SHARE_FOR_ACTIVATIONS
-    room_per_token = room / (rows * inputs.lengths.max())
+    room /= rows * inputs.lengths.max()
     # No token keeps as much as the weights take, so a small job needs no measuring.
-    if room_per_token < weights and room_per_token < _bytes_per_token(model.eval(), inputs, device):
-        network.gradient_checkpointing_enable({"use_reentrant": False})
+    blocks = blocks_of(model) if room < weights else []
+    is_needed = blocks and room < _bytes_per_token(model.eval(), inputs, device)
     catch_up()
+    with ExitStack() as undo:
+        for block in blocks if is_needed else ():
+            # A second pass would move batch norm's statistics again.
+            if not any(hasattr(layer, "running_mean") for layer in block.modules()):
+                again = partial(checkpoint, block.forward, use_reentrant=False)
+                undo.enter_context(patch.object(block, "forward", again))
+        yield
 
 
 def _bytes_per_token(model: nn.Module, inputs: "Examples", device: torch.device) -> float:
     row = np.abs(inputs.lengths - _MEASURED_TOKENS).argmin(axis=0, keepdims=True)
     (kept,) = Halving()(lambda _, one: bytes_kept(model, one, device), row, inputs.batch(row))
-    return max(kept, 1) / inputs.lengths[row].item()
+    return kept / inputs.lengths[row].item()
 
 
 class Halving:
@@ -148,19 +157,21 @@ class Halving:
 
 def bytes_kept(model: nn.Module, inputs: dict[str, Tensor], device: torch.device) -> int:
     """What autograd would keep for the backward pass, the weights aside. It need not fit."""
-    sizes: dict[StorageWeakRef, int] = {}
+    seen = {StorageWeakRef(parameter.untyped_storage()) for parameter in model.parameters()}
     total = 0
 
     def note(tensor: Tensor) -> Tensor | None:
         nonlocal total
         storage = tensor.untyped_storage()
-        if (key := StorageWeakRef(storage)) not in sizes:
-            is_weight = isinstance(tensor if tensor._base is None else tensor._base, nn.Parameter)
-            sizes[key] = 0 if is_weight else storage.nbytes()
-            total += sizes[key]
+        # A split weight has another storage while it is in use.
+        is_weight = isinstance(tensor, nn.Parameter) or isinstance(tensor._base, nn.Parameter)
+        if not is_weight and StorageWeakRef(storage) not in seen:
+            seen.add(StorageWeakRef(storage))
+            total += storage.nbytes()
         # A small model may cache a part of this graph, and go back through it when it is scored.
         return tensor.detach() if total < _MOST_BYTES_WHILE_MEASURING else None
 
-    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda _: _):
+    counting = torch.autograd.graph.saved_tensors_hooks(note, lambda _: _)
+    with torch.enable_grad(), autocast(own_precision(model), device), counting:
         model(**all_sent(inputs, device))
     return total

@@ -17,6 +17,12 @@ def autocast(precision: str, device: torch.device) -> Iterator[None]:
         yield
 
 
+def own_precision(model: torch.nn.Module) -> str:
+    """The precision that a model's weights call for. Beside bfloat16, some may be float32."""
+    is_rounded = any(parameter.dtype == torch.bfloat16 for parameter in model.parameters())
+    return "bfloat16" if is_rounded else "float32"
+
+
 @contextmanager
 def without_cudnn_attention() -> Iterator[None]:
     """Leaves attention to PyTorch's other kernels.

@@ -9,6 +9,7 @@ The model keeps ordinary parameters. A matrix that is not gathered is a placehol
 Embeddings, the head, vectors and adapters are whole on every process.
 """
 
+import gc
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -120,13 +121,12 @@ def load_split(load: Callable[[], nn.Module], device: torch.device) -> Any:
     All processes must call it at once.
     """
     from torch.distributed.device_mesh import init_device_mesh
-    from transformers.modeling_layers import GradientCheckpointingLayer as Block
 
     mesh = init_device_mesh(device.type, (distributed.get_world_size(),))
     in_blocks: set[nn.Module] = set()
 
     def note(_parent: nn.Module, _name: str, child: nn.Module) -> None:
-        if isinstance(child, Block):
+        if _is_block(child):
             in_blocks.update(each for each in child.modules() if not isinstance(each, nn.Embedding))
 
     def split(layer: nn.Module, _name: str, weight: nn.Parameter) -> None:
@@ -151,11 +151,14 @@ def load_split(load: Callable[[], nn.Module], device: torch.device) -> Any:
 
 def blocks_of(model: nn.Module) -> list[nn.Module]:
     """The layers that a Transformers model repeats."""
-    from transformers.modeling_layers import GradientCheckpointingLayer as Block
-
-    if isinstance(model, Block):
+    if _is_block(model):
         return [model]
     return [block for child in model.children() for block in blocks_of(child)]
+
+
+def _is_block(module: nn.Module) -> bool:
+    # By name, as Transformers takes seconds to import.
+    return any(each.__name__ == "GradientCheckpointingLayer" for each in type(module).__mro__)
 
 
 def catch_up() -> None:
@@ -169,7 +172,9 @@ def catch_up() -> None:
 
 def forget_split_model() -> None:
     """Lets go of the model that was split last, so that the next one has its memory."""
-    _Exchange.current = None
+    if _Exchange.current:
+        _Exchange.current = None
+        gc.collect()
 
 
 def is_split(model: nn.Module) -> bool:
