@@ -19,6 +19,7 @@ from pathlib import Path
 import torch
 from gpu_checks.bench import FULL, SMALL, Bench
 from gpu_checks.figures import Figures, Results, failure
+from gpu_checks.large import seven_billion, shard
 from gpu_checks.launches import processes, resume
 from gpu_checks.scores import exactness, memory
 from gpu_checks.speed import scoring_speed, training_speed
@@ -30,10 +31,9 @@ from hard_bench.records.files import write_text
 from hard_bench.records.origin import library_versions
 
 # Those that start processes come first, while this one has not set accelerate up for itself.
-CHECKS = {
-    check.__name__: check
-    for check in (resume, processes, exactness, memory, scoring_speed, training_speed)
-}
+_LAUNCHING = (resume, processes, shard)
+_IN_THIS_PROCESS = (exactness, memory, seven_billion, scoring_speed, training_speed)
+CHECKS = {check.__name__: check for check in (*_LAUNCHING, *_IN_THIS_PROCESS)}
 
 
 def _results(check: Callable, bench: Bench) -> Results:

@@ -36,7 +36,7 @@ def resume(bench: Bench) -> Results:
     for outcome in killed:
         if outcome.statuses != [-signal.SIGKILL]:
             raise RuntimeError(f"A run ended before it was killed:\n{outcome.output[-3000:]}")
-    last = _finished(_text_run(bench, "killed"))
+    last = finished(_text_run(bench, "killed"))
     events = [event for outcome in (*killed, last) for event in outcome.events[0]]
     redone = {"steps": events.count("step") - steps, "batches": events.count("batch") - batches}
     # At most the last epoch of five, and the one batch after the last shard.
@@ -52,23 +52,25 @@ def processes(bench: Bench) -> Results:
     options = {"processes": torch.cuda.device_count() if on_gpu else 2, "in_group": True}
     if on_gpu and not check_cuda_p2p_ib_support():  # As `accelerate launch` would.
         os.environ.update(NCCL_P2P_DISABLE="1", NCCL_IB_DISABLE="1")
-    outcome = _finished(_text_run(bench, "group", **options))
+    outcome = finished(_text_run(bench, "group", **options))
     backends = [events[0] for events in outcome.events]
     expected = ["nccl" if on_gpu else "gloo"] * options["processes"]
     yield "the group", {"backends": backends, "passed": backends == expected}
     yield "the predictor", _predictor_figures(bench, "group")
     yield "the scores", _stored_errors(bench, "group", "texts")
     model = bench.size.launched_image_model
-    _finished(_launch(bench, "images", ["digits", "--predictor", model], **options))
+    finished(
+        launch(bench, "images", ["digits", "--predictor", model, "--no-pretrained"], **options)
+    )
     yield f"the scores of {model}", _stored_errors(bench, "images", "digits")
 
 
-def _launch(bench: Bench, home: str, flags: list, **options: Any) -> forked.Outcome:
+def launch(bench: Bench, home: str, flags: list, **options: Any) -> forked.Outcome:
     # A fork saves the imports, but cannot use CUDA, and is not safe on macOS.
     forks = bench.device.type == "cpu" and sys.platform == "linux"
     for name in (*forked.PRELOADED, "transformers.models.bert.modeling_bert") if forks else ():
         import_module(name)
-    arguments = [*flags, "--no-pretrained", "--home", bench.folder / home]
+    arguments = [*flags, "--home", bench.folder / home]
     method = "fork" if forks else "spawn"
     return forked.launch(arguments, start_method=method, seconds=_LAUNCH_SECONDS, **options)
 
@@ -80,16 +82,16 @@ def _text_run(bench: Bench, home: str, **options: Any) -> forked.Outcome:
             rows = ((row["sentence"], "ab"[row["label"]]) for row in texts(500, (16, 64)))
             csv.writer(file).writerows([("text", "label"), *rows])
     flags = [table, "--predictor", bench.model("bert"), "--epochs", 5, "--batch-size", 64]
-    return _launch(bench, home, [*flags, "--learning-rate", 2e-5], **options)
+    return launch(bench, home, [*flags, "--learning-rate", 2e-5, "--no-pretrained"], **options)
 
 
 @cache
 def _unbroken(bench: Bench) -> forked.Outcome:
     """One process's run, with which the others are compared."""
-    return _finished(_text_run(bench, "unbroken"))
+    return finished(_text_run(bench, "unbroken"))
 
 
-def _finished(outcome: forked.Outcome) -> forked.Outcome:
+def finished(outcome: forked.Outcome) -> forked.Outcome:
     """The outcome of a launch that has ended well, with no fallback in the scorer."""
     if any(outcome.statuses) or "at a time" in outcome.output:
         raise RuntimeError(f"A run ended with {outcome.statuses}:\n{outcome.output[-3000:]}")

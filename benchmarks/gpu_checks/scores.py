@@ -11,7 +11,7 @@ import torch
 from timing import peak_bytes
 from torch import Tensor, nn
 
-from gpu_checks.bench import Bench
+from gpu_checks.bench import CONFIGS, Bench
 from gpu_checks.figures import Figures, Results, attempt, exact_norms, norm_errors
 from hard_bench.scoring import Scorer
 from hard_bench.training.memory import Halving
@@ -27,6 +27,10 @@ def exactness(bench: Bench) -> Results:
             for precision in bench.precisions:
                 work = partial(_scorer_errors, model, inputs, labels, exact, precision)
                 yield f"{name} in {precision}", attempt(work)
+            # Only Transformers' models are loaded in bfloat16.
+            if name in CONFIGS and "bfloat16" in bench.precisions:
+                work = partial(_scorer_errors, model.bfloat16(), inputs, labels, exact, "bfloat16")
+                yield f"{name} with bfloat16 weights", attempt(work)
     finally:
         torch.set_float32_matmul_precision("highest")
 
