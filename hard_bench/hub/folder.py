@@ -8,7 +8,9 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
@@ -33,7 +35,6 @@ from hard_bench.records.files import (
     remove,
     replacing,
     sha256_of,
-    write_bytes,
     write_text,
     writing,
 )
@@ -86,21 +87,27 @@ def verdicts_table(by_row: Mapping[int, Sequence[Verdict]]) -> pa.Table:
     return pa.Table.from_pylist(entries, _VERDICTS)
 
 
-def store_table(
-    workspace: Workspace, task: str, stem: str, pieces: Iterable[pa.Table]
-) -> StoredFile:
-    """Writes a table, which comes in one or more pieces, as one of the task's Parquet files."""
-    unnamed = draft_path(workspace.data_dir(task) / f"{stem}.parquet")
+def store(workspace: Workspace, task: str, stem: str, write: Callable[[Path], Any]) -> StoredFile:
+    """Adds a file to the task's data folder. `write` puts its content at the path that it gets."""
+    unnamed = draft_path(place := workspace.data_dir(task) / f"{stem}.parquet")
     try:
-        with writing(unnamed):
-            write_parquet(pieces, unnamed)
-        file = _named(task, stem, sha256_of(unnamed))
+        with writing(place):
+            write(unnamed)
+        file = name_file(task, stem, sha256_of(unnamed))
         if not is_intact(workspace.path_of(file), file.sha256):
             with replacing(workspace.path_of(file)) as draft:
                 unnamed.rename(draft)
     finally:
-        remove(unnamed)
+        with suppress(OSError):
+            unnamed.unlink()
     return file
+
+
+def store_table(
+    workspace: Workspace, task: str, stem: str, pieces: Iterable[pa.Table]
+) -> StoredFile:
+    """Writes a table, which comes in one or more pieces, as one of the task's Parquet files."""
+    return store(workspace, task, stem, partial(write_parquet, pieces))
 
 
 def write_parquet(pieces: Iterable[pa.Table], target: Path | io.BytesIO) -> None:
@@ -120,21 +127,9 @@ def _row_groups(table: pa.Table) -> list[pa.Table]:
         rows //= 2
 
 
-def name_file(task: str, stem: str, content: bytes) -> StoredFile:
-    return _named(task, stem, hashlib.sha256(content).hexdigest())
-
-
-def _named(task: str, stem: str, sha256: str) -> StoredFile:
+def name_file(task: str, stem: str, sha256: str) -> StoredFile:
     """`datasets` keys its cache on file names, not content, so each name carries a hash."""
     return StoredFile(path=f"data/{task}/{stem}-{sha256[:12]}.parquet", sha256=sha256)
-
-
-def store(workspace: Workspace, task: str, stem: str, content: bytes) -> StoredFile:
-    """Writes a file into the task's data folder."""
-    file = name_file(task, stem, content)
-    if not is_intact(workspace.path_of(file), file.sha256):
-        write_bytes(workspace.path_of(file), content)
-    return file
 
 
 def require_intact(path: Path, file: StoredFile, fix: str) -> None:

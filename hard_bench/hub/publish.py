@@ -135,6 +135,11 @@ def _pack(
     in the workspace can slip out.
     """
     name, contents = record.task.name, {}
+
+    def add(stem: str, content: bytes) -> StoredFile:
+        contents[file := name_file(name, stem, hashlib.sha256(content).hexdigest())] = content
+        return file
+
     for file in _public_files(record):
         path = workspace.path_of(file)
         require_intact(path, file, f"Rebuild it with: {workspace.command('build', name)}")
@@ -148,17 +153,15 @@ def _pack(
     record = TaskRecord.model_validate_json(text)
     if record.origin != origin:
         scores = replace(Scores.read(workspace.path_of(record.scores_file)), origin=record.origin)
-        content = scores.to_parquet(record.task.labels)
-        record = record.model_copy(update={"scores_file": name_file(name, "scores", content)})
-        contents[record.scores_file] = content
+        file = add("scores", scores.to_parquet(record.task.labels))
+        record = record.model_copy(update={"scores_file": file})
     if record.verdicts_file:
         table = pq.read_table(workspace.path_of(record.verdicts_file))
         numbers = _numbers(table.sort_by("time")["reviewer"].to_pylist())
         reviewers = pa.array([numbers[each] for each in table["reviewer"].to_pylist()])
         at = table.column_names.index("reviewer")
         write_parquet([table.set_column(at, "reviewer", reviewers)], buffer := io.BytesIO())
-        content = buffer.getvalue()
-        contents[file := name_file(name, "verdicts", content)] = content
+        file = add("verdicts", buffer.getvalue())
         record = _renamed(record, numbers).model_copy(update={"verdicts_file": file})
     files.update({file.path: contents[file] for file in _public_files(record)})
     files[f"splits/{name}.json"] = f"{record.model_dump_json()}\n".encode()

@@ -216,6 +216,8 @@ def dataset_suspects(workspace: Workspace, source: Source) -> Suspects:
     """
     name, start = source.task.name, len(source.train)
     training, path = ensure_suspects(workspace, source), workspace.held_out_suspects_path(name)
+    if not source.tests:
+        return training
     # This ties the test rows' suspects to all of the rows, and to the training rows' judges.
     header = training.header.model_copy(
         update={"source_fingerprint": fingerprint(_digests(source))}

@@ -5,7 +5,6 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from hard_bench.catalog import STANDARD_SPLITS
 from hard_bench.catalog.task import Frozen, OmittedIfNone, TaskInfo
 from hard_bench.progress import counted
 from hard_bench.records.origin import Edition, ScoresOrigin
@@ -214,11 +213,6 @@ class TaskRecord(Record):
     def k(self) -> int:
         """The rows per label that all of `splits` were asked for."""
         return self.splits["loss"].k
-
-    @property
-    def standard_splits(self) -> list[str]:
-        """Loss, random and, unless the scores were made with `--loss-only`, gradnorm."""
-        return [name for name in STANDARD_SPLITS if name in self.splits]
 
     @property
     def screened_splits(self) -> list[str]:

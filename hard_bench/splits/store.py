@@ -81,7 +81,7 @@ def write_splits(
             task=TaskInfo(**task.model_dump()),
             origin=scores.origin,
             scores_fingerprint=scores.fingerprint,
-            scores_file=store(workspace, task.name, "scores", content),
+            scores_file=store(workspace, task.name, "scores", lambda to: to.write_bytes(content)),
             source_label_counts=totals,
             splits=plan_splits(source, scores, selections, k, evidence, store_split),
             tests={name: _store_test(workspace, source, name) for name in source.tests},
