@@ -1,15 +1,22 @@
-"""CPU time and peak memory of commands on generated photos, and on texts with many labels.
+"""CPU time and peak memory of commands on generated photos, texts and chats.
 
 Each command runs in a process of its own, so its figures include Python's imports. Linux only.
+"Peak" is the kernel's high-water mark of resident memory, which counts the pages of mapped files
+that were read. The system drops those when it needs room. "Own" leaves them out: it is the highest
+`RssAnon`, read every 10 ms.
 """
 
 import argparse
 import csv
+import json
 import multiprocessing
 import os
+import random
 import resource
 import sys
 import tempfile
+import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +26,7 @@ from PIL import Image
 
 PHOTO_LABELS, WORDS, WORDS_PER_LABEL, WORDS_PER_TEXT = 5, 30_000, 30, 12
 REPORT_ROWS, REPORT_K = 26_000, 8
+SENTENCES = 2000
 
 
 def write_photos(count: int, side: int) -> None:
@@ -51,6 +59,51 @@ def write_report_texts(labels: int) -> None:
         for row in range(REPORT_ROWS):
             words = [*rng.integers(WORDS, size=17), *(row % labels + rng.integers(5, size=3))]
             file.write(f"{' '.join(f'w{word}' for word in words)},class{row % labels}\n")
+
+
+def sentences() -> list[str]:
+    rng, letters = random.Random(0), "etaoinshrdlucmfwyp"
+    words = ["".join(rng.choices(letters, k=rng.randint(2, 9))) for _ in range(5000)]
+    ends = [*"." * 36, "?", "!", " (in 2024).", ", it’s said."]
+    return [" ".join(rng.choices(words, k=10)) + rng.choice(ends) for _ in range(SENTENCES)]
+
+
+def write_chats(megabytes: int) -> None:
+    """Chats of one to three exchanges and about 5 kB, each with an id."""
+    rng, pool = random.Random(0), sentences()
+
+    def turn(role: str, least: int, most: int) -> dict[str, str]:
+        return {"role": role, "content": "\n".join(rng.choices(pool, k=rng.randint(least, most)))}
+
+    with Path("chats.jsonl").open("wb") as file:
+        while file.tell() < megabytes * 10**6:
+            pairs = [
+                (turn("user", 3, 6), turn("assistant", 10, 56)) for _ in range(rng.randint(1, 3))
+            ]
+            row = {"id": file.tell(), "messages": [each for pair in pairs for each in pair]}
+            file.write(json.dumps(row, ensure_ascii=False).encode() + b"\n")
+
+
+def write_language_model() -> None:
+    """A Llama of width 16 for which a sentence is one token, so that the pipeline's costs show."""
+    import tokenizers
+    import transformers
+
+    known = ["<unk>", "</s>", "user", "assistant", *sentences()]
+    core = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({t: i for i, t in enumerate(known)}, "<unk>")
+    )
+    core.pre_tokenizer = tokenizers.pre_tokenizers.Split("\n", "removed")
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="</s>")
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ m.role + '\\n' + m.content + '</s>' }}{% endfor %}"
+        "{% if add_generation_prompt %}{{ 'assistant\\n' }}{% endif %}"
+    )
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1}
+    config = transformers.LlamaConfig(vocab_size=len(known), num_hidden_layers=1, **sizes)
+    transformers.set_seed(0)
+    transformers.LlamaForCausalLM(config).save_pretrained("tiny")
+    tokenizer.save_pretrained("tiny")
 
 
 def import_data(source: str) -> None:
@@ -131,12 +184,33 @@ def measured(title: str | None, work: Callable[..., None], *arguments: object) -
 
 def _measure(title: str | None, work: Callable[..., None], arguments: tuple) -> None:
     sys.stdout = sys.stderr = Path("log").open("w", buffering=1)  # noqa: SIM115
+    own = 0
+
+    def watch() -> None:
+        nonlocal own
+        while True:
+            own = max(own, resident_bytes("RssAnon"))
+            time.sleep(0.01)
+
+    threading.Thread(target=watch, daemon=True).start()
     work(*arguments)
     used = resource.getrusage(resource.RUSAGE_SELF)
-    peak = resident_bytes() / 2**20
     if title:
+        sizes = " | ".join(f"{size / 2**20:,.0f}" for size in (resident_bytes(), own))
         seconds = used.ru_utime + used.ru_stime
-        print(f"| {title} | {seconds:.1f} | {peak:,.0f} |", file=sys.__stdout__, flush=True)
+        print(f"| {title} | {seconds:.1f} | {sizes} |", file=sys.__stdout__, flush=True)
+
+
+def measure_chats(megabytes: int, is_scored: bool) -> None:
+    write_chats(megabytes)
+    data = f"{megabytes:,} MB of chats"
+    measured(f"Import, {data}", import_data, "chats.jsonl")
+    if is_scored:
+        measured(None, write_language_model)
+        flags = "--predictor", "tiny", "--k", "10%"
+        measured(f"`regenerate` after it, {data}", command, "regenerate", "chats", *flags)
+        measured(f"`export` of a tenth, {data}", command, "export", "chats_loss", "best.jsonl")
+        measured(f"`export` of all, {data}", command, "export", "chats", "all.jsonl")
 
 
 def main() -> None:
@@ -151,12 +225,22 @@ def main() -> None:
         help="a fifth of the rows is held out",
     )
     parser.add_argument("--reports", type=int, nargs="*", metavar="LABELS", default=[1000, 2500])
+    parser.add_argument(
+        "--chats", type=int, nargs="+", metavar="MB", help="measure only files of chats"
+    )
+    parser.add_argument("--import-only", action="store_true", help="do not score the chats")
     arguments = parser.parse_args()
     os.environ.pop("HARD_BENCH_HOME", None)
     os.environ["OMP_NUM_THREADS"] = "1"
     # A pretrained judge's time would hide the commands' own.
     os.environ |= {"HARD_BENCH_TEXT_JUDGE": "tfidf", "HARD_BENCH_IMAGE_JUDGE": "pixels"}
-    print("| Command | CPU seconds | Peak MiB |\n|---|---|---|", flush=True)
+    print("| Command | CPU seconds | Peak MiB | Own MiB |\n|---|---|---|---|", flush=True)
+    if arguments.chats:
+        for megabytes in arguments.chats:
+            with tempfile.TemporaryDirectory() as folder:
+                os.chdir(folder)
+                measure_chats(megabytes, not arguments.import_only)
+        return
     for count in arguments.photos:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)

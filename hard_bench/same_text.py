@@ -1,9 +1,12 @@
 """When two texts are the same text, and when two names are one writer."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f][^\x00-\x7f]*")
 
 
 class _Dropping(dict[int, int | None]):
@@ -11,6 +14,7 @@ class _Dropping(dict[int, int | None]):
 
     def __init__(self, *categories: str) -> None:
         self._categories = ("Z", "Cc", "Cf", *categories)
+        self.ascii = bytes(point for point in range(128) if self[point] is None)
 
     def __missing__(self, point: int) -> int | None:
         letter = chr(point)
@@ -48,4 +52,7 @@ def text_key(texts: Iterable[str], in_any_order: bool = False) -> bytes:
 def _folded(text: str, table: _Dropping) -> str:
     # Either step can give letters that the other changes.
     folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
-    return folded.casefold().translate(table)
+    # Bytes are translated many times faster than a text is.
+    rest = folded.casefold().encode(errors="surrogatepass").translate(None, table.ascii)
+    text = rest.decode(errors="surrogatepass")
+    return text if text.isascii() else _BEYOND_ASCII.sub(lambda run: run[0].translate(table), text)

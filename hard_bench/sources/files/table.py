@@ -37,7 +37,11 @@ def column_key(name: str) -> str:
 def cell_text(value: object) -> str:
     """A typed value as a CSV file would hold it. A missing one is empty."""
     if isinstance(value, str):
-        return value if value.isascii() else _HALF_CHARACTER.sub("\ufffd", value)
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            return _HALF_CHARACTER.sub("\ufffd", value)
+        return value
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:

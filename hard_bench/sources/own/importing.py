@@ -26,7 +26,7 @@ from hard_bench.kinds.completions import (
 from hard_bench.kinds.multiple_choice import COLUMNS, choice_facts
 from hard_bench.progress import progress
 from hard_bench.sources.files.arrow import ROWS_AT_ONCE
-from hard_bench.sources.files.table import FileTable
+from hard_bench.sources.files.table import FileTable, cell_text
 from hard_bench.sources.own.answers import find_answers, read_answers
 from hard_bench.sources.own.columns import Columns, find_columns, same_columns, stored_names
 from hard_bench.sources.own.findings import Findings
@@ -284,5 +284,5 @@ def _other_cells(
     """The examples' cells in columns of the training table, which a test table may lack."""
     table = examples[0].table
     own = [i if table.header == train.header else table.find(train.header[i]) for i in columns]
-    rows = [table.rows[each.row] for each in examples] if columns else []
-    return [["" if i is None else row[i].strip() for row in rows] for i in own]
+    rows = [(table.typed or table.rows)[each.row] for each in examples] if columns else []
+    return [["" if i is None else cell_text(row[i]).strip() for row in rows] for i in own]

@@ -22,10 +22,13 @@ from hard_bench.sources.own.labels import Labels
 
 TEST_SHARE = 0.2
 MOST_TEST_ROWS = 10_000
-_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--", "\u200b\ufeff")
-_LINE_END = re.compile(r"\r\r?\n|\r")
-# Brackets, the signs of sums and code, and the marks inside a number.
-_MEANINGFUL = re.compile(r"[][(){}%#&@*/\\]|!(?==)|[-.](?=\s*\d)|(?<=\d)[,:](?=\d)")
+_STRAIGHT = dict(zip("‘’“”–—", "''\"\"--", strict=True)) | {"\u200b": "", "\ufeff": ""}
+_LINE_END = re.compile(r"\r(?:\r?\n)?")
+# Brackets, the signs of sums and code, and the marks inside a number. It starts with one set of
+# characters, which `re` can search for quickly.
+_MEANINGFUL = re.compile(
+    r"[][(){}%#&@*/\\!.,:-](?:(?<![!.,:-])|(?<=!)(?==)|(?<=[-.])(?=\s*\d)|(?<=\d[,:])(?=\d))"
+)
 # What is held in memory of each example. A hash is cut to 8 bytes, and a missing one is 0.
 _NUMBERS = [(name, "<u4") for name in ("stored", "row", "label", "side")]
 _FACTS = np.dtype([*_NUMBERS, ("draw", "<u8"), ("keys", "<u8", 4)])
@@ -113,9 +116,13 @@ def draw_of(texts: Sequence[str]) -> bytes:
 
     Stored tasks' test sets follow from it, so like a fingerprint it can never change.
     """
-    plain = (unicodedata.normalize("NFKC", text).translate(_STRAIGHT) for text in texts)
-    joined = "\n".join(" ".join(text.casefold().split()) for text in plain)
-    return hashlib.sha256(joined.encode()).digest()[:16]
+    lines = []
+    for text in texts:
+        plain = unicodedata.normalize("NFKC", text)
+        for curly, straight in () if plain.isascii() else _STRAIGHT.items():
+            plain = plain.replace(curly, straight)
+        lines.append(" ".join(plain.casefold().split()))
+    return hashlib.sha256("\n".join(lines).encode()).digest()[:16]
 
 
 def copy_key(texts: Sequence[str]) -> bytes:
