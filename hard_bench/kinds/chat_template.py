@@ -138,8 +138,8 @@ class ChatTemplate:
                 own["content"] = f"<think>\n{reasoning}\n</think>\n\n{own['content']}"
         if not self._knows_calls and "tool_calls" in own:
             self.as_text.add("tool calls")
-            calls = [json_text(each["function"]) for each in own.pop("tool_calls")]
-            blocks = [f"<tool_call>\n{each}\n</tool_call>" for each in calls]
+            blocks = [f"<tool_call>\n{each}\n</tool_call>" for each in call_texts(own)]
+            del own["tool_calls"]
             own["content"] = "\n".join([own["content"].rstrip(), *blocks]).lstrip()
         if not self._knows_calls and role == "tool":
             return {"role": USER, "content": f"<tool_response>\n{own['content']}\n</tool_response>"}
@@ -239,6 +239,11 @@ class ChatTemplate:
 
 def json_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def call_texts(message: Message) -> tuple[str, ...]:
+    """Each of a message's tool calls, as the JSON of its name and arguments."""
+    return tuple(json_text(call["function"]) for call in message.get("tool_calls", ()))
 
 
 def shared_start(first: str, second: str) -> str:

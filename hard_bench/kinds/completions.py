@@ -33,6 +33,7 @@ from hard_bench.kinds.chat_template import (
     Message,
     Passage,
     Refused,
+    call_texts,
     json_text,
 )
 from hard_bench.progress import named
@@ -95,14 +96,16 @@ COMPLETION_FACTS: dict[str, Any] = {"modality": Completions.name, "labels": (), 
 
 
 def conversation(task: TaskInfo, cells: Cells) -> list[Turn]:
-    """A row's messages, after its tools. Two plain texts have the roles prompt and answer."""
+    """A row's messages, after its tools. Two plain texts have the roles prompt and answer.
+
+    `verify` finds near-copies again from these, so for a stored row they can never change.
+    """
     if isinstance(prompt := cells[task.inputs[0]], str):
         return [Turn("prompt", prompt, False), Turn("answer", cells[task.inputs[1]], True)]
     messages, answers, tools = _chat(task, cells)
     turns = [Turn(TOOLS, "\n".join(map(json_text, tools)), False)] if tools else []
     for place, each in enumerate(messages):
-        calls = tuple(json_text(call["function"]) for call in each.get("tool_calls", ()))
-        reasoning = each.get(REASONING, "")
+        reasoning, calls = each.get(REASONING, ""), call_texts(each)
         turns.append(Turn(each["role"], each["content"], place in answers, reasoning, calls))
     return turns
 

@@ -70,6 +70,10 @@ LAYOUTS = {
         {"passage": "In", "question": "Ask #?", "answer": "Say it is #."},
         {"messages": [turn("user", "In\n\nAsk #?"), SAY]},
     ),
+    "squad": (
+        {"context": "In", "question": "Ask #?", "answers": {"text": ["Say it is #.", "It is"]}},
+        {"messages": [turn("user", "In\n\nAsk #?"), SAY]},
+    ),
     "passage with choices": (
         {"article": "In", "question": "Ask #?", "options": ["x", "y #"], "answer": "B"},
         {"contexts": ["Question: In\n\nAsk #?\nAnswer:"], "right_choice": 1},

@@ -6,7 +6,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from hard_bench.errors import HardBenchError
-from hard_bench.kinds.chat_template import ASSISTANT, USER, json_text, shared_start
+from hard_bench.kinds.chat_template import ASSISTANT, USER, call_texts, shared_start
 from hard_bench.kinds.completions import TOOLS, answer_places
 from hard_bench.progress import listed, progress
 from hard_bench.sources.files.table import FileTable, cell_text, column_key
@@ -29,16 +29,18 @@ from hard_bench.sources.own.splitting import Example, Examples, copy_key, draw_o
 _MESSAGES = ("messages", "conversations", "conversation", "input.messages")
 _PROMPTS = ("prompt", "question", "instruction", "question_stem", "question.stem")
 _OTHER_PROMPTS = ("query", "problem", "input")
-_REPLIES = ("output", "response", "completion", "answer", "solution", "instances")
+_REPLIES = ("output", "response", "completion", "answer", "solution", "instances", "answers")
 _CHOICES = ("choices", "choices.text", "options", "question.choices")
 _ANSWERS = ("answer", "answer_key", "label", "gold")
 ANSWER_NAMES = {*_MESSAGES, "prompt", "completion", "choices", "answer", "instruction", "chosen"}
 # Columns that a question often cannot be answered without, as in Alpaca, Dolly, SQuAD and RACE.
-_CONTEXTS = ("input", "context", "passage", "article")
+_CONTEXTS = ("instruction", "input", "context", "passage", "article")
 _MEDIA = ("image", "images", "video", "videos", "audio", "audios")
 # The further columns that each form reads, by their role.
 _SHOWN = {"system": ("system", "system_prompt"), **{name: (name,) for name in _CONTEXTS + _MEDIA}}
 _SHOWN_IN_CHATS = _SHOWN | {"history": ("history",), TOOLS: (TOOLS, "functions", "input.tools")}
+_MESSAGE_KEYS = ("role", "from", "tool_calls", "reasoning_content")
+_CHAT_FORMS = ("messages", "turns")
 # For each style of answer, what it is called, and the answers that name these choices.
 _STYLES: dict[AnswerStyle, tuple[str, Callable[[list[str], list[str]], Iterable[object]]]] = {
     "name": ("a choice's name", lambda texts, names: names[: len(texts)]),
@@ -47,6 +49,8 @@ _STYLES: dict[AnswerStyle, tuple[str, Callable[[list[str], list[str]], Iterable[
     "from-0": ("a position from 0", lambda texts, names: range(len(texts))),
     "from-1": ("a position from 1", lambda texts, names: range(1, len(texts) + 1)),
 }
+# A row's stored values, and its keys as `Example` has them.
+_Read = tuple[tuple[Any, ...], tuple[bytes, ...]]
 
 
 def find_answers(table: FileTable, options: OwnOptions) -> Columns | None:
@@ -81,84 +85,38 @@ def find_answers(table: FileTable, options: OwnOptions) -> Columns | None:
 def read_answers(
     read: Sequence[Columns], options: OwnOptions, findings: Findings
 ) -> tuple[list[Examples], list[str]]:
-    """Each table's usable rows, and notes on what is scored."""
+    """Each table's usable rows, and notes on which columns the model is shown."""
     found = [Examples.of(each.table, _examples(each, findings)) for each in read]
-    columns, notes = read[0], answer_notes(read[0])
+    columns, table = read[0], read[0].table
+    names = {role: table.header[i] for role, i in zip(columns.roles, columns.inputs, strict=True)}
+    prompt, answer = names.get("prompt", "what it shares with the rejected one"), names["answer"]
+    notes = [f"The prompt is {prompt}, and the answer is {answer}."]
     if columns.form == "choices":
         style = options.answer_style or _answer_style([each for rows in found for each in rows])
-        note = "The question is {}, its choices are {}, and {} is {}."
-        names = [columns.table.header[column] for column in columns.inputs[:3]]
-        asked = [Examples.of(each.table, _as_asked(each, style, findings)) for each in found]
-        return asked, [note.format(*names, _STYLES[style][0]), *notes]
-    return found, notes
-
-
-def answer_notes(columns: Columns) -> list[str]:
-    """Sentences on which columns the model is shown, and on those with texts that it is not."""
-    table, notes = columns.table, []
-    names = {role: table.header[i] for role, i in zip(columns.roles, columns.inputs, strict=True)}
-    answer = table.header[columns.label]
-    if columns.form == "messages" and "prompt" not in names:
-        notes.append(f"The chats are in {answer}, and the assistant's turns are the answers.")
-    elif columns.form != "choices":
-        prompt = names.get("prompt", "what it shares with the rejected one")
-        notes.append(f"The prompt is {prompt}, and the answer is {answer}.")
+        found = [Examples.of(each.table, _as_asked(each, style, findings)) for each in found]
+        choices, key = names["choices"], _STYLES[style][0]
+        notes = [f"The question is {prompt}, its choices are {choices}, and {answer} is {key}."]
+    elif columns.form == "messages" and "prompt" not in names:
+        notes = [f"The chats are in {answer}, and the assistant's turns are the answers."]
     if shown := [name for role, name in names.items() if role in _SHOWN_IN_CHATS.keys() - _MEDIA]:
         notes.append(f"The model is also shown: {listed(shown, 12)}.")
-    unread = (i for i, name in enumerate(table.header) if "rejected" not in column_key(name))
-    others = [i for i in unread if i not in columns.inputs and table.sample(i)]
-    hidden = [i for i in others if is_prose(table, i) or column_key(table.header[i]) in _CONTEXTS]
-    if hidden:
-        unseen = listed([table.header[i] for i in hidden], 12)
-        notes.append(f"The model is not shown: {unseen}. Put what answers depend on in the prompt.")
-    return notes
-
-
-def read_answer(columns: Columns, row: int) -> Example:
-    """One row as it is stored. It raises `Unusable` if the row is left out."""
-    table = columns.table
-    own = table.rows[row]
-    cells = {role: own[i] for role, i in zip(columns.roles, columns.inputs, strict=True)}
-    for role, column in zip(columns.roles, columns.inputs, strict=True):
-        is_filled = table.images[column][row] if column in table.images else own[column].strip()
-        if role in _MEDIA and is_filled not in (None, "", "[]"):
-            raise Unusable("not_text")
-    if columns.form in ("messages", "turns"):
-        return _chat_example(columns, row, cells)
-    prompt, answer = _prompt(columns, cells), one_spelling(cells["answer"])
-    if "rejected" in cells:
-        start = shared_start(answer, one_spelling(cells["rejected"])).rpartition(" ")[0]
-        prompt, answer = start, answer[len(start) :]
-    if not (prompt.strip() and answer.strip() and cells.get("choices", "?").strip()):
-        raise Unusable("unanswered")
-    if system := one_spelling(cells.get("system")).strip():
-        prompt = f"{system}\n\n{prompt}"
-    values: tuple[Any, ...]
-    if columns.form == "choices":
-        if (choices := _choices(cells["choices"])) is None:
-            raise Unusable("no_choices")
-        names = (_choices(cells["names"]) or choices)[0] if "names" in cells else choices[1]
-        values = prompt.strip(), choices[0], answer.strip(), names
-        asked, answered = [prompt.strip(), *sorted(choices[0])], []
-    else:
-        if not (prompt[-1].isspace() or answer[0].isspace()):
-            # TRL joins its own columns as they are. Others were not written to be joined.
-            if column_key(table.header[columns.label]) not in ("completion", "chosen"):
-                prompt += "\n"
-            elif not table.typed:  # Nobody types a space before a spreadsheet's cell.
-                answer = f" {answer}"
-        values, asked, answered = (prompt, answer), [prompt], [answer]
-    # Rows that share a prompt stay on one side, or the test would have seen its question.
-    draw = draw_of(asked)
-    return Example(table, row, values, "", (copy_key(asked + answered), draw), draw)
+    unseen = [
+        name
+        for i, name in enumerate(table.header)
+        if i not in columns.inputs and "rejected" not in column_key(name) and table.sample(i)
+        if is_prose(table, i) or column_key(name) in _CONTEXTS
+    ]
+    if unseen:
+        fix = "Put what answers depend on in the prompt."
+        notes.append(f"The model is not shown: {listed(unseen, 12)}. {fix}")
+    return found, notes
 
 
 def _columns(table: FileTable, form: Form, **given: int | None) -> Columns:
     """The given columns by their roles, with the further ones that this form reads."""
     roles = {role: column for role, column in given.items() if column is not None}
-    is_chat = form in ("messages", "turns")
     has_text_prompt = "prompt" in roles and not _holds_messages(table, roles["prompt"])
-    for role, names in (_SHOWN_IN_CHATS if is_chat else _SHOWN).items():
+    for role, names in (_SHOWN_IN_CHATS if form in _CHAT_FORMS else _SHOWN).items():
         if (column := table.find(*names)) is None or column in roles.values():
             continue
         if role in ("history", TOOLS) and not _mostly(table, column, parsed, if_empty=True):
@@ -189,8 +147,7 @@ def _pair(table: FileTable, prompt: int | None, **answer: int | None) -> Columns
 def _preferred(table: FileTable, prompt: int | None) -> Columns | None:
     """The columns of preference data, whose answer is the chosen one."""
     # A file's reader makes a column of each key of a single message.
-    keys = ("role", "from", "tool_calls", "reasoning_content")
-    inner = {f"answer.{key}": table.find(f"chosen.{key}") for key in keys}
+    inner = {key: table.find(f"chosen.{key}") for key in _MESSAGE_KEYS}
     if (text := table.find("chosen.content", "chosen.value")) is not None:
         return _columns(table, "turns", prompt=prompt, answer=text, **inner)
     chosen, rejected = table.find("chosen", "preferred_output"), table.find("rejected")
@@ -206,10 +163,10 @@ def _preferred(table: FileTable, prompt: int | None) -> Columns | None:
 
 def _instructions(table: FileTable, prompt: int) -> Columns | None:
     """The columns of Alpaca, Dolly and the like, unless the answers are a classifier's labels."""
-    if (answer := table.find(*_REPLIES)) is None:
+    if (answer := table.find(*_REPLIES, "answers.text")) is None:
         return None
-    if _holds_messages(table, prompt) or _holds_messages(table, answer):
-        return _pair(table, prompt, answer=answer)
+    if (pair := _pair(table, prompt, answer=answer)).form == "turns":
+        return pair
     has_label = any(column_key(name) in LIKE_LABELS for name in table.header)
     is_labelled = _has_classes(table, answer) or (has_label and not is_prose(table, answer))
     if is_labelled and prompt != table.find("instruction"):
@@ -235,87 +192,116 @@ def _mostly(table: FileTable, column: int, read: Callable[[str], Any], if_empty:
 
 
 def _examples(columns: Columns, findings: Findings) -> Iterator[Example]:
-    table = columns.table
-    for row in progress(f"Reading {table.path.name}", range(len(table.rows)), unit="row"):
+    table, roles = columns.table, dict(zip(columns.roles, columns.inputs, strict=True))
+    read = {"choices": _question, "completion": _completion}.get(columns.form, _chat)
+    media = [column for role, column in roles.items() if role in _MEDIA]
+    for row, cells in enumerate(progress(f"Reading {table.path.name}", table.rows, unit="row")):
         try:
-            yield read_answer(columns, row)
+            files = (table.images[i][row] if i in table.images else cells[i] for i in media)
+            if any(each and each != "[]" for each in files):
+                raise Unusable("not_text")
+            values, keys = read(columns, {role: cells[i] for role, i in roles.items()})
         except Unusable as why:
             findings.add(why.args[0], table.where(row))
+            continue
+        # Rows that share a prompt stay on one side, or the test would have seen its question.
+        yield Example(table, row, values, "", keys, draw=keys[1])
+
+
+def _question(columns: Columns, cells: dict[str, str]) -> _Read:
+    question, answer = _prompt(columns, cells).strip(), one_spelling(cells["answer"]).strip()
+    if not (question and answer and cells["choices"].strip()):
+        raise Unusable("unanswered")
+    if (choices := _choices(cells["choices"])) is None:
+        raise Unusable("no_choices")
+    names = (_choices(cells["names"]) or choices)[0] if "names" in cells else choices[1]
+    asked = [question, *sorted(choices[0])]
+    return (question, choices[0], answer, names), (copy_key(asked), draw_of(asked))
+
+
+def _completion(columns: Columns, cells: dict[str, str]) -> _Read:
+    prompt, answer = _prompt(columns, cells), one_spelling(cells["answer"])
+    if "rejected" in cells:
+        prompt = shared_start(answer, one_spelling(cells["rejected"])).rpartition(" ")[0]
+        answer = answer.removeprefix(prompt)
+    if not (prompt.strip() and answer.strip()):
+        raise Unusable("unanswered")
+    if not (prompt[-1].isspace() or answer[0].isspace()):
+        # TRL joins its own columns as they are. Others were not written to be joined.
+        if columns.names["answer"] not in ("completion", "chosen"):
+            prompt += "\n"
+        elif not columns.table.typed:  # Nobody types a space before a spreadsheet's cell.
+            answer = f" {answer}"
+    return (prompt, answer), (copy_key([prompt, answer]), draw_of([prompt]))
 
 
 def _prompt(columns: Columns, cells: dict[str, str]) -> str:
     """A prompt with its context, which follows an instruction and precedes a question."""
-    prompt = one_spelling(cells.get("prompt"))
-    contexts = [one_spelling(cells[name]) for name in _CONTEXTS if cells.get(name, "").strip()]
-    if not contexts:
-        return prompt
-    is_instruction = column_key(columns.table.header[columns.inputs[0]]) == "instruction"
-    parts = [prompt, *contexts] if is_instruction else [*contexts, prompt]
-    return "\n\n".join(filter(str.strip, parts))
+    is_instruction = columns.names.get("prompt") == "instruction"
+    roles = ["prompt", *_CONTEXTS] if is_instruction else [*_CONTEXTS, "prompt"]
+    if columns.form not in _CHAT_FORMS:
+        roles.insert(0, "system")
+    return one_spelling("\n\n".join(cells[role] for role in roles if cells.get(role, "").strip()))
 
 
-def _chat_example(columns: Columns, row: int, cells: dict[str, str]) -> Example:
-    asked, answer = _asked_and_answer(columns, cells)
+def _chat(columns: Columns, cells: dict[str, str]) -> _Read:
+    is_split = columns.form == "turns"
+    if not (cells["answer"].strip() or cells.get("tool_calls")):
+        raise Unusable("unanswered")
+    asked, answer = _turns(columns, cells) if is_split else ([], _whole_chat(columns, cells))
     asked = [*read_history(cells.get("history", "").strip()), *asked]
     if cells.get("system", "").strip() and [*asked, *answer][0]["role"] != "system":
         asked = [*read_messages(cells["system"], "system"), *asked]
-    messages, is_split = [*asked, *answer], columns.form == "turns"
+    messages = [*asked, *answer]
     roles = [each["role"] for each in messages]
-    answers = answer_places(messages, len(asked) if is_split else 0)
-    if not answers or (is_split and USER not in roles[: len(asked)]):
+    start = len(asked) if is_split else 0
+    if not answer_places(messages, start) or USER not in roles[: start or None]:
         raise Unusable("no_reply")
     number_calls(messages)
-    texts, first = list(map(_said, messages)), roles.index(USER) + 1
-    spoken = zip(roles[first - 1 :], texts[first - 1 :], strict=True)
-    if not all(text.strip() for role, text in spoken if role in (USER, ASSISTANT)):
+    texts = [each["content"] + "".join(call_texts(each)) for each in messages]
+    turns, end = list(zip(roles, texts, strict=True)), roles.index(USER) + 1
+    if any(role in (USER, ASSISTANT) and not text.strip() for role, text in turns[end - 1 :]):
         raise Unusable("unanswered")
-
-    def said(by_assistant: bool, end: int | None = None) -> list[str]:
-        turns = zip(roles, texts[:end], strict=False)
-        return [text for role, text in turns if (role == ASSISTANT) == by_assistant]
-
-    prompts, openings = said(False), said(False, first)
-    draw = draw_of(prompts)
-    opening = draw if openings == prompts else draw_of(openings)
-    exchange = draw_of([opening.hex(), *said(True, first), texts[first]])
-    keys = copy_key(prompts + said(True)), draw, opening, exchange
-    values: list[Any] = [asked, answer] if is_split else [messages]
-    if TOOLS in cells:
-        values.append(read_tools(cells[TOOLS].strip()))
-    return Example(columns.table, row, tuple(values), "", keys, draw)
+    prompts = [text for role, text in turns if role != ASSISTANT]
+    replies = [text for role, text in turns if role == ASSISTANT]
+    draw, greetings = draw_of(prompts), roles[:end].count(ASSISTANT)
+    opening = draw if end - greetings == len(prompts) else draw_of(prompts[: end - greetings])
+    exchange = draw_of([opening.hex(), *replies[:greetings], texts[end]])
+    tools = [read_tools(cells[TOOLS].strip())] if TOOLS in cells else []
+    chats = (asked, answer) if is_split else (messages,)
+    return (*chats, *tools), (copy_key(prompts + replies), draw, opening, exchange)
 
 
-def _asked_and_answer(columns: Columns, cells: dict[str, str]) -> tuple[Messages, Messages]:
+def _turns(columns: Columns, cells: dict[str, str]) -> tuple[Messages, Messages]:
     """The messages of a row's prompt, and those of its answer."""
-    inner = {role[7:]: cell for role, cell in cells.items() if role.startswith("answer.")}
-    if not cells["answer"].strip() and not inner.get("tool_calls"):
-        raise Unusable("unanswered")
-    if columns.form == "turns":
-        text, parts = cells["answer"], parsed(cells["answer"]) if inner else None
-        has_parts = isinstance(parts, list) and any("type" in p for p in parts if type(p) is dict)
-        content = parts if has_parts else text
-        answer = read_messages(inner | {"content": content} if inner else text, ASSISTANT)
-        if answer[0]["role"] != ASSISTANT:
-            # In preference data, `chosen` is often the whole chat again.
-            return answer[:-1], answer[-1:]
-        return read_messages(_prompt(columns, cells), USER), answer
+    answer: Any = cells["answer"]
+    if message := {key: cells[key] for key in _MESSAGE_KEYS if key in cells}:
+        parts = parsed(answer) or ()
+        has_parts = any(isinstance(each, dict) and "type" in each for each in parts)
+        answer = message | {"content": parts if has_parts else answer}
+    answer = read_messages(answer, ASSISTANT)
+    if answer[0]["role"] != ASSISTANT:
+        # In preference data, `chosen` is often the whole chat again.
+        return answer[:-1], answer[-1:]
+    return read_messages(_prompt(columns, cells), USER), answer
+
+
+def _whole_chat(columns: Columns, cells: dict[str, str]) -> Messages:
+    answer = cells["answer"]
     if "prompt" not in cells:
-        return [], read_messages(cells["answer"])
-    pairs = [[_prompt(columns, cells), cells["answer"]]]
-    if column_key(columns.table.header[columns.label]) == "instances":
-        instances = parsed(cells["answer"])
-        if not (instances and all(isinstance(each, dict) for each in instances)):
-            raise Unusable("unanswered")
-        inputs = [cells | {"input": cell_text(each.get("input"))} for each in instances]
-        outputs = [each.get("output") for each in instances]
-        pairs = [[_prompt(columns, i), o] for i, o in zip(inputs, outputs, strict=True)]
-    return [], read_history(pairs)
-
-
-def _said(message: dict[str, Any]) -> str:
-    """What a message says, to tell copies by."""
-    calls = [json_text(call["function"]) for call in message.get("tool_calls", ())]
-    return "".join([message["content"], *calls])
+        return read_messages(answer)
+    if columns.names["answer"].startswith("answers") and (found := parsed(answer)) is not None:
+        # SQuAD lists several wordings of one answer.
+        wordings = found.get("text") if isinstance(found, dict) else found
+        answer = wordings[0] if isinstance(wordings, list) and wordings else ""
+    if columns.names["answer"] != "instances":
+        return read_history([[_prompt(columns, cells), answer]])
+    if not (found := parsed(answer)) or not all(isinstance(each, dict) for each in found):
+        raise Unusable("unanswered")
+    pairs = (
+        (cells | {"input": cell_text(each.get("input"))}, each.get("output")) for each in found
+    )
+    return read_history([[_prompt(columns, asked), output] for asked, output in pairs])
 
 
 def _choices(cell: str) -> tuple[list[str], list[str]] | None:

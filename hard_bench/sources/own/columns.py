@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from hard_bench.errors import HardBenchError
@@ -51,6 +52,12 @@ class Columns:
     inputs: tuple[int, ...]
     label: int
     roles: tuple[str, ...] = ()
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """For each role, its column's name as `column_key` gives it."""
+        names = (column_key(self.table.header[column]) for column in self.inputs)
+        return dict(zip(self.roles, names, strict=True))
 
 
 def find_columns(table: FileTable, options: OwnOptions) -> Columns:
