@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 from itertools import chain
 from pathlib import Path
@@ -18,6 +20,7 @@ from hard_bench.progress import counted, listed, progress, say
 from hard_bench.records.files import replacing
 from hard_bench.records.own_source import Dialect
 from hard_bench.sources.files.arrow import ROWS_AT_ONCE, is_image_type, python_values
+from hard_bench.sources.files.json_rows import as_object
 from hard_bench.sources.files.table import cell_text
 
 JSON_SUFFIXES = (".json", ".jsonl")
@@ -27,16 +30,34 @@ _ROWS_IN_A_GROUP = 1000
 _FOR_SPREADSHEETS = Dialect(quoting="all", has_bom=True)
 
 
-def require_room(path: Path, rows: int) -> None:
-    if path.suffix.lower() == ".xlsx" and rows >= spreadsheets.MOST_ROWS:
-        raise HardBenchError(
-            f"A workbook takes {spreadsheets.MOST_ROWS - 1:,} rows, and there are {rows:,}. "
-            "Export to .csv, .jsonl or .parquet."
-        )
+@dataclass(frozen=True)
+class Target:
+    """The file to write, whose ending names its format."""
 
+    path: Path
+    replace: bool
 
-def holds_images(column: pa.ChunkedArray) -> bool:
-    return is_image_type(column.type)
+    def __post_init__(self) -> None:
+        if self.suffix not in SUFFIXES:
+            raise HardBenchError(
+                f"Cannot export to {self.path}. Give a name that ends in one of: "
+                f"{', '.join(SUFFIXES)}."
+            )
+        if os.path.isdir(self.path):  # noqa: PTH112 (it never raises)
+            raise HardBenchError(f"{self.path} is a folder. Choose another name.")
+        if os.path.lexists(self.path) and not self.replace:
+            raise HardBenchError(f"{self.path} exists. Choose another name, or add --replace.")
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    def require_room(self, rows: int) -> None:
+        if self.suffix == ".xlsx" and rows >= spreadsheets.MOST_ROWS:
+            raise HardBenchError(
+                f"A workbook takes {spreadsheets.MOST_ROWS - 1:,} rows, and there are {rows:,}. "
+                "Export to .csv, .jsonl or .parquet."
+            )
 
 
 def holds_bytes(column: pa.ChunkedArray) -> bool:
@@ -44,24 +65,22 @@ def holds_bytes(column: pa.ChunkedArray) -> bool:
 
 
 def write_table(
-    path: Path,
+    target: Target,
     table: pa.Table,
     class_names: Mapping[str, Sequence[str]],
     dialect: Dialect | None,
-    replace: bool,
 ) -> list[str]:
-    """Writes the format that the path's ending names, and returns the columns that it has.
+    """Writes the table, and returns the columns that the file has.
 
     `class_names` has the columns that Parquet stores as class ids. A CSV in a `dialect` has every
     text as it is, and any other is safe to open in a spreadsheet.
     """
-    suffix = path.suffix.lower()
+    suffix = target.suffix
     if suffix != ".parquet":
         table = _without_bytes(table)
     if suffix in JSON_SUFFIXES:
-        write_json(path, json_rows(table), replace)
-        return table.column_names
-    with replacing(path, overwrite=replace) as draft:
+        return write_json(target, json_rows(table))
+    with replacing(target.path, target.replace) as draft:
         if suffix == ".parquet":
             pq.write_table(_for_datasets(table, class_names), draft, _ROWS_IN_A_GROUP)
         elif suffix == ".xlsx":
@@ -74,21 +93,22 @@ def write_table(
     return table.column_names
 
 
-def write_json(path: Path, rows: Iterable[Any], replace: bool) -> None:
-    """Writes one row on each line. In a `.json` file they are the items of a list."""
-    start, between, end = (
-        ("[\n", ",\n", "\n]\n") if path.suffix.lower() == ".json" else ("", "\n", "\n")
-    )
+def write_json(target: Target, rows: Iterable[Any]) -> list[str]:
+    """Writes a row on each line, and returns their keys. In a `.json` file they make a list."""
+    start, between, end = ("[\n", ",\n", "\n]\n") if target.suffix == ".json" else ("", "\n", "\n")
+    keys: dict[str, None] = {}
     # The escape of half an emoji, which UTF-8 cannot hold, is JSON's own.
     with (
-        replacing(path, overwrite=replace) as draft,
+        replacing(target.path, target.replace) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         file.write(start)
         for number, row in enumerate(rows):
+            keys |= dict.fromkeys(as_object(row))
             file.write(between if number else "")
             file.write(json.dumps(row, ensure_ascii=False, default=cell_text))
         file.write(end)
+    return list(keys)
 
 
 def json_rows(table: pa.Table) -> Iterator[dict[str, Any]]:
@@ -131,7 +151,7 @@ def _for_datasets(table: pa.Table, class_names: Mapping[str, Sequence[str]]) -> 
             ids = pc.index_in(cells, pa.array(names)).fill_null(-1).cast(pa.int64())
             table = table.set_column(position, name, ids)
             features[name] = {"names": names, "_type": "ClassLabel"}
-        elif holds_images(table[name]):
+        elif is_image_type(table[name].type):
             features[name] = {"_type": "Image"}
     return table.replace_schema_metadata(
         {"huggingface": json.dumps({"info": {"features": features}})}
@@ -143,7 +163,7 @@ def _without_bytes(table: pa.Table) -> pa.Table:
     columns, dropped = {}, []
     for name in table.column_names:
         column = table[name]
-        paths = pc.struct_field(column, "path") if holds_images(column) else None
+        paths = pc.struct_field(column, "path") if is_image_type(column.type) else None
         if paths is not None and paths.null_count < len(paths):
             columns[name] = paths
         elif paths is not None or holds_bytes(column):

@@ -1,9 +1,10 @@
 """The rows that an export starts from, and what is left of them once verdicts are applied."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, count
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -16,13 +17,15 @@ from hard_bench.errors import warn
 from hard_bench.kinds import kind_of
 from hard_bench.labels.suspects import whole_dataset
 from hard_bench.labels.verdicts import DROPPING, Ruling, ruling, stored_verdicts
+from hard_bench.progress import progress
 from hard_bench.records.own_source import PLACES, TEST_COPY, OriginalHeader, OriginalRows
-from hard_bench.records.tables import as_table
+from hard_bench.records.tables import as_table, in_pieces, memory_mapped
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source
-from hard_bench.sources.files.json_rows import as_object, parse_json, with_value
+from hard_bench.sources.files.arrow import ROWS_AT_ONCE
+from hard_bench.sources.files.json_rows import as_object, parse_json, table_of_objects, with_value
 from hard_bench.sources.files.table import cell_text
-from hard_bench.sources.own.original_rows import numbers_or_text
+from hard_bench.sources.own.original_rows import numbers_or_text, typed_pieces
 from hard_bench.sources.row_origins import dataset_rows, stored_original
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
@@ -96,7 +99,8 @@ class ExportRows:
         header, stored = self.original.header, self.original.cells[self.original.header.label]
         name = header.columns[header.label]
         assert self.original.objects is not None
-        for position, text in compress(enumerate(self.original.objects), wanted):
+        texts = progress("Reading the rows", self.original.objects, unit="row")
+        for position, text in compress(enumerate(texts), wanted):
             row = parse_json(text.as_py())
             # A label inside a list of annotations has no one place, so it becomes a column.
             if labels is not None and (
@@ -104,6 +108,42 @@ class ExportRows:
             ):
                 row = with_value(as_object(row), name, labels[position].as_py())
             yield row
+
+    def table(self, wanted: NDArray[np.bool_], labels: pa.Array | None, flat: bool) -> pa.Table:
+        """As `objects`, for any file. If it is `flat`, nested JSON becomes columns such as a.b."""
+        header = self.original.header
+        if self.original.objects is None:
+            names = distinct(header.columns)
+            cells = zip(names, self.original.cells, strict=True)
+            columns = {name: column for name, column in cells if name not in header.inner}
+            return only(columns | ({} if labels is None else {names[header.label]: labels}), wanted)
+        own = table_of_objects(
+            ((0, row, "") for row in self.objects(wanted, labels)), Path(), "", flat
+        )
+        every, names = range(len(own.header)), distinct(own.header)
+        pieces = (
+            pa.table([*cells.values()], names) for _, cells in typed_pieces(own, every, every)
+        )
+        return memory_mapped(in_pieces(pieces)) if own.rows else pa.table({})
+
+
+def only(columns: Mapping[str, Column], wanted: NDArray[np.bool_]) -> pa.Table:
+    """The wanted rows of these columns, picked a few at a time so that they take no memory."""
+    table = pa.table(columns)
+    if wanted.all() or not columns:
+        return table
+    parts = (slice(at, at + ROWS_AT_ONCE) for at in range(0, len(wanted), ROWS_AT_ONCE))
+    return memory_mapped(in_pieces(table[part].filter(wanted[part]) for part in parts))
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """A second column of one name gets `.1`, as in pandas."""
+    found: list[str] = []
+    for name in names:
+        numbered = (f"{name}.{number}" for number in count(1))
+        free = (each for each in numbered if each not in (*names, *found))
+        found.append(next(free) if name in found else name)
+    return found
 
 
 def clean(

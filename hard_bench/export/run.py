@@ -2,11 +2,11 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, count, repeat
+from itertools import chain, count
+from operator import or_
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,27 +17,23 @@ from hard_bench.catalog import Task
 from hard_bench.errors import HardBenchError, warn
 from hard_bench.export.formats import (
     JSON_SUFFIXES,
-    SUFFIXES,
+    Target,
     holds_bytes,
-    holds_images,
     json_rows,
-    require_room,
     write_json,
     write_table,
 )
-from hard_bench.export.rows import CleaningCounts, Column, ExportRows, clean
+from hard_bench.export.rows import CleaningCounts, Column, ExportRows, clean, distinct, only
 from hard_bench.kinds import kind_of, require_classes
 from hard_bench.labels.suspects import dataset_suspects
-from hard_bench.progress import progress, say
+from hard_bench.progress import say
 from hard_bench.records.own_source import Dialect
 from hard_bench.records.scores import ANSWER_TOKENS, IFD, PROMPT_TOKENS, Scores
 from hard_bench.records.splits import TaskRecord
-from hard_bench.records.tables import in_pieces, memory_mapped
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import parse_config
-from hard_bench.sources.files.arrow import ROWS_AT_ONCE
-from hard_bench.sources.files.json_rows import as_object, table_of_objects
-from hard_bench.sources.own.original_rows import typed_pieces
+from hard_bench.sources.files.arrow import is_image_type
+from hard_bench.sources.files.json_rows import as_object
 from hard_bench.sources.own.store import imported_names, latest_revision
 from hard_bench.splits.editions import open_recorded
 from hard_bench.splits.load import ensure_current
@@ -69,25 +65,24 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
     A task gives all its rows, with what was found about each. A config gives its training rows
     alone, with nothing added.
     """
-    _require_target(path, options.replace)
+    target = Target(path, options.replace)
     workspace.require_ours()
     task, selection = _task_and_selection(workspace, name)
     if options.clean:
         require_classes(task, "--clean")
     split = _chosen_split(task, options, selection)
     record = ensure_current(workspace, task.name)
-    chosen = _selected_rows(workspace, record, selection) if selection else None
+    chosen = _selected_rows(workspace, record, selection) if selection else ()
     source = open_recorded(workspace, task, record)
     _warn_of_newer_import(workspace, task)
     rows = ExportRows.of(workspace, source)
-    is_selected = chosen is not None and split == "train"
-    wanted = (
-        np.isin(rows.dataset_rows, chosen or ()) if is_selected else _rows_of_split(rows, split)
-    )
-    require_room(path, int(wanted.sum()))
+    is_selected = selection and split == "train"
+    wanted = np.isin(rows.dataset_rows, chosen) if is_selected else _rows_of_split(rows, split)
+    target.require_room(int(wanted.sum()))
 
-    names = _distinct(rows.original.header.columns)
-    added = _images(rows, names) if path.suffix.lower() == ".parquet" else {}
+    header, is_parquet = rows.original.header, target.suffix == ".parquet"
+    names = distinct(header.columns)
+    added = _images(rows, names) if is_parquet else {}
     labels = counts = dialect = None
     if options.clean or selection:
         _require_inputs(rows, path)
@@ -97,13 +92,17 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
     if options.clean:
         # Only a training set that is written apart from the test rows can give them away.
         wanted, labels, counts = clean(rows, wanted, split is None)
-    if rows.original.objects is None:
-        written = _write_cells(path, rows, wanted, labels, added, dialect, options.replace)
+    extra = only(added, wanted)
+    if rows.original.objects is not None and target.suffix in JSON_SUFFIXES:
+        objects = rows.objects(wanted, labels)
+        if added:
+            objects = map(or_, map(as_object, objects), json_rows(extra))
+        written = write_json(target, objects)
     else:
-        objects, size = rows.objects(wanted, labels), int(wanted.sum())
-        shown = progress("Writing", objects, total=size, unit="row")
-        extra = _filtered(added, wanted) if added else None
-        written = _write_objects(path, shown, extra, dialect, options.replace)
+        table = rows.table(wanted, labels, flat=not is_parquet)
+        table = pa.table(table.columns + extra.columns, table.column_names + extra.column_names)
+        class_names = {names[position]: each for position, each in header.class_names.items()}
+        written = write_table(target, table, class_names, dialect)
     return Exported(task.name, str(path), int(wanted.sum()), written, counts)
 
 
@@ -130,72 +129,6 @@ def _selected_rows(workspace: Workspace, record: TaskRecord, selection: str) -> 
             "the dataset. Load it with `hard_bench.load`, and save its train split."
         )
     return split.rows
-
-
-def _write_cells(
-    path: Path,
-    rows: ExportRows,
-    wanted: NDArray[np.bool_],
-    labels: pa.Array | None,
-    added: dict[str, Column],
-    dialect: Dialect | None,
-    replace: bool,
-) -> list[str]:
-    header = rows.original.header
-    names = _distinct(header.columns)
-    cells = zip(names, rows.original.cells, strict=True)
-    columns = {name: column for name, column in cells if name not in header.inner}
-    if labels is not None:
-        columns[names[header.label]] = labels
-    class_names = {names[position]: each for position, each in header.class_names.items()}
-    return write_table(path, _filtered(columns | added, wanted), class_names, dialect, replace)
-
-
-def _write_objects(
-    path: Path,
-    objects: Iterable[Any],
-    added: pa.Table | None,
-    dialect: Dialect | None,
-    replace: bool,
-) -> list[str]:
-    """Writes rows that came as JSON. Only a spreadsheet's formats flatten their nested objects."""
-    suffix, keys = path.suffix.lower(), dict[str, None]()
-
-    def whole() -> Iterator[Any]:
-        extras = repeat(None) if added is None else json_rows(added)
-        for row, extra in zip(objects, extras, strict=False):
-            keys.update(dict.fromkeys(found := as_object(row) | (extra or {})))
-            yield found if extra else row
-
-    if suffix in JSON_SUFFIXES:
-        write_json(path, whole(), replace)
-        return list(keys)
-    own = table_of_objects(((0, row, "") for row in objects), path, "", flat=suffix != ".parquet")
-    columns, names = range(len(own.header)), _distinct(own.header)
-    pieces = (pa.table([*c.values()], names) for _, c in typed_pieces(own, columns, columns))
-    table = memory_mapped(in_pieces(pieces)) if own.rows else pa.table({})
-    for name in added.column_names if added else ():
-        table = table.append_column(name, added[name])
-    return write_table(path, table, {}, dialect, replace)
-
-
-def _filtered(columns: dict[str, Column], wanted: NDArray[np.bool_]) -> pa.Table:
-    table, starts = pa.table(columns), range(0, len(wanted), ROWS_AT_ONCE)
-    if wanted.all():
-        return table
-    parts = (slice(start, start + ROWS_AT_ONCE) for start in starts)
-    return memory_mapped(in_pieces(table[part].filter(wanted[part]) for part in parts))
-
-
-def _require_target(path: Path, replace: bool) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise HardBenchError(
-            f"Cannot export to {path}. Give a name that ends in one of: {', '.join(SUFFIXES)}."
-        )
-    if os.path.isdir(path):  # noqa: PTH112 (it never raises)
-        raise HardBenchError(f"{path} is a folder. Choose another name.")
-    if os.path.lexists(path) and not replace:
-        raise HardBenchError(f"{path} exists. Choose another name, or add --replace.")
 
 
 def _own_dialect(rows: ExportRows, path: Path) -> Dialect:
@@ -262,21 +195,13 @@ def _has_test_set(task: Task) -> bool:
     return any(test.name != "held-out" for test in task.tests.values())
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
-    """A second column of one name gets `.1`, as in pandas."""
-    found: list[str] = []
-    for name in names:
-        numbered = (f"{name}.{number}" for number in count(1))
-        free = (each for each in numbered if each not in (*names, *found))
-        found.append(next(free) if name in found else name)
-    return found
-
-
 def _has_images(rows: ExportRows) -> bool:
     """Whether the original rows hold the task's images themselves, and not their files' names."""
     return any(
         holds_bytes(column)
-        or (holds_images(column) and pc.struct_field(column, "bytes").null_count < len(column))
+        or (
+            is_image_type(column.type) and pc.struct_field(column, "bytes").null_count < len(column)
+        )
         for column in rows.original.cells
     )
 

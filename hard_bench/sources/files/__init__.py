@@ -45,9 +45,9 @@ def read_table(
             return read_arrow(path, start, most_rows)
     text = Text(path, unpacker(path, start), encoding, most_rows)
     if is_json(text.start, unpacked_name(path)):
-        table = read_json(text, wanted, most_rows, skips_broken)
+        table = read_json(text, wanted, skips_broken)
     elif line_format is not None:
-        table = read_lines(text, line_format, most_rows)
+        table = read_lines(text, line_format)
     else:
-        table = read_delimited(text, wanted, separator, quoting, most_rows)
+        table = read_delimited(text, wanted, separator, quoting)
     return table.noting(*text.notes)

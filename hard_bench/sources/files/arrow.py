@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from hard_bench.errors import explained
 from hard_bench.progress import progress
-from hard_bench.sources.files.spool import mapped
+from hard_bench.records.spool import mapped
 from hard_bench.sources.files.table import FileTable, as_text, require_size, spooled, tidy_header
 
 # Parquet; a stream, as `datasets` saves it; and a Feather file.

@@ -15,8 +15,8 @@ from typing import Any
 
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import listed
+from hard_bench.records.spool import Spool
 from hard_bench.sources.files.header import HEADER_WITHIN, OTHER_LAYOUT, table_from_grid
-from hard_bench.sources.files.spool import Spool
 from hard_bench.sources.files.table import (
     MOST_BYTES_AT_ONCE,
     MOST_CELL_CHARACTERS,
@@ -39,11 +39,7 @@ _STATED = re.compile(r'"?sep=(.)"? *(?=[\r\n])', re.IGNORECASE)
 
 
 def read_delimited(
-    text: Text,
-    expect: frozenset[str],
-    separator: str | None,
-    quoting: str | None,
-    most_rows: int | None,
+    text: Text, expect: frozenset[str], separator: str | None, quoting: str | None
 ) -> FileTable:
     """Reads CSV text with the given separator, or finds one. `expect` holds likely column keys."""
     separator = "\t" if separator in ("\\t", "tab") else separator
@@ -56,7 +52,7 @@ def read_delimited(
         separator = separator or stated[1]
 
     def lines() -> Iterator[str]:
-        found = text.lines()
+        found, most_rows = text.lines(), text.most_rows
         if stated:
             yield next(found)[stated.end() :]
         yield from chain.from_iterable(islice(_runs(found), most_rows)) if most_rows else found
@@ -256,7 +252,7 @@ def _expected_names(sample: Sequence[Record], expect: frozenset[str]) -> int:
     return max((sum(column_key(cell) in expect for cell in cells) for cells in top), default=0)
 
 
-def read_lines(text: Text, line_format: str, most_rows: int | None) -> FileTable:
+def read_lines(text: Text, line_format: str) -> FileTable:
     """Reads each line by `line_format`, whose names in braces become the columns.
 
     Only the text may hold the characters that lie between the columns.
@@ -273,7 +269,7 @@ def read_lines(text: Text, line_format: str, most_rows: int | None) -> FileTable
     lines = _joined_at_returns(text.lines()) if "\n" in text.start else text.lines()
 
     def fitted() -> Iterator[Any]:
-        for number, whole in enumerate(islice(lines, most_rows), 1):
+        for number, whole in enumerate(islice(lines, text.most_rows), 1):
             line = whole.replace(_STAND_IN, "\r").rstrip("\r\n").lstrip("\ufeff")
             if not line.strip():
                 continue

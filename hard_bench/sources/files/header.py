@@ -9,7 +9,7 @@ from statistics import median
 
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import counted, listed
-from hard_bench.sources.files.spool import mapped
+from hard_bench.records.spool import mapped
 from hard_bench.sources.files.table import FileTable, column_key, spooled, tidy_header
 
 _SAMPLE_ROWS = 2000

@@ -13,19 +13,10 @@ from typing import Any
 from hard_bench.errors import HardBenchError
 from hard_bench.grouping import grouped
 from hard_bench.progress import listed
+from hard_bench.records.spool import Spool, mapped
+from hard_bench.sources.files import table as limits
 from hard_bench.sources.files.header import table_from_grid
-from hard_bench.sources.files.spool import Spool, mapped
-from hard_bench.sources.files.table import (
-    MOST_CELL_CHARACTERS,
-    MOST_COLUMNS,
-    TOO_LONG,
-    FileTable,
-    as_text,
-    cell_text,
-    column_key,
-    require_size,
-    tidy_header,
-)
+from hard_bench.sources.files.table import FileTable, as_text, cell_text, column_key, tidy_header
 from hard_bench.sources.files.text import UNDECODED, Text
 
 MOST_JSON_DEPTH = 100
@@ -52,9 +43,7 @@ def is_json(text: str, path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES or bool(_OPENING.match(text))
 
 
-def read_json(
-    text: Text, expect: frozenset[str], most_rows: int | None, skips_broken: bool
-) -> FileTable:
+def read_json(text: Text, expect: frozenset[str], skips_broken: bool) -> FileTable:
     """Reads JSON text as a table. A nested object's values become columns such as `a.b`."""
     path, unit = text.path, "line"
     broken: list[str] = []
@@ -64,7 +53,7 @@ def read_json(
         if _is_too_deep(top[0][1]):
             raise _refusal(path, f"line {top[0][0]} {_TOO_DEEP}")
         top, unit = [(n, each, "") for n, each in enumerate(_unwrap(top[0][1], path), 1)], "item"
-    items = islice(chain(top, items), most_rows)
+    items = islice(chain(top, items), text.most_rows)
     are_lists = bool(top) and all(isinstance(value, list) for _, value, _ in top)
     inner = [each for _, value, _ in top for each in value] if are_lists else []
     if not all(isinstance(each, dict) for each in inner):
@@ -72,7 +61,7 @@ def read_json(
         table = table_from_grid(grid, path, expect, "item")
     else:
         # Where each item is a list of objects, it is one chat, or else a batch of rows.
-        are_chats = any({"role", "content"} <= set(e) or {"from", "value"} <= set(e) for e in inner)
+        are_chats = any(map(_is_message, inner))
         if are_lists and not are_chats:
             batches = _usable(items, list, unit, broken)
             items = ((n, each, "") for n, batch, _ in batches for each in batch)
@@ -97,7 +86,7 @@ def table_of_objects(items: Iterable[_Item], path: Path, unit: str, flat: bool =
             cells = cells_of(value)
             keys.update(dict.fromkeys(cells))
             together.update(_namesakes(tuple(cells)))
-            if len(keys) > MOST_COLUMNS:
+            if len(keys) > limits.MOST_COLUMNS:
                 tidy_header(list(keys), path)  # Refuses them before they fill the memory.
             lines.append(line)
             yield text or json.dumps(value)
@@ -150,7 +139,7 @@ def _values(text: Text, broken: list[str]) -> Iterator[_Item]:
         nonlocal window, position, counted_to, line
         rest = len(window) - position
         fix = "Save its rows as JSON Lines, or as one list of objects."
-        require_size(rest, f"One JSON value of {path}", at_once=True, fix=fix)
+        limits.require_size(rest, f"One JSON value of {path}", at_once=True, fix=fix)
         if more := "".join(islice(pieces, 1 + (rest >> 20))):
             line += window.count("\n", counted_to, position)
             window, position, counted_to = window[position:] + more, 0, 0
@@ -206,8 +195,8 @@ def _usable(items: Iterable[_Item], kind: type, unit: str, broken: list[str]) ->
         elif not isinstance(value, kind):
             like = 'an object such as {"text": "...", "label": "..."}' if kind is dict else "a list"
             broken.append(f"{unit} {number} is not {like}")
-        elif not 0 < len(text) <= MOST_CELL_CHARACTERS and _has_long_cell(value):
-            broken.append(f"{unit} {number} {TOO_LONG}")
+        elif not 0 < len(text) <= limits.MOST_CELL_CHARACTERS and _has_long_cell(value):
+            broken.append(f"{unit} {number} {limits.TOO_LONG}")
         else:
             yield number, value, text
 
@@ -217,7 +206,12 @@ def _refusal(path: Path, fault: str) -> HardBenchError:
 
 
 def _has_long_cell(row: Any) -> bool:
-    return any(len(cell_text(v)) > MOST_CELL_CHARACTERS for _, v in _flatten(as_object(row)))
+    cells = as_text(dict(_flatten(as_object(row))).values())
+    return max(map(len, cells), default=0) > limits.MOST_CELL_CHARACTERS
+
+
+def _is_message(value: dict[str, Any]) -> bool:
+    return {"role", "content"} <= set(value) or {"from", "value"} <= set(value)
 
 
 def _is_too_deep(value: Any, depth: int = 1) -> bool:
@@ -234,6 +228,8 @@ def _unwrap(value: Any, path: Path) -> list[Any]:
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         return [value["columns"], *value["data"]]
     lists = [k for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
+    if any(_is_message(value[key][0]) for key in lists):
+        return [value]
     if len(lists) > 1:
         raise HardBenchError(
             f"{path} holds several lists of rows: {listed(lists)}. Save each as a file of its own."

@@ -14,8 +14,8 @@ from typing import Any, Self
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import listed
 from hard_bench.records.own_source import Dialect
+from hard_bench.records.spool import Spool, mapped
 from hard_bench.same_text import caseless
-from hard_bench.sources.files.spool import Spool, mapped
 
 _SAMPLE_ROWS = 2000
 # JSON can spell half of an emoji, which nothing can store.

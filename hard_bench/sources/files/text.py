@@ -79,8 +79,8 @@ class Text:
     def __init__(
         self, path: Path, opener: Callable[[], Any], encoding: str | None, most_rows: int | None
     ) -> None:
-        self.path, self._open = path, opener
-        sample, self.size = self._sample(most_rows)
+        self.path, self._open, self.most_rows = path, opener, most_rows
+        sample, self.size = self._sample()
         for magic, fault in _UNREAD.items():
             if re.match(magic, sample, re.DOTALL):
                 raise HardBenchError(f"{path} is {fault}.")
@@ -133,12 +133,12 @@ class Text:
                 )
             yield line
 
-    def _sample(self, most_rows: int | None) -> tuple[bytes, int]:
+    def _sample(self) -> tuple[bytes, int]:
         """The file's start and its blocks that are more than ASCII, and its unpacked size."""
         sample, size = bytearray(), 0
         with explained(f"{self.path} cannot be unpacked"), self._open() as file:
             blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
-            for block in islice(blocks, most_rows and most_rows // 8):
+            for block in islice(blocks, self.most_rows and self.most_rows // 8):
                 if len(sample) < _SAMPLE_BYTES and not (sample and block.isascii()):
                     sample += block
                 require_size(size := size + len(block), f"Unpacked, {self.path}")

@@ -16,13 +16,8 @@ from datasets import ClassLabel, Features, Image, List, Value
 from hard_bench.catalog.task import OWN, ImageFormat, PredictorDefaults, SourceSplit, Task
 from hard_bench.errors import HardBenchError
 from hard_bench.kinds.answers import SMALL_LANGUAGE_MODEL
-from hard_bench.kinds.completions import (
-    COMPLETION_FACTS,
-    TOOLS,
-    chat_feature,
-    is_plain,
-    stored_messages,
-)
+from hard_bench.kinds.chat_template import json_text
+from hard_bench.kinds.completions import COMPLETION_FACTS, TOOLS, chat_feature
 from hard_bench.kinds.multiple_choice import COLUMNS, choice_facts
 from hard_bench.progress import progress
 from hard_bench.sources.files.arrow import ROWS_AT_ONCE
@@ -72,7 +67,7 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
     read = [_cut(each, options.limit) for each in read]
     tables = [each.table for each in read]
     findings.add("blank", count=sum(each.blank_rows for each in tables))
-    for place in (place for each in tables for place in each.broken):
+    for place in chain.from_iterable(each.broken for each in tables):
         findings.add("broken", place)
     table, columns = read[0].table, read[0]
     names, has_answers = stored_names(columns), columns.form in _FEATURES
@@ -126,7 +121,7 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
                 cells = [[{"bytes": image, "path": None} for image in cells[0]]]
             for place, feature in enumerate(features.values()):
                 if feature == chat_feature(plain=False):
-                    chats = [stored_messages(chat, plain=False) for chat in cells[place]]
+                    chats = [list(map(json_text, chat)) for chat in cells[place]]
                     cells[place] = pa.array(chats, pa.list_(pa.string())).cast(schema.types[place])
             if not has_answers:
                 cells.append([labels.ids[example.label] for example in part])
@@ -216,13 +211,11 @@ def _texts(columns: Columns, labels: Sequence[str | None], findings: Findings) -
         if label is None:
             continue
         cells = table.rows[row]
-        texts = tuple(_trimmed(one_spelling(cells[i])) for i in columns.inputs)
-        if not any(texts):
+        if any(texts := tuple(_trimmed(one_spelling(cells[i])) for i in columns.inputs)):
+            draw, swapped = draw_of(texts), [copy_key(texts[::-1])] if len(texts) == 2 else []
+            yield Example(table, row, texts, label, (copy_key(texts), draw, *swapped), draw)
+        else:
             findings.add("empty", table.where(row))
-            continue
-        draw = draw_of(texts)
-        swapped = [copy_key(texts[::-1])] if len(texts) == 2 else []
-        yield Example(table, row, texts, label, (copy_key(texts), draw, *swapped), draw)
 
 
 def _trimmed(text: str) -> str:
@@ -263,7 +256,8 @@ def answer_task(
     answer = list(features)[-1]
     if form in ("messages", "turns"):
         chats = (chat for each in chain(train, test) for chat in each.inputs[: len(features)])
-        features = dict.fromkeys(features, chat_feature(all(map(is_plain, chats))))
+        is_plain = all(len(message) == 2 for chat in chats for message in chat)
+        features = dict.fromkeys(features, chat_feature(is_plain))
         if len(train[0].inputs) > len(features):
             features[TOOLS] = _TEXT
     facts = COMPLETION_FACTS | {"inputs": tuple(features)}

@@ -22,7 +22,7 @@ from hard_bench.cores import share_of_cores
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.kinds.images import saved_as
 from hard_bench.progress import progress
-from hard_bench.sources.files.spool import mapped
+from hard_bench.records.spool import mapped
 from hard_bench.sources.files.table import require_size
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.findings import Findings

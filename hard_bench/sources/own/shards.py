@@ -14,7 +14,7 @@ from typing import Any, Self
 from hard_bench.errors import HardBenchError
 from hard_bench.grouping import grouped
 from hard_bench.progress import counted, listed, progress
-from hard_bench.sources.files.spool import Lazy, Spool
+from hard_bench.records.spool import Lazy, Spool
 from hard_bench.sources.files.table import FileTable, column_key, require_size
 from hard_bench.sources.files.text import unpacked_name
 

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import listed
+from hard_bench.records.spool import Spool
 from hard_bench.same_text import text_key
-from hard_bench.sources.files.spool import Spool
 from hard_bench.sources.files.table import FileTable, cell_text
 from hard_bench.sources.own.findings import Findings
 from hard_bench.sources.own.labels import Labels

@@ -8,6 +8,7 @@ import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any, TypeVar
 
 from hard_bench.records.files import temporary_space
@@ -26,12 +27,13 @@ class Lazy(Sequence[T]):
         return len(self._positions)
 
     def __iter__(self) -> Iterator[T]:
-        return map(self._make, self._positions)
+        # As a generator it keeps this object, and so a spool's file, alive.
+        yield from map(self._make, self._positions)
 
     def __getitem__(self, index: Any) -> Any:
         found = self._positions[index]
         if isinstance(found, range):
-            return mapped(self._make, found)
+            return mapped(self.__getitem__, found)
         if self._last is None or self._last[0] != found:
             self._last = found, self._make(found)
         return self._last[1]
@@ -41,45 +43,36 @@ def mapped(change: Callable[[Any], T], items: Sequence[Any]) -> Lazy[T]:
     return Lazy(len(items), lambda position: change(items[position]))
 
 
-class Spool(Sequence[T]):
-    """A list that is first filled and then read. Each item takes 8 bytes of memory."""
+class Spool(Lazy[T]):
+    """A list that is filled once and then read. Each item takes 8 bytes of memory."""
 
     def __init__(self, items: Iterable[T] = ()) -> None:
-        self._ends, self._host = array("q", [0]), None
+        self._ends = ends = array("q", [0])
         with temporary_space():
             self._file = tempfile.TemporaryFile(buffering=1 << 16)  # noqa: SIM115
         self._close = weakref.finalize(self, _discard, self._file)
         for item in items:
             with temporary_space():
-                self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(item)))
+                ends.append(ends[-1] + self._file.write(pickle.dumps(item)))
         with temporary_space():
             self._file.flush()
-
-    @property
-    def nbytes(self) -> int:
-        return self._ends[-1] - self._ends[0]
-
-    def __len__(self) -> int:
-        return len(self._ends) - 1
-
-    def __getitem__(self, index: Any) -> Any:
-        position = range(len(self._ends) - 1)[index]
-        if isinstance(position, range):
-            return mapped(self.__getitem__, position)
-        start = self._ends[position]
-        self._file.seek(start)
-        return pickle.loads(self._file.read(self._ends[position + 1] - start))
+        super().__init__(len(ends) - 1, partial(_load, self._file, 0, ends))
+        self.nbytes = ends[-1]
 
     def move_to(self, host: "Spool[Any]") -> None:
         """Shares another spool's file. A process may hold fewer files than a dataset has shards."""
+        self._file.seek(0)
         with temporary_space():
             start = host._file.seek(0, os.SEEK_END)
-            self._file.seek(0)
             shutil.copyfileobj(self._file, host._file)
             host._file.flush()
         self._close()
-        self._ends = array("q", (start + end for end in self._ends))
-        self._file, self._host = host._file, host  # type: ignore[assignment]
+        self._host, self._make = host, partial(_load, host._file, start, self._ends)
+
+
+def _load(file: IO[bytes], start: int, ends: Sequence[int], position: int) -> Any:
+    file.seek(start + ends[position])
+    return pickle.loads(file.read(ends[position + 1] - ends[position]))
 
 
 def _discard(file: IO[bytes]) -> None:
