@@ -1,7 +1,7 @@
 """Training predictors and scoring a source with them. An interrupted call goes on where it was."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain, combinations
@@ -61,8 +61,7 @@ def compute_scores(
     source: Source, settings: PredictorSettings, folder: Path, accelerator: Accelerator
 ) -> Scores:
     """Trains a task's predictors and scores every training row with them."""
-    with closing(Predictors(source, settings, folder, accelerator)) as predictors:
-        return predictors.scores()
+    return Predictors(source, settings, folder, accelerator).scores()
 
 
 @dataclass
@@ -82,7 +81,7 @@ class Predictors:
     examples: Examples | None = None
     rows: Ints = field(init=False)
     caveats: tuple[str, ...] = ()
-    # The model in memory, with its seed and folder for as long as it is as it was loaded.
+    # The model in memory. It has a key, its seed and folder, unless training will change it.
     _model: Classifier | None = None
     _model_key: tuple[int, Path | None] | None = None
     _scorer: Scorer | None = None
@@ -163,16 +162,15 @@ class Predictors:
     def scoring(self, examples: Examples, only_losses: bool = False) -> Scoring:
         """Scores batches of these examples with the model that was loaded last."""
         settings, model = self.settings, self._loaded()
-        from_logits = dict(FROM_LOGITS if kind_of(settings.task).has_accuracy else {})
-        from_logits = {} if only_losses else from_logits | dict(settings.functions)
+        built_in = FROM_LOGITS if kind_of(settings.task).has_accuracy else {}
+        from_logits = {} if only_losses else {**built_in, **settings.functions}
         if settings.options.backend:
             return Scoring(model.scorer, from_logits, _TOKENS_PER_SERVED_BATCH)
         tokens = token_budget(model, examples, self.accelerator.device)
         return Scoring(self._scorer_for(only_losses), from_logits, tokens)
 
     def _scorer_for(self, only_losses: bool = False) -> Scorer | LossScorer:
-        options, model = self.settings.options, self._loaded()
-        precision = options.scoring_precision or "float32"
+        options, model, precision = self.settings.options, self._loaded(), self.settings.precision
         if only_losses or options.loss_only:
             return LossScorer(model, precision)
         # It is kept, because its first batch is checked at some cost.
@@ -232,8 +230,8 @@ class Predictors:
     ) -> Columns:
         """Scores `rows`, in shards that are named by `stem` and by all that decides them."""
         options, accelerator = self.settings.options, self.accelerator
-        precision = options.scoring_precision or "float32"
-        key = [self._loaded().checkpoint.identity, options.exclude or [], precision, scoring.names]
+        identity = self._loaded().checkpoint.identity
+        key = [identity, options.exclude or [], self.settings.precision, scoring.names]
         shards = stem.with_name(f"{stem.name}-{from_first(short_hash(key))}")
         has_functions = not self.settings.functions.keys().isdisjoint(scoring.names)
         if has_functions and not options.reuse and accelerator.is_main_process:
@@ -325,7 +323,7 @@ def _load(
         from hard_bench.regenerate.served import ServedModel
 
         return ServedModel(options.backend, model, task, options.max_length)
-    precision, pretrained = options.scoring_precision or "float32", options.pretrained
+    precision, pretrained = settings.precision, options.pretrained
     shard = (options.shard or launcher_shards()) and accelerator.num_processes > 1
     weights = WeightOptions(precision, options.quantization, shard, norms=not options.loss_only)
     if saved:

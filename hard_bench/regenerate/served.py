@@ -37,58 +37,29 @@ _Request = tuple[list[int], list[int]]
 
 
 class ServedModel(Classifier):
-    """A model with no weights here. Its `scorer` is called as a `LossScorer` is."""
+    """A model of which only the tokenizer is loaded here."""
 
     def __init__(
         self, backend: Backend, checkpoint: Checkpoint, task: Task, max_length: int | None
     ) -> None:
         with opened(checkpoint, task) as files:
             config, tokenizer = load_config(files), load_tokenizer(files)
-            client = _Client(backend, files, length_limit(None, tokenizer, config))
-            # A server needs room for the one token that it is asked to generate.
-            limit = client.longest - 1
+            scorer = ServedScorer(backend, files, length_limit(None, tokenizer, config))
+            # vLLM needs room for the one token that it is asked to generate.
+            limit = scorer.longest - 1
             encoder = kind_of(task).encoder(task, files, config, min(max_length or limit, limit))
         super().__init__(nn.Module(), encoder.encode, lambda _: None)
-        self.checkpoint, self.scorer = checkpoint, ServedScorer(client)
-        client.require_same_tokens(tokenizer, checkpoint.name)
+        self.checkpoint, self.scorer = checkpoint, scorer
+        scorer.require_same_tokens(tokenizer, checkpoint.name)
 
 
 class ServedScorer:
-    """Gives a batch of `token_rows.collate` the losses that a `LossScorer` would."""
+    """Gives a batch of `token_rows.collate` the losses that a `LossScorer` would.
+
+    It holds the harness's model to whole answers, and keeps it from printing a key.
+    """
 
     names = ("loss",)
-
-    def __init__(self, client: "_Client") -> None:
-        self._client = client
-
-    def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores:
-        owners, requests = zip(*_requests(inputs), strict=True)
-        sums = np.zeros(inputs.get("has_choice", inputs["lengths"]).shape, np.float32)
-        np.add.at(sums, tuple(np.array(owners).T), self._client.log_likelihoods(list(requests)))
-        logits = torch.from_numpy(sums)
-        if "has_choice" in inputs:
-            lowest = torch.finfo(logits.dtype).min
-            return as_scores(logits.masked_fill(~inputs["has_choice"], lowest), labels)
-        mean = logits.sum(1) / inputs["answer_ids"].ge(0).sum(1)
-        return BatchScores(-mean, None, torch.stack([mean, (-mean.expm1()).log()], 1))
-
-
-def _requests(inputs: Mapping[str, Tensor]) -> Iterator[tuple[tuple[int, int], _Request]]:
-    """A request for each unbroken run of scored tokens, with its row and its sequence there."""
-    for row, answer in enumerate(inputs["answer_ids"].numpy()):
-        own = {name: values[row].numpy() for name, values in inputs.items()}
-        for sequence in np.unique(own["answer_sequences"][answer >= 0]).tolist():
-            scored = np.flatnonzero((answer >= 0) & (own["answer_sequences"] == sequence))
-            tokens, at = own["input_ids"], own["answer_places"][scored]
-            if "sequences" in own:
-                tokens, at = tokens[own["sequences"][sequence]], own["positions"][at]
-            for run in np.split(np.arange(len(at)), np.flatnonzero(np.diff(at) > 1) + 1):
-                context = tokens[: at[run[0]] + 1]
-                yield (row, sequence), (context.tolist(), answer[scored[run]].tolist())
-
-
-class _Client:
-    """The harness's model, which is held to whole answers and kept from printing a key."""
 
     def __init__(self, backend: Backend, files: Checkpoint, limit: int) -> None:
         self._backend, self._echo = backend, ""
@@ -114,8 +85,8 @@ class _Client:
             # Unless it is told the model's limit, the harness cuts a request to 2,048 tokens.
             arguments |= {"pretrained": files.name, "max_length": limit, **backend.arguments}
             arguments |= {"tokenizer": files.path, "tokenizer_backend": "huggingface"}
-        elif "pretrained" in backend.arguments:
-            arguments = dict(backend.arguments)
+        elif backend.arguments.get("pretrained", files.name) != files.name:
+            arguments = dict(backend.arguments)  # Other weights, so not of that commit.
         else:
             arguments |= {"pretrained": files.path, **backend.arguments}
         with self._guarded():
@@ -124,7 +95,18 @@ class _Client:
         if isinstance(self._lm, TemplateAPI):
             self._parse, self._lm.parse_logprobs = self._lm.parse_logprobs, self._parse_whole  # type: ignore[method-assign]
 
-    def log_likelihoods(self, requests: list[_Request]) -> list[float]:
+    def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores:
+        owners, requests = zip(*_requests(inputs), strict=True)
+        sums = np.zeros(inputs.get("has_choice", inputs["lengths"]).shape, np.float32)
+        np.add.at(sums, tuple(np.array(owners).T), self._log_likelihoods(list(requests)))
+        logits = torch.from_numpy(sums)
+        if "has_choice" in inputs:
+            lowest = torch.finfo(logits.dtype).min
+            return as_scores(logits.masked_fill(~inputs["has_choice"], lowest), labels)
+        mean = logits.sum(1) / inputs["answer_ids"].ge(0).sum(1)
+        return BatchScores(-mean, None, torch.stack([mean, (-mean.expm1()).log()], 1))
+
+    def _log_likelihoods(self, requests: list[_Request]) -> list[float]:
         assert all(len(context) + len(answer) <= self.longest for context, answer in requests)
         with self._guarded():
             # The public method takes texts, and would find other tokens where the two parts meet.
@@ -134,7 +116,7 @@ class _Client:
     def require_same_tokens(self, tokenizer: Any, model: str) -> None:
         """Tries the back end before any row is tokenised. A server shows what it took ids for."""
         ids = tokenizer.encode(_PROBE, add_special_tokens=False)[: self.longest - 1]
-        self.log_likelihoods([(ids[:1], ids[1:])])
+        self._log_likelihoods([(ids[:1], ids[1:])])
         sent, seen = (re.sub("[^a-z]", "", text) for text in (tokenizer.decode(ids), self._echo))
         if self._echo and sent not in seen:
             raise HardBenchError(
@@ -191,3 +173,17 @@ class _Client:
             cause = first_line(error)
         cause = printable(self._backend.without_secrets(cause))[:300]
         return f"The back end {self._backend.name} failed ({cause}). {fix}"
+
+
+def _requests(inputs: Mapping[str, Tensor]) -> Iterator[tuple[tuple[int, int], _Request]]:
+    """A request for each unbroken run of scored tokens, with its row and its sequence there."""
+    for row, answer in enumerate(inputs["answer_ids"].numpy()):
+        own = {name: values[row].numpy() for name, values in inputs.items()}
+        for sequence in np.unique(own["answer_sequences"][answer >= 0]).tolist():
+            scored = np.flatnonzero((answer >= 0) & (own["answer_sequences"] == sequence))
+            tokens, at = own["input_ids"], own["answer_places"][scored]
+            if "sequences" in own:
+                tokens, at = tokens[own["sequences"][sequence]], own["positions"][at]
+            for run in np.split(np.arange(len(at)), np.flatnonzero(np.diff(at) > 1) + 1):
+                context = tokens[: at[run[0]] + 1]
+                yield (row, sequence), (context.tolist(), answer[scored[run]].tolist())

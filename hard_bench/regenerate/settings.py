@@ -125,6 +125,11 @@ class PredictorSettings:
         return cls(task, checkpoint, recipe, options)
 
     @property
+    def precision(self) -> Precision:
+        """That of scoring. The recipe has that of training."""
+        return self.options.scoring_precision or "float32"
+
+    @property
     def seeds(self) -> range:
         first = self.options.seed or 0
         return range(first, first + (self.options.predictors or 1))
@@ -141,10 +146,10 @@ class PredictorSettings:
             "max_length": token_limit(self.task, options.max_length),
             "exclude": list(options.exclude or ()),
         }
-        if options.scoring_precision == "bfloat16":
-            described["scoring_precision"] = options.scoring_precision
-            if self.checkpoint.library == "transformers":
-                described["weights"] = "bfloat16"
+        if not options.backend:
+            described["scoring_precision"] = self.precision
+        if self.precision == "bfloat16" and self.checkpoint.library == "transformers":
+            described["weights"] = "bfloat16"
         if options.quantization:
             described["quantize"] = described["weights"] = options.quantization
         if options.lora:
@@ -186,7 +191,9 @@ def work_key(origin: ScoresOrigin, *without: str) -> str:
 
     `without` names fields and settings that are to make no difference.
     """
-    settings = {name: value for name, value in origin.settings.items() if name not in without}
+    # Earlier releases did not record float32.
+    settings = {"scoring_precision": "float32", **origin.settings}
+    settings = {name: value for name, value in settings.items() if name not in without}
     return short_hash([origin.model_dump(exclude={*_NOT_OF_THE_WORK, *without}), settings])
 
 

@@ -40,7 +40,7 @@ def trial_of(workspace: Workspace, task: Task, limit: int) -> Task:
     size = trial.train.rows
     imported = store.Imported(trial, lambda s: [as_table(rows[s])], counts, size, (), (), None)
     record = store.store(workspace, imported)
-    say(f"{trial.name} has {size:,} of {task.name}'s {counted(task.train.rows, 'row')}.")
+    say(f"{trial.name} is a trial on {size:,} of {counted(task.train.rows, 'training row')}.")
     folder = workspace.source_dir(trial.name) / str(record.task.revision)
     return record.task.model_copy(update={"stored_in": folder})
 

@@ -119,6 +119,7 @@ def test_the_processes_score_each_row_exactly_once(standin, model, tmp_path, pro
     def scorer(inputs, labels):
         return BatchScores(labels, labels, labels)
 
+    scorer.names = ("loss", "gradnorm")
     source = open_source(standin("rte", train_rows=101))
     encoded = load_classifier(model, source.task, 0).encode(source.train)
     for index in range(processes):
