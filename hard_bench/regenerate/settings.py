@@ -139,7 +139,7 @@ class PredictorSettings:
         from hard_bench.models.adapters import LORA_RANK
 
         options, count = self.options, len(self.seeds)
-        recipe = self.recipe.model_dump(include=_OF_THE_RECIPE)
+        recipe = self.recipe.model_dump(include={"epochs"} if options.backend else _OF_THE_RECIPE)
         described: dict[str, JsonValue] = {
             "pretrained": is_pretrained(self.checkpoint.name, options.pretrained),
             **recipe,

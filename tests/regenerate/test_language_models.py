@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 from killing import killed_at
-from language_tasks import chats, language_model, write_rows
+from language_tasks import CHAT_TEMPLATE, chats, language_model, write_rows
 
 from hard_bench.records.scores import Scores
 from hard_bench.regenerate import plan, predictor, score_rows
@@ -82,10 +82,10 @@ def test_ifd_is_the_ratio_of_perplexities_with_and_without_the_prompt(cli, model
     np.testing.assert_allclose(scores().values("ifd"), expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize("flags", [(), ("--epochs", 1)])
-def test_ifd_is_added_to_stored_scores_and_resumes(cli, scored, workspace, monkeypatch, flags):
-    scored(*flags, "--learnable", "--home", "at-once")
-    scored(*flags, "--loss-only", "--max-length", 60)
+def test_ifd_is_added_to_stored_scores_and_resumes(cli, scored, workspace, monkeypatch):
+    flags = ("--epochs", 1)
+    scored(*flags, "--learnable", "--loss-only", "--home", "at-once")
+    scored("--loss-only")
     scored(*flags)
     before = scores(name="previous").fingerprint
     assert "hard-bench regenerate data --learnable" in cli("build", "--learnable", status=2).err
@@ -145,3 +145,15 @@ def test_a_built_in_task_can_be_tried(cli, standin, workspace, name):
     assert workspace.task_names() == [f"{name}_limit6"]
     assert len(scores(task=f"{name}_limit6").table) == 6
     cli("verify")
+
+
+def test_a_chat_that_the_template_refuses_is_named_and_gets_no_score(cli, tmp_path):
+    strict = "{{ raise_exception('No cats') if 'CAT' in messages[0].content else '' }}"
+    model = language_model(tmp_path / "strict", template=strict + CHAT_TEMPLATE)
+    rows = chats(8)
+    rows[4]["messages"][0]["content"] = "CAT"
+    flags = ("--predictor", model, "--no-test", "--learnable", "--loss-only", "--k", "100%")
+    said = cli("regenerate", write_rows("data.jsonl", rows), *flags).err
+    assert "data.jsonl, line 5" in said and "No cats" in said
+    for name in ("loss", "ifd"):
+        assert np.flatnonzero(np.isnan(scores().values(name))).tolist() == [4]
