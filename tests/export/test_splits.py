@@ -1,7 +1,6 @@
 """`export CONFIG` gives a split's rows back as they came, ready for a trainer."""
 
 import json
-import os
 from pathlib import Path
 
 import datasets
@@ -10,7 +9,6 @@ from language_tasks import language_model
 from own_datasets import text_rows, write, write_csv
 from reviewing import own_task, store_of
 
-REAL = Path(os.environ.get("HARD_BENCH_DATA", "nowhere"), "instructions")
 TOOLS = [{"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}]
 TEMPLATE = (
     "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}"
@@ -111,10 +109,13 @@ def test_exported_chats_with_tool_calls_train_in_trl(cli, tmp_path):
     assert any("tool_calls" in turn for row in data for turn in row["messages"])
 
 
-@pytest.mark.skipif(not REAL.is_dir(), reason="needs instructions/ in the mirror")
-def test_each_exported_row_of_real_instruction_data_is_one_of_the_input(cli, workspace):
+def test_each_exported_row_of_real_instruction_data_is_one_of_the_input(
+    cli, workspace, mirror_path
+):
+    if not (real := mirror_path / "instructions").is_dir():
+        pytest.skip("the mirror has no instructions/")
     # Every row of that one has an image.
-    for path in (path for path in sorted(REAL.iterdir()) if "mllm" not in path.name):
+    for path in (path for path in sorted(real.iterdir()) if "mllm" not in path.name):
         source = own_task(workspace, path, no_test=True)
         store_of(workspace, source, k := len(source.train) - 3)
         cli("export", f"{source.task.name}_random", path.name)
