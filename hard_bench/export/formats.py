@@ -19,7 +19,8 @@ from hard_bench.errors import HardBenchError, warn
 from hard_bench.progress import counted, listed, progress, say
 from hard_bench.records.files import replacing
 from hard_bench.records.own_source import Dialect
-from hard_bench.sources.files.arrow import ROWS_AT_ONCE, is_image_type, python_values
+from hard_bench.records.tables import ROWS_AT_ONCE, parts_of
+from hard_bench.sources.files.arrow import is_image_type, python_values
 from hard_bench.sources.files.json_rows import as_object
 from hard_bench.sources.files.table import cell_text
 
@@ -176,8 +177,8 @@ def _without_bytes(table: pa.Table) -> pa.Table:
 
 
 def _values(table: pa.Table) -> Iterator[tuple[Any, ...]]:
-    for batch in progress("Writing", table.to_batches(ROWS_AT_ONCE), unit="batch"):
-        yield from zip(*map(python_values, batch.columns), strict=True)
+    for part in progress("Writing", parts_of(table), total=len(table) // ROWS_AT_ONCE):
+        yield from zip(*map(python_values, part.columns), strict=True)
 
 
 def _lines(table: pa.Table) -> Iterator[spreadsheets.Cells]:
@@ -213,7 +214,7 @@ def _warn_of_odd_cells(table: pa.Table, suffix: str, is_exact: bool) -> None:
         fate = "lost control characters, or all after the 32,767 characters that a workbook takes"
     elif is_exact:
         is_odd, fate = spreadsheets.looks_like_a_formula, "would run as a formula in a spreadsheet"
-    texts = [c for c in table.columns if c.type in (pa.string(), pa.large_string())]
-    cells = (cell.as_py() for column in texts for cell in column)
+    texts = [f.name for f in table.schema if f.type in (pa.string(), pa.large_string())]
+    cells = chain.from_iterable(_values(table.select(texts)))
     if odd := sum(map(is_odd, filter(None, cells))):
         warn(f"{counted(odd, 'cell')} {fate}. To avoid that, export to {safe}.")

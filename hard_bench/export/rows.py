@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, count
+from itertools import chain, compress, count
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -19,10 +19,9 @@ from hard_bench.labels.suspects import whole_dataset
 from hard_bench.labels.verdicts import DROPPING, Ruling, ruling, stored_verdicts
 from hard_bench.progress import progress
 from hard_bench.records.own_source import PLACES, TEST_COPY, OriginalHeader, OriginalRows
-from hard_bench.records.tables import as_table, in_pieces, memory_mapped
+from hard_bench.records.tables import as_table, in_pieces, memory_mapped, parts_of
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source
-from hard_bench.sources.files.arrow import ROWS_AT_ONCE
 from hard_bench.sources.files.json_rows import as_object, parse_json, table_of_objects, with_value
 from hard_bench.sources.files.table import cell_text
 from hard_bench.sources.own.original_rows import numbers_or_text, typed_pieces
@@ -98,10 +97,11 @@ class ExportRows:
         """The wanted rows of a JSON file, as they came or with these labels."""
         header, stored = self.original.header, self.original.cells[self.original.header.label]
         name = header.columns[header.label]
-        assert self.original.objects is not None
-        texts = progress("Reading the rows", self.original.objects, unit="row")
-        for position, text in compress(enumerate(texts), wanted):
-            row = parse_json(text.as_py())
+        parts = parts_of(pa.table([self.original.objects], ["text"]))
+        texts = chain.from_iterable(part["text"].to_pylist() for part in parts)
+        shown = progress("Reading the rows", texts, total=len(wanted), unit="row")
+        for position, text in compress(enumerate(shown), wanted):
+            row = parse_json(text)
             # A label inside a list of annotations has no one place, so it becomes a column.
             if labels is not None and (
                 name in header.inner or labels[position] != stored[position]
@@ -132,8 +132,8 @@ def only(columns: Mapping[str, Column], wanted: NDArray[np.bool_]) -> pa.Table:
     table = pa.table(columns)
     if wanted.all() or not columns:
         return table
-    parts = (slice(at, at + ROWS_AT_ONCE) for at in range(0, len(wanted), ROWS_AT_ONCE))
-    return memory_mapped(in_pieces(table[part].filter(wanted[part]) for part in parts))
+    parts = parts_of(table.add_column(0, "", pa.array(wanted)))
+    return memory_mapped(in_pieces(part.filter(part[0]).remove_column(0) for part in parts))
 
 
 def distinct(names: Sequence[str]) -> list[str]:

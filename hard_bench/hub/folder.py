@@ -41,7 +41,7 @@ from hard_bench.records.files import (
 from hard_bench.records.judgements import describe_judge
 from hard_bench.records.scores import describe_precision
 from hard_bench.records.splits import StoredFile, TaskRecord
-from hard_bench.records.tables import read_parquet, without_progress_bars
+from hard_bench.records.tables import read_parquet, release_pages, without_progress_bars
 from hard_bench.records.verdicts import Verdict
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import FOLDER_NAME, Workspace
@@ -75,6 +75,7 @@ def split_pieces(task: Task, split: Dataset, rows: NDArray[np.int64]) -> Iterato
     for start in range(0, max(len(rows), 1), _ROWS_PER_GROUP):
         ids = rows[start : start + _ROWS_PER_GROUP]
         yield pa.table([*tables[ids.tolist()].columns, pa.array(ids)], schema=schema)
+        release_pages()
 
 
 def split_table(task: Task, split: Dataset, rows: NDArray[np.int64]) -> pa.Table:

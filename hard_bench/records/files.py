@@ -57,8 +57,11 @@ def temporary_space() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        # The block may also read, and Arrow reports a damaged file as an OSError with no number.
+        if error.errno is None:
+            raise
         raise HardBenchError(
-            f"Cannot keep the data in a temporary file ({error.strerror or first_line(error)}). "
+            f"Cannot keep the data in a temporary file ({error.strerror}). "
             "Free some space, or set TMPDIR to a folder with room for twice the unpacked data."
         ) from error
 

@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import tempfile
+import threading
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from typing import IO, Any, TypeVar
 from hard_bench.records.files import temporary_space
 
 T = TypeVar("T")
+_SEEKING = threading.Lock()
 
 
 class Lazy(Sequence[T]):
@@ -34,9 +36,9 @@ class Lazy(Sequence[T]):
         found = self._positions[index]
         if isinstance(found, range):
             return mapped(self.__getitem__, found)
-        if self._last is None or self._last[0] != found:
-            self._last = found, self._make(found)
-        return self._last[1]
+        if (last := self._last) is None or last[0] != found:
+            last = self._last = found, self._make(found)
+        return last[1]
 
 
 def mapped(change: Callable[[Any], T], items: Sequence[Any]) -> Lazy[T]:
@@ -50,11 +52,9 @@ class Spool(Lazy[T]):
         self._ends = ends = array("q", [0])
         with temporary_space():
             self._file = tempfile.TemporaryFile(buffering=1 << 16)  # noqa: SIM115
-        self._close = weakref.finalize(self, _discard, self._file)
-        for item in items:
-            with temporary_space():
+            self._close = weakref.finalize(self, _discard, self._file)
+            for item in items:
                 ends.append(ends[-1] + self._file.write(pickle.dumps(item)))
-        with temporary_space():
             self._file.flush()
         super().__init__(len(ends) - 1, partial(_load, self._file, 0, ends))
         self.nbytes = ends[-1]
@@ -71,8 +71,9 @@ class Spool(Lazy[T]):
 
 
 def _load(file: IO[bytes], start: int, ends: Sequence[int], position: int) -> Any:
-    file.seek(start + ends[position])
-    return pickle.loads(file.read(ends[position + 1] - ends[position]))
+    with _SEEKING:
+        file.seek(start + ends[position])
+        return pickle.loads(file.read(ends[position + 1] - ends[position]))
 
 
 def _discard(file: IO[bytes]) -> None:

@@ -3,11 +3,12 @@
 import mmap
 import tempfile
 import uuid
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import datasets
 import numpy as np
@@ -20,7 +21,9 @@ from hard_bench.catalog import TaskInfo
 from hard_bench.errors import HardBenchError, explained
 from hard_bench.records.files import temporary_space
 
+ROWS_AT_ONCE = 256
 _PIECE_BYTES = 1 << 24
+_MAPS: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 def as_dataset(table: pa.Table, features: Features | None = None) -> Dataset:
@@ -63,26 +66,41 @@ def in_pieces(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(waiting).combine_chunks()
 
 
-def memory_mapped(pieces: Iterable[pa.Table | pa.RecordBatch]) -> pa.Table:
+def memory_mapped(pieces: Iterable[pa.Table]) -> pa.Table:
     """One or more pieces as a table that lies in a temporary file, and takes no memory."""
     first = next(rest := iter(pieces))
-    with ExitStack() as stack:
-        with temporary_space():
-            file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
-            writer = pa.ipc.new_stream(file, first.schema)
-        for piece in chain([first], rest):
-            with temporary_space():
-                writer.write(piece)
-        with temporary_space():
-            writer.close()
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return pa.ipc.open_stream(pa.py_buffer(content)).read_all()
+    with temporary_space(), tempfile.TemporaryFile() as file:
+        with pa.ipc.new_stream(file, first.schema) as writer:
+            for piece in chain([first], rest):
+                writer.write_table(piece)
+        file.flush()
+        return pa.ipc.open_stream(mapping(file)).read_all()
+
+
+def mapping(file: IO[bytes]) -> pa.Buffer:
+    """A file's content, which is read only where it is used."""
+    _MAPS.add(content := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return pa.py_buffer(content)
+
+
+def release_pages() -> None:
+    """Gives back the mapped pages that were read. A cluster's memory limit may count them."""
+    for content in list(_MAPS) if hasattr(mmap, "MADV_DONTNEED") else ():
+        content.madvise(mmap.MADV_DONTNEED)
+
+
+def parts_of(table: pa.Table) -> Iterator[pa.Table]:
+    """A table, a few rows at a time."""
+    for start in range(0, len(table), ROWS_AT_ONCE):
+        yield table.slice(start, ROWS_AT_ONCE)
+        release_pages()
 
 
 def column_values(rows: Dataset, name: str) -> Iterator[Any]:
     """A column's stored values, undecoded, a bounded number at a time."""
     for batch in rows.select_columns([name]).with_format("arrow").iter(batch_size=1024):
         yield from batch[name].to_pylist()
+        release_pages()
 
 
 def row_values(rows: Dataset, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:

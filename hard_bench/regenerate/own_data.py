@@ -17,7 +17,7 @@ from hard_bench.grouping import grouped
 from hard_bench.kinds import kind_of
 from hard_bench.progress import listed, say
 from hard_bench.records.own_source import SOURCE_RECORD
-from hard_bench.records.tables import as_table
+from hard_bench.records.tables import as_table, parts_of
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import FILTERS
@@ -225,7 +225,7 @@ def _is_same_dataset(active: Task, imported: Imported) -> bool:
 def _labelled_inputs(task: Task, tables: Iterable[pa.Table]) -> NDArray[np.int64]:
     """A hash of each different first input, with its label."""
 
-    def hashes(batch: pa.RecordBatch) -> Iterator[int]:
+    def hashes(batch: pa.Table) -> Iterator[int]:
         cells = batch[task.inputs[0]].to_pylist()
         if not kind_of(task).has_classes:
             return map(hash, map(str, cells))
@@ -233,7 +233,7 @@ def _labelled_inputs(task: Task, tables: Iterable[pa.Table]) -> NDArray[np.int64
         labels = (task.labels[label] for label in batch["label"].to_pylist())
         return map(hash, zip(inputs, labels, strict=True))
 
-    batches = (batch for table in tables for batch in table.to_batches(256))
+    batches = chain.from_iterable(map(parts_of, tables))
     return np.unique(np.fromiter(chain.from_iterable(map(hashes, batches)), np.int64))
 
 

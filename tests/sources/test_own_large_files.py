@@ -1,4 +1,4 @@
-"""Reading in pieces changes nothing, holds no rows in memory, and survives a broken line."""
+"""Reading in pieces changes no row, and survives a broken line."""
 
 import gzip
 import json

@@ -14,12 +14,12 @@ import pyarrow.parquet as pq
 from hard_bench.errors import explained
 from hard_bench.progress import progress
 from hard_bench.records.spool import mapped
+from hard_bench.records.tables import ROWS_AT_ONCE
 from hard_bench.sources.files.table import FileTable, as_text, require_size, spooled, tidy_header
 
 # Parquet; a stream, as `datasets` saves it; and a Feather file.
 ARROW_STARTS = _PARQUET, _STREAM, _FEATHER = b"PAR1", b"\xff\xff\xff\xff", b"ARROW1\0\0"
 _IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\x00", b"MM\x00*")
-ROWS_AT_ONCE = 256
 
 
 def read_arrow(path: Path, start: bytes, most_rows: int | None) -> FileTable:

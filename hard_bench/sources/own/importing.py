@@ -20,7 +20,7 @@ from hard_bench.kinds.chat_template import json_text
 from hard_bench.kinds.completions import COMPLETION_FACTS, TOOLS, chat_feature
 from hard_bench.kinds.multiple_choice import COLUMNS, choice_facts
 from hard_bench.progress import progress
-from hard_bench.sources.files.arrow import ROWS_AT_ONCE
+from hard_bench.records.tables import ROWS_AT_ONCE
 from hard_bench.sources.files.table import FileTable, cell_text
 from hard_bench.sources.own.answers import find_answers, read_answers
 from hard_bench.sources.own.columns import Columns, find_columns, same_columns, stored_names

@@ -17,8 +17,9 @@ import pyarrow.parquet as pq
 from hard_bench.progress import progress
 from hard_bench.records.own_source import OBJECTS, PLACES, TEST_COPY, OriginalHeader
 from hard_bench.records.spool import Lazy, mapped
+from hard_bench.records.tables import ROWS_AT_ONCE
 from hard_bench.sources.files import FileTable
-from hard_bench.sources.files.arrow import ROWS_AT_ONCE, has_json
+from hard_bench.sources.files.arrow import has_json
 from hard_bench.sources.files.table import as_text, cell_text
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.labels import UNLABELLED, declared_names, plain

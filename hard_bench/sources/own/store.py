@@ -30,7 +30,7 @@ from hard_bench.records.own_source import (
     import_again,
     import_folders,
 )
-from hard_bench.records.tables import as_dataset, in_pieces, read_parquet
+from hard_bench.records.tables import as_dataset, in_pieces, mapping, read_parquet
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 
@@ -125,8 +125,8 @@ def read_split(task: Task, split: str) -> Dataset:
         raise HardBenchError(f"{path} is missing or has changed. {import_again(task.name, path)}")
     if path.suffix == ".parquet":
         return read_parquet([path])
-    with pa.memory_map(str(path)) as mapped:
-        return as_dataset(pa.ipc.open_file(mapped).read_all())
+    with path.open("rb") as file:
+        return as_dataset(pa.ipc.open_file(mapping(file)).read_all())
 
 
 def split_file(task: Task, split: str) -> tuple[Path, str | None]:
