@@ -24,10 +24,10 @@ def find_tasks_late(*arguments):
     return found
 
 
-def tell_and_start():
+def tell_and_start(**options):
     if not IS_FIRST:
         GONE_AHEAD.touch()
-    return start()
+    return start(**options)
 
 
 checking.tasks_to_regenerate, processes.start = find_tasks_late, tell_and_start

@@ -153,7 +153,7 @@ def rounds(
     task: str = options.argument("TASK", "A built-in task, or your own."),
     total: int | None = count("How many rounds to have in all.", "--rounds", usual="3"),
     model: str | None = option("MODEL", MODEL_HELP, usual="the task's predictor"),
-    k: int | None = count(
+    k: str | None = options.rows_or_share(
         "How many rows of each label a round has.",
         usual="the task's k, up to a tenth of the median label's rows",
     ),

@@ -250,7 +250,7 @@ class ReviewStore(Store):
         if workspace.is_writable():
             for log in (store.verdicts_log, store.tries_log, store.checks_log):
                 log.restore()
-        if selection:
+        if selection or store.subject == "answers":
             # Refuses a split that is not built, before the suspects take their time.
             store.snapshot()
         return store

@@ -29,7 +29,8 @@ def saved(workspace, run):
 def test_lora_on_chats_is_tested_by_transformers_own_loss(scored, cli, model, workspace):
     scored(write_rows("data.jsonl", chats(40)))
     flags = ("data", "--model", model, "--method", "lora", *TRAINING)
-    rows = {row["split"]: row for row in json.loads(cli("train", *flags).out)["losses"]}
+    table = json.loads(cli("train", *flags).out)["losses"]
+    rows = {row["split"]: row for row in table if row["learns"]}
     assert list(rows) == ["random", "gradnorm", "loss", "length-matched"]
 
     network, tokenizer = saved(workspace, rows["loss"]["runs"][1])
@@ -44,9 +45,12 @@ def test_lora_on_chats_is_tested_by_transformers_own_loss(scored, cli, model, wo
     assert gap["low"] < gap["value"] < gap["high"]
 
     untrained = cli("train", "data", "--model", model, "--epochs", 0, "--json")
-    assert json.loads(untrained.out)["losses"][0]["loss"] > rows["random"]["loss"]
+    as_it_is = json.loads(untrained.out)["losses"][0]["loss"]
+    assert as_it_is > rows["random"]["loss"]
+    assert {row["loss"] for row in table if not row["learns"]} == {as_it_is}
     again = cli("train", *flags[:-1])
-    assert again.err.count("finished before") == 8 and f"{gap['value']:+.3f}" in again.out
+    assert again.err.count("finished before") == 16 and f"{gap['value']:+.3f}" in again.out
+    assert again.out.count("tiny (zero-shot)") == 1
 
     cli("report", "--export", "paper")
     table = pd.read_csv("paper/table-accuracies.csv").set_index(["method", "split"])

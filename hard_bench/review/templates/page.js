@@ -126,7 +126,7 @@ const ACTIONS = {
 };
 
 // A stored order can be one that this server does not have.
-if (!Object.hasOwn(ORDERS, session.order)) session.order = settings.order;
+if (!Object.hasOwn(ORDERS, session.order)) session.order = Object.keys(ORDERS)[0];
 $("order").textContent = ORDERS[session.order];
 startJudging({
   paths: { view: "next", save: "verdict", history: "history" },
