@@ -4,7 +4,6 @@ Rows are tokenised here, as for a local predictor, and the back end is asked onl
 log-likelihood of token ids. So both kinds of predictor score the very same tokens.
 """
 
-import gc
 import io
 import logging
 import re
@@ -141,23 +140,21 @@ class ServedScorer:
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         """Silences the harness, whose log shows a request's headers, and explains a failure."""
-        failure, level = None, logging.root.manager.disable
+        # A request that failed beside another is logged whenever it is freed, so this stays off.
+        logging.getLogger("asyncio").disabled = True
+        level = logging.root.manager.disable
         logging.disable()
         try:
             with redirect_stderr(io.StringIO()):
                 yield
+        except HardBenchError:
+            raise
         except Exception as error:  # Each back end has errors of its own.
-            failure = self._explained(error)
+            raise HardBenchError(self._explained(error)) from None
         finally:
-            if failure:
-                gc.collect()  # The other requests log their errors as they are freed.
             logging.disable(level)
-        if failure:
-            raise HardBenchError(failure) from None
 
     def _explained(self, error: Exception) -> str:
-        if isinstance(error, HardBenchError):
-            return str(error)
         response = getattr(error, "response", None)
         status = getattr(response, "status_code", None) or getattr(error, "status", None)
         fix = "Check --model-args, and run the command again: it goes on where it was."

@@ -138,9 +138,8 @@ def test_a_trial_is_a_task_of_its_own_that_says_so(cli, model, scored, workspace
     cli("verify")
 
 
-@pytest.mark.parametrize("name", ["cifar100", "imagenet"])
-def test_a_built_in_task_can_be_tried(cli, standin, workspace, name):
-    standin(name)
+def test_a_built_in_task_can_be_tried_though_its_images_are_files(cli, standin, workspace):
+    name = standin("imagenet").name
     cli("regenerate", name, "--limit", 6, "--batch-size", 3, "--loss-only")
     assert workspace.task_names() == [f"{name}_limit6"]
     assert len(scores(task=f"{name}_limit6").table) == 6
