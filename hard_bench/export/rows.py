@@ -22,6 +22,7 @@ from hard_bench.records.own_source import PLACES, TEST_COPY, OriginalHeader, Ori
 from hard_bench.records.tables import as_table, in_pieces, memory_mapped, parts_of
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source
+from hard_bench.sources.files.arrow import python_values
 from hard_bench.sources.files.json_rows import as_object, parse_json, table_of_objects, with_value
 from hard_bench.sources.files.table import cell_text
 from hard_bench.sources.own.original_rows import numbers_or_text, typed_pieces
@@ -106,7 +107,7 @@ class ExportRows:
             if labels is not None and (
                 name in header.inner or labels[position] != stored[position]
             ):
-                row = with_value(as_object(row), name, labels[position].as_py())
+                row = with_value(as_object(row), name, python_values(labels.slice(position, 1))[0])
             yield row
 
     def table(self, wanted: NDArray[np.bool_], labels: pa.Array | None, flat: bool) -> pa.Table:
@@ -148,39 +149,51 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 def clean(
     rows: ExportRows, among: NDArray[np.bool_], keeps_test_copies: bool
-) -> tuple[NDArray[np.bool_], pa.Array, CleaningCounts]:
+) -> tuple[NDArray[np.bool_], pa.Array | None, CleaningCounts]:
     """Applies the verdicts to the original rows in `among`. Gives the rows that stay, and labels.
 
-    Nobody can review a row that the import left out as a copy of a test row.
+    Nobody can review a row that the import left out as a copy of a test row. An answer has no
+    label to correct, so a wrong one is dropped.
     """
-    header, names = rows.original.header, rows.source.task.labels
-    column = rows.original.cells[header.label]
-    cells, cell_type = column.to_pylist(), column.type
-    name_of, usual = _spellings(rows, cells)
-    if header.label in header.class_names or len(usual) < len(names):
-        usual, cell_type = {name: name for name in names}, pa.string()
+    has_classes = kind_of(rows.source.task).has_classes
     reasons = rows.original.places["left_out"].to_pylist()
-    kept, counts = np.zeros_like(among), Counter[str]()
+    kept, counts, corrections = np.zeros_like(among), Counter[str](), {}
     for position in np.flatnonzero(among):
-        outcome, cell = rows.outcomes.get(rows.dataset_rows[position]), cells[position]
+        outcome = rows.outcomes.get(rows.dataset_rows[position])
         if reasons[position] not in (None, TEST_COPY):
             counts["left_out"] += 1
         elif reasons[position] and not keeps_test_copies:
             counts["test_copies"] += 1
         elif outcome and outcome.decision in DROPPING:
-            counts["corrected" if outcome.right_label else outcome.decision] += 1
             counts["decided_by_models"] += outcome.decided_by == "model"
-            if outcome.right_label:
-                kept[position], cells[position] = True, usual[outcome.right_label]
+            if has_classes and outcome.right_label:
+                kept[position], corrections[position] = True, outcome.right_label
+            counts["corrected" if kept[position] else outcome.decision] += 1
         else:
             counts[_KEPT_AS[outcome.decision if outcome else None]] += 1
             kept[position] = True
-            if repr(cell) in name_of:
-                cells[position] = usual[name_of[repr(cell)]]
-                counts["respelled"] += repr(cells[position]) != repr(cell)
+    labels, counts["respelled"] = _labels(rows, kept, corrections) if has_classes else (None, 0)
+    return kept, labels, CleaningCounts(**counts)
+
+
+def _labels(
+    rows: ExportRows, kept: NDArray[np.bool_], corrections: dict[Any, str]
+) -> tuple[pa.Array, int]:
+    """The label column, corrected and in its usual spellings, and how many were only respelled."""
+    header, names = rows.original.header, rows.source.task.labels
+    column = rows.original.cells[header.label]
+    cells, cell_type, respelled = column.to_pylist(), column.type, 0
+    name_of, usual = _spellings(rows, cells)
+    if header.label in header.class_names or len(usual) < len(names):
+        usual, cell_type = {name: name for name in names}, pa.string()
+    for position in np.flatnonzero(kept):
+        before = repr(cells[position])
+        if name := corrections.get(position) or name_of.get(before):
+            cells[position] = usual[name]
+            respelled += position not in corrections and repr(usual[name]) != before
     if cell_type != column.type:
         cells = list(map(cell_text, cells))
-    return kept, pa.array(cells, cell_type), CleaningCounts(**counts)
+    return pa.array(cells, cell_type), respelled
 
 
 def _spellings(rows: ExportRows, cells: list[Any]) -> tuple[dict[str, str], dict[str, Any]]:

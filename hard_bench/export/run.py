@@ -24,7 +24,7 @@ from hard_bench.export.formats import (
     write_table,
 )
 from hard_bench.export.rows import CleaningCounts, Column, ExportRows, clean, distinct, only
-from hard_bench.kinds import kind_of, require_classes
+from hard_bench.kinds import kind_of
 from hard_bench.labels.suspects import dataset_suspects
 from hard_bench.progress import say
 from hard_bench.records.own_source import Dialect
@@ -68,8 +68,6 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
     target = Target(path, options.replace)
     workspace.require_ours()
     task, selection = _task_and_selection(workspace, name)
-    if options.clean:
-        require_classes(task, "--clean")
     split = _chosen_split(task, options, selection)
     record = ensure_current(workspace, task.name)
     chosen = _selected_rows(workspace, record, selection) if selection else ()

@@ -7,7 +7,7 @@ import datasets
 import pytest
 from language_tasks import language_model
 from own_datasets import text_rows, write, write_csv
-from reviewing import own_task, store_of
+from reviewing import give, own_task, store_of
 
 TOOLS = [{"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}]
 TEMPLATE = (
@@ -69,6 +69,13 @@ def test_a_split_is_the_one_that_load_gives_and_has_no_held_out_row(cli, workspa
     lines = Path("a.csv").read_text().splitlines()
     expected = [line for line in lines if line.split(",")[1] in ("text", *chosen)]
     assert Path("b.csv").read_text().splitlines() == expected and len(expected) == 11
+
+
+def test_a_cleaned_file_of_chats_lacks_the_rejected_ones(cli, workspace):
+    write("a.jsonl", "\n".join(rows := spelled(map(odd, range(8)))))
+    give(store_of(workspace, own_task(workspace, "a.jsonl", no_test=True), 2), "ann", 1, "wrong")
+    cli("export", "a", "b.jsonl", "--clean")
+    assert spelled(saved("b.jsonl")) == rows[:1] + rows[2:]
 
 
 def test_a_corrected_label_goes_where_the_nested_one_was(cli, workspace):

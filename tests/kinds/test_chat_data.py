@@ -146,7 +146,6 @@ def test_an_export_has_the_files_own_chats_with_their_scores(scored, cli):
     assert [{"messages": line["messages"]} for line in lines] == rows
     losses = [line["hb_loss"] for line in lines if line["hb_split"] == "train"]
     assert losses == hard_bench.load("data_scores")["train"]["loss"][:]
-    assert "data has completions" in cli("export", "data", "clean.csv", "--clean", status=2).err
 
 
 def test_a_chat_gives_the_same_task_however_it_is_saved():
