@@ -10,6 +10,7 @@ import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from importlib.resources import files
 from numbers import Integral
 from pathlib import Path
@@ -122,17 +123,17 @@ def find_entry(wanted: HarnessTask) -> tuple[Any, Any]:
     """The harness's `TaskManager`, and its entry for the name, which has `yaml_path` and `cfg`."""
     from lm_eval.tasks import TaskManager
 
-    roots = [Path(str(files("lm_eval"))) / "tasks"]
-    if wanted.include_path:
-        if not Path(wanted.include_path).is_dir():
-            raise HardBenchError(f"There is no folder {wanted.include_path}. Check --include-path.")
-        roots.insert(0, Path(wanted.include_path))
+    searched: list[Callable[[], dict[Path, bytes]]] = [_built_in_files]
+    if folder := wanted.include_path:
+        if not Path(folder).is_dir():
+            raise HardBenchError(f"There is no folder {folder}. Check --include-path.")
+        searched.insert(0, partial(_task_files, Path(folder)))
     # Parsing all the harness's task files takes many times as long as searching them.
-    word = re.compile(rb"(?<![\w-])%b(?![\w-])" % re.escape(wanted.name.encode()))
-    for root in roots:
-        paths = (path for path in root.rglob("*yaml") if path.is_file())
-        found = sorted(path for path in paths if wanted.name.encode() in path.read_bytes())
-        folders = dict.fromkeys(path.parent for path in found if word.search(path.read_bytes()))
+    name = wanted.name.encode()
+    word = re.compile(rb"(?<![\w-])%b(?![\w-])" % re.escape(name))
+    for read in searched:
+        found = (path for path, text in read().items() if name in text and word.search(text))
+        folders = dict.fromkeys(path.parent for path in found)
         with _quietly():
             # Of two files with one task name the harness takes the first, and of folders the last.
             manager = TaskManager(include_path=list(folders)[::-1], include_defaults=False)
@@ -142,6 +143,16 @@ def find_entry(wanted: HarnessTask) -> tuple[Any, Any]:
         f"The harness has no task {wanted.name!r}. `lm_eval ls tasks` lists its own. For one of "
         "yours, give its folder with --include-path, and check that its YAML is valid."
     )
+
+
+def _task_files(root: Path) -> dict[Path, bytes]:
+    return {path: path.read_bytes() for path in sorted(root.rglob("*yaml")) if path.is_file()}
+
+
+@cache
+def _built_in_files() -> dict[Path, bytes]:
+    """Read once, since a group looks up each of its tasks."""
+    return _task_files(Path(str(files("lm_eval"))) / "tasks")
 
 
 def data_overrides(wanted: HarnessTask, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -173,10 +184,10 @@ def opened_task(
     if metadata:
         own = entry.cfg.get("metadata")
         overrides["metadata"] = {**(own if isinstance(own, dict) else {}), **metadata}
-    with _quietly(), seeded_globally(*_SEEDS), tempfile.TemporaryDirectory() as cache:
+    with _quietly(), seeded_globally(*_SEEDS), tempfile.TemporaryDirectory() as scratch:
         if "dataset_path" in overrides:
             # The usual cache goes by a folder's name and card, and would miss a change of rows.
-            fresh = {"cache_dir": cache, "keep_in_memory": True}
+            fresh = {"cache_dir": scratch, "keep_in_memory": True}
             overrides["dataset_kwargs"] = (entry.cfg.get("dataset_kwargs") or {}) | fresh
         try:
             # Only a group can change the config of a task that the harness knows by name.
