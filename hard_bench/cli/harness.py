@@ -62,6 +62,7 @@ def compare(
     """
     from hard_bench.harness.collect import Collected, collect, store, tasks_in
     from hard_bench.harness.graded import read_answers
+    from hard_bench.harness.keys import changed_keys
     from hard_bench.harness.logs import is_log
     from hard_bench.harness.rankings import Rankings
     from hard_bench.harness.summary import Summary
@@ -74,7 +75,7 @@ def compare(
     ranked, notes = [], []
     if is_ranked := metric or has_others or logs != results:
         answers = read_answers(results, metric, with_own_tasks=bool(metric))
-        rankings = Rankings(answers, metric, {})
+        rankings = Rankings(answers, metric, changed_keys(answers, Workspace.for_runs(home)))
         ranked, notes = rankings.found, rankings.notes()
     collected = collect(logs, workspace) if has_ours or not is_ranked else Collected([], [], 0, [])
     summary = Summary(collected.runs, collected.groups)
@@ -82,8 +83,8 @@ def compare(
         figures = {"models": summary, "skipped": collected.skipped, "rankings": ranked}
         print_json({"format_version": 1, **figures, "notes": notes})
     else:
-        tables = [table for table in summary.tables if table.rows] if has_ours else []
-        print("\n\n".join(each.to_text() for each in (*ranked, *tables)))
+        tables = [table.to_text() for table in summary.tables if table.rows]
+        print("\n\n".join([*(each.to_text() for each in ranked), *tables]))
         for note in dict.fromkeys([*notes, *(summary.notes() if has_ours else ())]):
             say(note)
     for reason in collected.skipped:

@@ -13,7 +13,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.grouping import grouped
 from hard_bench.harness.log_runs import Keys, Question, RunReader, TaskRun
 from hard_bench.harness.logs import Log, is_log, results_files
-from hard_bench.progress import listed, named, printable, progress
+from hard_bench.progress import counted, listed, named, printable, progress
 
 # A task and a model's name.
 Place = tuple[str, str]
@@ -97,15 +97,34 @@ class Answers:
         found = {task: metrics_named(wanted, keys) for task, keys in self.offered.items()}
         return {task: keys for task, keys in found.items() if keys}
 
+    def settled(self, keys: Keys) -> tuple[Keys, list[str]]:
+        """People's changes as they can be applied, and a note if some cannot.
+
+        A question is dropped if its marks did not come from comparing each answer with its key.
+        """
+        corrected = [place for place, key in keys.items() if key is not None]
+        if not corrected:
+            return keys, []
+        old = self.questions.set_index(["task", "question"]).key.loc[corrected].reset_index()
+        rows = self.frame.merge(old).astype({"answer": object})
+        is_odd = (rows.correct != (rows.answer == rows.key)) | rows.key.isna()
+        odd = dict.fromkeys(zip(rows.task[is_odd], rows.question[is_odd], strict=True))
+        note = (
+            f"Dropped {counted(len(odd), 'corrected question')}, since answers there are not "
+            "marked by whether they equal the key, and so cannot be marked again."
+        )
+        return {**keys, **odd}, [note] if odd else []
+
     def with_keys(self, keys: Keys) -> "Answers":
         """The answers as they count once people have corrected keys or dropped questions."""
+        keys, notes = self.settled(keys)
         runs = {place: run.with_keys(keys) for place, run in self.runs.items()}
         texts = {
             place: own._replace(key=keys.get(place, own.key))
             for place, own in self.texts.items()
             if keys.get(place, "") is not None
         }
-        return replace(self, runs=runs, texts=texts)
+        return replace(self, runs=runs, texts=texts, notes=[*self.notes, *notes])
 
 
 def metrics_named(wanted: str | None, keys: Sequence[str]) -> list[str]:
@@ -153,13 +172,13 @@ def read_answers(
                     "too. Put all the answers to a task into one table, or leave one file out."
                 )
             places[run.task, model] = run
-    answers = Answers(places, commands, reader.questions, {}, notes)
+    answers = Answers(places, commands, reader.questions, {}, list(dict.fromkeys(notes)))
     metrics = {task: keys[0] for task, keys in answers.matching(metric).items()}
     if lacking := [task for task in answers.offered if task not in metrics]:
         reason = _why_lacking(answers, lacking, metric)
         if not metrics:
             raise HardBenchError(reason)
-        notes.append(f"Left out: {reason}")
+        answers = replace(answers, notes=[*answers.notes, f"Left out: {reason}"])
     return replace(answers, metrics=metrics)
 
 
@@ -234,23 +253,23 @@ def _name_runs(runs: Sequence[TaskRun], notes: list[str]) -> Iterator[tuple[str,
                 f"Runs of {printable(short)} gave different answers to the same prompts, as two "
                 "checkpoints at one path would. Each is named by the time at which it began."
             )
-        for logs, marks in zip(
-            checkpoints, _told_apart(facts, [c[0] for c in checkpoints]), strict=True
-        ):
-            for rivals in grouped(
-                (r for log in logs for r in by_log[log]), lambda r: r.task
-            ).values():
-                kept = _with_repeats(rivals)
-                if len(kept) < len(rivals):
-                    notes.append(f"Left out runs of {printable(short)} that another run repeats.")
-                settings = [run.wording for run in kept]
-                if any(settings.count(each) > 1 for each in settings):
-                    settings = [{**run.wording, **run.conditions} for run in kept]
-                for run, more in zip(
-                    kept, _told_apart(settings, list(map(_log_of, kept))), strict=True
-                ):
+        firsts = [logs[0] for logs in checkpoints]
+        for logs, marks in zip(checkpoints, _told_apart(facts, firsts), strict=True):
+            by_task = grouped((run for log in logs for run in by_log[log]), lambda run: run.task)
+            for kept in map(_with_repeats, by_task.values()):
+                for (run, repeats), more in zip(kept.items(), _run_marks(kept), strict=True):
                     name = f"{short} ({', '.join(marks + more)})" if marks + more else short
-                    yield from ((name, each, run) for each in kept[run])
+                    yield from ((name, each, run) for each in repeats)
+                    if len(repeats) > 1:
+                        notes.append(f"Left out runs of {printable(short)} that another repeats.")
+
+
+def _run_marks(runs: Collection[TaskRun]) -> list[list[str]]:
+    """What tells apart one model's runs of one task. Their wording does, if that is enough."""
+    facts = [run.wording for run in runs]
+    if any(facts.count(each) > 1 for each in facts):
+        facts = [{**run.wording, **run.conditions} for run in runs]
+    return _told_apart(facts, list(map(_log_of, runs)))
 
 
 def _loaded_as(log: Log) -> dict[str, Any]:

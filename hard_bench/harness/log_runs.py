@@ -68,21 +68,13 @@ class TaskRun:
         return cls(task, pd.Index([], dtype=object), {"correct": np.empty(0)}, {"correct": []})
 
     def with_keys(self, keys: Keys) -> Self:
-        """The run without the dropped questions' values, and marked anew where a key has changed.
-
-        A question is dropped too if the run lacks the answers, or the metric, to mark it anew.
-        """
+        """The run without the dropped questions' values, and marked anew where a key is new."""
         own = {question: key for (task, question), key in keys.items() if task == self.task}
-        places = self.questions.get_indexer(pd.Index(list(own), dtype=object))
-        values = {}
-        for metric, before in self.values.items():
-            answers, after = self.answers[metric], before.copy()
-            is_graded = np.isin(before, (0, 1)).all() and not self.is_lower_better(metric)
-            can_mark = is_graded and (self.log or pd.notna(answers).any())
-            for place, key in zip(places, own.values(), strict=True):
-                if place >= 0:
-                    after[place] = answers[place] == key if can_mark and key is not None else np.nan
-            values[metric] = after
+        values = {metric: before.copy() for metric, before in self.values.items()}
+        for place in np.flatnonzero(self.questions.isin(own)):
+            key = own[self.questions[place]]
+            for metric, after in values.items():
+                after[place] = np.nan if key is None else self.answers[metric][place] == key
         return replace(self, values=values)
 
     def is_lower_better(self, metric: str) -> bool:
@@ -139,7 +131,7 @@ class RunReader:
             name, _, own_filter = metric.partition(",")
             metrics[own_filter].append((metric, name, _declared(config, name)))
         values, answers = defaultdict(list), defaultdict(list)
-        first_filter, copies = next(iter(metrics), None), Counter[str]()
+        first_filter, copies = next(iter(metrics), ""), Counter[str]()
         names, ids, prompts = [], [], []
         for sample in log.samples(task):
             choices = _choices(sample, config)

@@ -1,9 +1,10 @@
 """Which model is better on each task and group of some logs, and whether that exceeds noise."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,10 @@ import pandas as pd
 from hard_bench.grouping import grouped
 from hard_bench.harness.graded import Answers, marks_of, metrics_named
 from hard_bench.harness.log_runs import Keys, TaskRun
-from hard_bench.progress import counted, listed, named, printable
+from hard_bench.progress import listed, named, printable
 from hard_bench.results.boards import Board, Entry
 from hard_bench.results.estimates import NUMBER, SHARE, Outcomes, Unit, mean_of, rows_needed
-from hard_bench.results.methods import unused_name
-from hard_bench.results.tables import Json, Number, Row, Table
+from hard_bench.results.tables import Json, Number, Table
 
 # More models are compared only with the leader and with their neighbours.
 _MOST_FOR_ALL_PAIRS = 6
@@ -48,6 +48,13 @@ class _Subject:
     def tasks(self) -> set[str]:
         return {run.task for run in next(iter(self.entrants.values()))}
 
+    def joined(self, name: str, runs: Sequence[TaskRun], kinds: Sequence[bool]) -> Self:
+        """With a later command's runs. Of a model's two, the one with more questions counts."""
+        both = runs, self.entrants.get(name, ())
+        larger = max(both, key=lambda own: sum(len(run.questions) for run in own))
+        entrants = {**self.entrants, name: larger}
+        return replace(self, entrants=entrants, by_size=self.by_size and True in kinds)
+
     def values(self, entrants: Entrants, keys: Keys | None = None) -> pd.DataFrame:
         """The metric, with tasks and questions down and models across."""
         tasks = {}
@@ -68,7 +75,9 @@ class _Subject:
                 if len(rows)
             ]
             if logged:
-                entries.append(Entry(name, {self.name: mean_of(logged).value}, logged=logged))
+                entries.append(
+                    Entry(printable(name), {self.name: mean_of(logged).value}, logged=logged)
+                )
         return Board(self.name, (self.name,), tuple(entries))
 
 
@@ -87,17 +96,17 @@ class Ranking:
     reviewed: Board | None
     notes: Sequence[str]
 
-    @property
-    def title(self) -> str:
-        parts = [self.subject.name, self.subject.metric.removesuffix(",none"), *self.marks]
-        if self.is_paired:
-            parts.append(counted(_size(self.board.entries[0]), "question"))
-        return printable(", ".join(parts))
-
     def to_text(self) -> str:
-        parts = [self._text(self.board, self.title)]
-        if self.reviewed:
-            parts.append(self._text(self.reviewed, f"{self.title}: after review"))
+        words = [self.subject.name, self.subject.metric.removesuffix(",none"), *self.marks]
+        parts = []
+        for board in filter(None, (self.board, self.reviewed)):
+            title = ", ".join(words if board is self.board else [*words, "after review"])
+            lines = [printable(title), self._scores(board).to_text()]
+            if self.is_paired and board.verdict:
+                if not self.subject.is_part:
+                    lines += ["", _pairs(board).to_text()]
+                lines.append(f"{board.verdict.sentence}.")
+            parts.append("\n".join(lines))
         return "\n\n".join(parts)
 
     def to_dict(self) -> Json:
@@ -111,64 +120,47 @@ class Ranking:
             "notes": self.notes,
         }
 
-    def _text(self, board: Board, title: str) -> str:
-        parts = [title, Table("scores", list(self._scores(board))).to_text()]
-        if self.is_paired and board.verdict:
-            if not self.subject.is_part:
-                parts.append(f"\n{Table('pairs', list(_pairs(board))).to_text()}")
-            parts.append(f"{printable(board.verdict.sentence)}.")
-        return "\n".join(parts)
-
     def _figures(self, board: Board) -> Json:
         verdict = board.verdict if self.is_paired else None
-        pairs = _pairs(board) if self.is_paired else ()
         return {
-            "models": [_as_record(row) for row in self._scores(board, in_full=True)],
-            "differences": list(map(_as_record, pairs)),
+            "models": self._scores(board),
+            "differences": _pairs(board) if verdict else [],
             "could_be_first": verdict and verdict.could_be_first,
         }
 
-    def _scores(self, board: Board, in_full: bool = False) -> Iterator[Row]:
-        intervals = (self.is_paired and board.intervals) or [None] * len(board.ranked)
+    def _scores(self, board: Board) -> Table:
         sizes = {entry.name: _size(entry) for entry in self.whole.entries}
-        for entry, ranks in zip(board.ranked, intervals, strict=True):
-            name, size, is_after = entry.name, _size(entry), board is self.reviewed
-            has_more = not is_after and sizes[name] > size
-            yield {
-                "model": name if in_full else printable(name),
-                "questions": size if in_full or is_after or not self.is_paired else None,
-                "score": mean_of(entry.logged),
-                "rank": board.places[name] if self.is_paired else None,
-                "possible ranks": ranks if in_full else ranks and f"{ranks[0]} to {ranks[1]}",
-                "rank before": self.board.places[name] if is_after and self.is_paired else None,
-                "on all its questions": Number(self.whole.means[name], board.unit)
-                if has_more
-                else None,
-            }
-
-
-def _as_record(row: Row) -> Json:
-    return {column.replace(" ", "_"): cell for column, cell in row.items()}
+        rows = []
+        for place, entry in enumerate(board.ranked):
+            name = entry.name
+            row: Json = {"model": name, "questions": _size(entry), "score": mean_of(entry.logged)}
+            if self.is_paired:
+                row["rank"] = board.places[name]
+                if board.intervals:
+                    row["at best"], row["at worst"] = board.intervals[place]
+                if board is self.reviewed:
+                    row["rank before"] = self.board.places[name]
+                elif sizes[name] > _size(entry):
+                    row["on all its questions"] = Number(self.whole.means[name], board.unit)
+            rows.append(row)
+        return Table("scores", rows)
 
 
 def _size(entry: Entry) -> int:
     return sum(task.values.shape[1] for task in entry.logged)
 
 
-def _pairs(board: Board) -> Iterator[Row]:
-    ranked = board.ranked
-    for ahead, behind in combinations(range(len(ranked)), 2):
-        if len(ranked) <= _MOST_FOR_ALL_PAIRS or ahead in (0, behind - 1):
-            first, second = ranked[ahead], ranked[behind]
+def _pairs(board: Board) -> Table:
+    rows = []
+    for (ahead, first), (behind, second) in combinations(enumerate(board.ranked), 2):
+        if len(board.ranked) <= _MOST_FOR_ALL_PAIRS or ahead in (0, behind - 1):
             lead = board.lead(first, second)
-            needed = None if lead.exceeds_noise else rows_needed(first.logged, second.logged)
-            yield {
-                "model": printable(first.name),
-                "minus": printable(second.name),
-                "difference": lead,
-                "exceeds noise": "yes" if lead.exceeds_noise else "no",
-                "questions needed": needed and max(needed, _size(first) + 1),
-            }
+            row: Json = {"model": first.name, "minus": second.name, "difference": lead}
+            row["exceeds noise"] = "yes" if lead.exceeds_noise else "no"
+            if not lead.exceeds_noise and (needed := rows_needed(first.logged, second.logged)):
+                row["questions needed"] = max(needed, _size(first) + 1)
+            rows.append(row)
+    return Table("differences", rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,18 +178,26 @@ class Rankings:
         return [ranking for subject in subjects for ranking in self._rank(subject)]
 
     def notes(self) -> list[str]:
-        notes = [*self.answers.notes, *(note for each in self.found for note in each.notes)]
+        notes = [*self.answers.notes, *self._settled[1]]
+        notes += [note for each in self.found for note in each.notes]
         shown = {subject.metric for subject in self._subjects}
         others = (key for keys in self.answers.offered.values() for key in keys if key not in shown)
         if not self.metric and (names := list(dict.fromkeys(k.split(",")[0] for k in others))):
             notes.append(f"--metric can also be {listed(names)}.")
-        unranked = {
-            group for log in self.answers.commands for group in log.groups if log.scores(group)
-        }
-        unranked -= {subject.name for subject in self._subjects}
-        if groups := [g for g in unranked if self.answers.metrics.keys() & self.answers.groups[g]]:
-            notes.append(f"Left out {listed(sorted(groups))}: no score is a mean of this metric.")
+        ranked = {subject.name for subject in self._subjects}
+        for log in self.answers.commands:
+            for group, tasks in log.groups.items():
+                if (
+                    log.scores(group)
+                    and group not in ranked
+                    and self.answers.metrics.keys() & tasks
+                ):
+                    notes.append(f"Left out {group}, which has no mean of this metric.")
         return list(map(printable, dict.fromkeys(notes)))
+
+    @cached_property
+    def _settled(self) -> tuple[Keys, list[str]]:
+        return self.answers.settled(self.keys)
 
     @cached_property
     def _subjects(self) -> list[_Subject]:
@@ -225,25 +225,20 @@ class Rankings:
             }
             yield _Subject("all tasks", "correct", entrants)
 
-    def _groups(self) -> Iterator[_Subject]:
+    def _groups(self) -> Iterable[_Subject]:
         """Each group with the models that ran it, and the kind of mean that gives their scores."""
-        found: dict[tuple[str, str, frozenset[str]], _Subject] = {}
+        found: dict[tuple[str, ...], _Subject] = {}
         for log, own in self.answers.commands.items():
             sizes = {task: len(run.questions) for task, (_, run) in own.items()}
             for group, members in log.groups.items():
                 for key in metrics_named(self.metric, list(log.scores(group))):
                     tasks = sorted(task for task in members if key in log.scores(task))
-                    if not all(task in own and key in own[task][1].values for task in tasks):
-                        continue
-                    if not (kinds := log.weighs_by_size(group, key, sizes)):
-                        continue
-                    place = group, key, frozenset(tasks)
-                    subject = found.setdefault(place, _Subject(group, key, {}))
-                    name = max((own[task][0] for task in tasks), key=len)
-                    entrants = _joined(subject.entrants, name, [own[task][1] for task in tasks])
-                    by_size = subject.by_size and True in kinds
-                    found[place] = replace(subject, entrants=entrants, by_size=by_size)
-        return iter(found.values())
+                    has_all = all(task in own and key in own[task][1].values for task in tasks)
+                    if has_all and (kinds := log.weighs_by_size(group, key, sizes)):
+                        subject = found.get((group, key, *tasks), _Subject(group, key, {}))
+                        names, runs = zip(*(own[task] for task in tasks), strict=True)
+                        found[group, key, *tasks] = subject.joined(max(names, key=len), runs, kinds)
+        return found.values()
 
     def _rank(self, subject: _Subject) -> Iterator[Ranking]:
         ways = _asked_alike(subject.entrants)
@@ -251,7 +246,7 @@ class Rankings:
         for entrants, marks in zip(ways, marks_of(wordings), strict=True):
             values = subject.values(entrants)
             changed = values.index.isin(list(self.keys))
-            reviewed = subject.values(entrants, self.keys) if changed.any() else values
+            reviewed = subject.values(entrants, self._settled[0]) if changed.any() else values
             whole = subject.board(values)
             for names, shared in _shared_questions(values.notna()):
                 is_paired = shared is not None
@@ -266,17 +261,6 @@ class Rankings:
                     subject.board(after) if (changed & rows).any() else None,
                     list(_notes(subject, values[names], shared)),
                 )
-
-
-def _joined(entrants: Entrants, name: str, runs: Sequence[TaskRun]) -> Entrants:
-    """With a later run of a group. Of two under one name, the one with all the questions counts."""
-    if name in entrants:
-        pairs = list(zip(runs, entrants[name], strict=True))
-        if all(earlier.questions.isin(later.questions).all() for later, earlier in pairs):
-            return {**entrants, name: runs}
-        if all(later.questions.isin(earlier.questions).all() for later, earlier in pairs):
-            return entrants
-    return {**entrants, unused_name(name, entrants): runs}
 
 
 def _asked_alike(entrants: Entrants) -> list[Entrants]:

@@ -149,8 +149,8 @@ def _group_means(comparisons: Sequence[Comparison], groups: Sequence[LoggedGroup
     holding = {run.name: each for each in comparisons for own in each.runs.values() for run in own}
     logged = [group for group in groups if all(name in holding for name in group.runs)]
     found = []
-    by_tasks = grouped(logged, lambda group: (group.name, *map(holding.__getitem__, group.runs)))
-    for (name, *tasks), forms in by_tasks.items():
+    by_tasks = grouped(logged, lambda group: (group.name, tuple(holding[n] for n in group.runs)))
+    for (name, tasks), forms in by_tasks.items():
         by_size, sides = all(True in form.by_size for form in forms), {}
         for split in tasks[0].runs:
             if all(split in task.runs for task in tasks):

@@ -86,7 +86,7 @@ def find_group(wanted: HarnessTask, our_name: Callable[[str], str]) -> HarnessGr
         return known[name]
 
     def resolved(member: str | Mapping[str, Any]) -> list[dict[str, Any]]:
-        own = {"task": member} if isinstance(member, str) else dict(member)
+        own: dict[str, Any] = {"task": member} if isinstance(member, str) else dict(member)
         if "group" in own and "task" in own:
             members = own["task"] if isinstance(own["task"], list) else [own["task"]]
             own["task"] = [each for one in members for each in resolved(one)]

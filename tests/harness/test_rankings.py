@@ -320,6 +320,19 @@ def test_after_review_models_are_marked_by_the_new_keys(root):
     assert found["exam"]["after_review"]["models"][0]["questions"] == 190
 
 
+def test_a_corrected_question_is_dropped_if_its_marks_came_from_more_than_its_key():
+    said = {"plain": ["2", "3"], "equivalent": ["2", "4/2"]}
+    rows = [
+        {"model": model, "question": name, "answer": answer, "key": "2", "correct": answer != "3"}
+        for name, own in said.items()
+        for model, answer in zip("ab", own, strict=True)
+    ]
+    pd.DataFrame(rows).to_csv("answers.csv")
+    after = read_answers([Path("answers.csv")]).with_keys({("", name): "3" for name in said})
+    assert after.frame[["question", "correct"]].to_numpy().tolist() == [["plain", 0], ["plain", 1]]
+    assert "Dropped 1 corrected question" in after.notes[0]
+
+
 def test_a_plain_table_is_ranked_on_each_task_and_on_all(compare):
     rng = np.random.default_rng(0)
     places = [(m, task, n) for m in "abc" for task, size in SIZES.items() for n in range(size)]
