@@ -112,10 +112,6 @@ class Classifier(nn.Module):
             return decoded_images(pixels, form)
         return self.encode(rows)
 
-    def checksum(self) -> bytes:
-        """The weights' sums. If they change with the seed, some weight came from no checkpoint."""
-        return np.array([weight.detach().sum().item() for weight in self.parameters()]).tobytes()
-
     def save(self, folder: Path) -> None:
         self.before_saving()
         self._save(folder)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -50,9 +51,11 @@ def save_checkpoint(
     watched: Mapping[str, Tensor],
 ) -> None:
     """Writes the trained weights, the optimizer's state and the position, atomically."""
-    tensors = {f"model/{name}": value for name, value in _tensors(model).items()}
+    # Tied weights appear once here, unlike in `state_dict`.
+    trained = [(name, each) for name, each in model.named_parameters() if each.requires_grad]
+    tensors = {f"model/{name}": value for name, value in chain(trained, model.named_buffers())}
     tensors |= {f"watched/{name}": value for name, value in watched.items()}
-    for name, parameter in model.named_parameters():
+    for name, parameter in trained:
         state = optimizer.state.get(parameter, {})
         tensors |= {f"optimizer/{name}/{key}": value for key, value in state.items()}
     with replacing(path) as draft:
@@ -65,15 +68,11 @@ def load_checkpoint(
     path: Path, model: nn.Module, optimizer: Optimizer, watched: Mapping[str, Tensor]
 ) -> Position:
     """Restores what `save_checkpoint` wrote, in place, and returns the position."""
-    own = _tensors(model)
-    # Earlier releases stored these too.
-    frozen = dict(model.named_parameters()).keys() - own.keys()
+    own = dict(chain(model.named_parameters(), model.named_buffers()))
     try:
         with safe_open(path, "pt") as file:
             for key in file.keys():  # noqa: SIM118 (it is no mapping)
                 owner, name, *field = key.split("/")
-                if owner == "model" and name in frozen:
-                    continue
                 value, target = file.get_tensor(key), (watched if owner == "watched" else own)[name]
                 if owner != "optimizer":
                     target.copy_(value)
@@ -85,9 +84,3 @@ def load_checkpoint(
             return Position.parse(file.metadata()["position"], path)
     except (SafetensorError, KeyError) as error:
         raise DamagedError(path, f"it cannot be read ({first_line(error)})") from error
-
-
-def _tensors(model: nn.Module) -> dict[str, Tensor]:
-    """What training can change, by name. Tied weights appear once here, unlike in `state_dict`."""
-    trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
-    return {**trained, **dict(model.named_buffers())}

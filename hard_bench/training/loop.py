@@ -41,6 +41,7 @@ from hard_bench.training.memory import Halving, is_out_of_memory, recomputing_if
 from hard_bench.training.precision import autocast, own_precision
 from hard_bench.training.processes import from_first, new_accelerator, share_batch_norm
 from hard_bench.training.sharding import catch_up, is_split
+from hard_bench.training.widening import widened_products
 
 CHECKPOINT_SECONDS = 120.0
 # Reading a loss makes the CPU wait for a GPU, so there several are read at once.
@@ -202,7 +203,8 @@ def _backward(
         targets = labels = sent(torch.from_numpy(job.labels[rows]), device)
         if job.recipe.mix:
             inputs["pixel_values"], targets = _mix(inputs["pixel_values"], labels, job)
-        with nullcontext() if number == len(passes) else accelerator.no_sync(model):
+        syncing = nullcontext() if number == len(passes) else accelerator.no_sync(model)
+        with syncing, widened_products(job.recipe.precision, device):
             with autocast(job.recipe.precision, device):
                 logits = model(**inputs).float()
             if job.watcher and weight:
@@ -234,7 +236,7 @@ def may_skip_parameters(model: nn.Module, job: Job, device: torch.device) -> boo
         if getattr(module, "layerdrop", 0) or name.endswith("experts"):
             return True
     row = job.inputs.lengths.argmin(axis=0, keepdims=True)
-    with autocast(own_precision(model), device):
+    with own_precision(model, device):
         logits = model.to(device).eval()(**all_sent(job.inputs.batch(row), device))
     # The graph is only walked: cuDNN's recurrent layers have no backward pass in eval mode.
     reached: set[object] = set()
@@ -335,7 +337,7 @@ def predict(
     mine = batches[accelerator.process_index :: accelerator.num_processes]
 
     def work(rows: Ints, tensors: dict[str, Tensor]) -> tuple[Ints, Tensor]:
-        with autocast(precision, device):
+        with autocast(precision, device), widened_products(precision, device):
             logits = model(**all_sent(tensors, device))
         return rows, logits.float().softmax(dim=1)
 

@@ -19,7 +19,7 @@ from hard_bench.cores import local_processes
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.progress import counted, say_from_any_process
 from hard_bench.training.batches import Ints, all_sent, tokens_per_batch
-from hard_bench.training.precision import autocast, own_precision
+from hard_bench.training.precision import own_precision
 from hard_bench.training.sharding import blocks_of, catch_up, held_bytes
 
 if TYPE_CHECKING:
@@ -172,6 +172,6 @@ def bytes_kept(model: nn.Module, inputs: dict[str, Tensor], device: torch.device
         return tensor.detach() if total < _MOST_BYTES_WHILE_MEASURING else None
 
     counting = torch.autograd.graph.saved_tensors_hooks(note, lambda _: _)
-    with torch.enable_grad(), autocast(own_precision(model), device), counting:
+    with torch.enable_grad(), own_precision(model, device), counting:
         model(**all_sent(inputs, device))
     return total

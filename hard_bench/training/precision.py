@@ -5,6 +5,8 @@ from contextlib import contextmanager, nullcontext
 
 import torch
 
+from hard_bench.training.widening import widened_products
+
 
 @contextmanager
 def autocast(precision: str, device: torch.device) -> Iterator[None]:
@@ -17,10 +19,13 @@ def autocast(precision: str, device: torch.device) -> Iterator[None]:
         yield
 
 
-def own_precision(model: torch.nn.Module) -> str:
-    """The precision that a model's weights call for. Beside bfloat16, some may be float32."""
+@contextmanager
+def own_precision(model: torch.nn.Module, device: torch.device) -> Iterator[None]:
+    """Runs a forward pass as the model's weights call for. Beside bfloat16, some may be float32."""
     is_rounded = any(parameter.dtype == torch.bfloat16 for parameter in model.parameters())
-    return "bfloat16" if is_rounded else "float32"
+    precision = "bfloat16" if is_rounded else "float32"
+    with autocast(precision, device), widened_products(precision, device):
+        yield
 
 
 @contextmanager
