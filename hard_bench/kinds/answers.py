@@ -1,15 +1,11 @@
 """What multiple choice and completions share: a causal language model scores each row's answer."""
 
 import pickle
-import tempfile
-import weakref
 import zlib
 from abc import abstractmethod
-from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from threading import Lock
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,10 +18,10 @@ from hard_bench.errors import HardBenchError
 from hard_bench.kinds.base import Cells, Encoder, Files, Ints, TaskKind
 from hard_bench.kinds.tokens import length_limit, load_tokenizer, token_limit
 from hard_bench.progress import progress
+from hard_bench.records.spool import Spool, mapped
 from hard_bench.records.tables import row_values
 
 SMALL_LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_BYTES_IN_MEMORY = 2**24
 
 
 class Encoded(NamedTuple):
@@ -41,46 +37,11 @@ class Encoded(NamedTuple):
     fault: str | None = None
 
 
-class _RowFile(Sequence[TokenRow]):
-    """Encoded rows in a temporary file, which is deleted however the process ends.
-
-    It is read and not mapped, because a map's pages count towards the memory of the process.
-    """
-
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
-        self._ends, self._lock = array("q", [0]), Lock()
-        weakref.finalize(self, self._file.close)
-
-    def __len__(self) -> int:
-        return len(self._ends) - 1
-
-    def __getitem__(self, row: Any) -> Any:
-        return self.read(row).tokens
-
-    def append(self, row: Encoded) -> None:
-        try:
-            self._file.write(zlib.compress(pickle.dumps(row), 1))
-        except OSError as error:
-            raise HardBenchError(
-                f"The rows' tokens cannot be kept in {tempfile.gettempdir()} ({error.strerror}). "
-                "Set TMPDIR to a folder with more room."
-            ) from error
-        self._ends.append(self._file.tell())
-
-    def read(self, row: int) -> Encoded:
-        row = range(len(self))[row]
-        with self._lock:
-            self._file.seek(self._ends[row])
-            packed = self._file.read(self._ends[row + 1] - self._ends[row])
-        return pickle.loads(zlib.decompress(packed))
-
-
 @dataclass(frozen=True)
 class AnswerExamples(TokenRows):
     """Encoded rows. One that is over `limit` has lost its start, and `cut_off` marks it."""
 
-    rows: _RowFile
+    encoded: Sequence[Encoded]
     row_lengths: Ints
     prompt_tokens: Ints
     answer_tokens: Ints
@@ -91,21 +52,25 @@ class AnswerExamples(TokenRows):
     # Sentences on how the rows were put to the model, where that is not by its own template.
     notes: tuple[str, ...] = ()
     # What stands before a first answer, and before a later one, where nothing is asked.
-    empty_prompts: Sequence[list[int]] = field(default=(), repr=False)
+    empty_prompts: Sequence[list[int]] = ()
 
     @classmethod
     def of(cls, rows: Iterable[Encoded], count: int, limit: int, choices: int | None) -> Self:
-        """Keeps `count` rows as they come, with only their sizes in memory."""
-        file, sizes = _RowFile(), np.zeros((4, count), np.int64)
+        """Keeps `count` rows in a temporary file as they come, with only their sizes in memory."""
+        sizes = np.zeros((4, count), np.int64)
         refused: dict[str, list[int]] = {}
-        for number, row in enumerate(progress("Tokenising", rows, total=count, unit="row")):
-            file.append(row)
-            counts = row.prompt_tokens, row.answer_tokens, row.is_cut_off
-            sizes[:, number] = row.tokens.length, *counts
-            if row.fault:
-                refused.setdefault(row.fault, []).append(number)
-        lengths, prompts, answers, cut_off = sizes
-        return cls(file, choices, lengths, prompts, answers, cut_off > 0, limit, refused)
+
+        def packed() -> Iterator[bytes]:
+            for number, row in enumerate(progress("Tokenising", rows, total=count, unit="row")):
+                counts = row.prompt_tokens, row.answer_tokens, row.is_cut_off
+                sizes[:, number] = row.tokens.length, *counts
+                if row.fault:
+                    refused.setdefault(row.fault, []).append(number)
+                yield zlib.compress(pickle.dumps(row), 1)
+
+        kept = mapped(lambda each: pickle.loads(zlib.decompress(each)), Spool(packed()))
+        tokens, (lengths, prompts, answers, cut_off) = mapped(lambda row: row.tokens, kept), sizes
+        return cls(tokens, choices, kept, lengths, prompts, answers, cut_off > 0, limit, refused)
 
     @property
     def lengths(self) -> Ints:
@@ -121,11 +86,10 @@ class AnswerExamples(TokenRows):
 
     def alone(self) -> "AnswerExamples":
         """The same completions, token for token, with every prompt left empty."""
-        count = len(self.rows)
-        return self.of(map(self._alone, range(count)), count, self.limit, None)
+        return self.of(map(self._alone, self.encoded), len(self.rows), self.limit, None)
 
-    def _alone(self, number: int) -> Encoded:
-        row, (first, later) = self.rows.read(number), self.empty_prompts
+    def _alone(self, row: Encoded) -> Encoded:
+        first, later = self.empty_prompts
         sequences: list[tuple[list[int], list[int]]] = []
         for answer in np.split(row.tokens.answer_ids, np.cumsum(row.answer_sizes)[:-1]):
             prompt = later

@@ -13,9 +13,8 @@ from difflib import SequenceMatcher
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-import datasets
 import numpy as np
-from datasets import Dataset, List, Value
+from datasets import Dataset, Json, List, Value
 from numpy.typing import NDArray
 
 from hard_bench.catalog import TaskInfo
@@ -110,19 +109,9 @@ def conversation(task: TaskInfo, cells: Cells) -> list[Turn]:
     return turns
 
 
-def is_plain(messages: Sequence[Message]) -> bool:
-    """Whether each message has nothing but its role and its text."""
-    return all(len(message) == 2 for message in messages)
-
-
 def chat_feature(plain: bool) -> Any:
     """The type of a column of chats. Only JSON holds any call's arguments as TRL needs them."""
-    return List({"role": Value("string"), "content": Value("string")} if plain else datasets.Json())
-
-
-def stored_messages(messages: Sequence[Message], plain: bool) -> list[Any]:
-    """A chat as a column of that type holds it."""
-    return list(messages if plain else map(json_text, messages))
+    return List({"role": Value("string"), "content": Value("string")} if plain else Json())
 
 
 def answer_places(messages: Sequence[Message], first: int = 0) -> list[int]:
