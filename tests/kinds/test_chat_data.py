@@ -1,5 +1,6 @@
 """Files of chats, completions and questions, against Transformers' own masks and losses."""
 
+import copy
 import json
 import random
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import datasets
 import numpy as np
 import pandas as pd
+import peft
 import pytest
 import torch
 import transformers
@@ -53,9 +55,9 @@ def tokens_of(row, tokenizer):
     return {"input_ids": ids, "labels": [-100] * start + ids[start:]}
 
 
-def require_exact_scores(workspace, model):
+def require_exact_scores(workspace, model, network=None):
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
-    network = transformers.AutoModelForCausalLM.from_pretrained(model)
+    network = network or transformers.AutoModelForCausalLM.from_pretrained(model)
     rows = [tokens_of(row, tokenizer) for row in open_source(find_task(workspace, "data")).train]
     expected = plain_scores((completion_loss(network, row) for row in rows), network)
     scores = hard_bench.load("data_scores")["train"]
@@ -75,7 +77,7 @@ def require_exact_scores(workspace, model):
     ids=["messages", "texts", "prompt and completion as messages"],
 )
 def test_each_of_trls_layouts_is_scored_on_its_answer(rows, scored, cli, model, workspace):
-    scored(write_rows("data.jsonl", rows), "--k", 4)
+    scored(write_rows("data.jsonl", rows), "--k", 4, "--rank", "raw")
     expected = require_exact_scores(workspace, model)
     hard = datasets.load_dataset("hard-bench", "data_loss", cache_dir="cache")["train"]
     assert hard["row"][:] == expected[:, 0].argsort(descending=True)[:4].tolist()
@@ -83,14 +85,14 @@ def test_each_of_trls_layouts_is_scored_on_its_answer(rows, scored, cli, model, 
     cli("verify")
 
 
-def test_a_predictor_trained_through_lora_is_kept_whole_and_scores_exactly(cli, model, workspace):
+def test_a_predictor_trained_through_lora_scores_with_its_adapters_merged_in(cli, model, workspace):
     path = write_rows("data.jsonl", chats(20))
     cli("regenerate", path, "--predictor", model, "--lora", "--learning-rate", 0.01)
-    require_exact_scores(workspace, workspace.predictor_dir("data"))
-    before, after = (
-        transformers.AutoModelForCausalLM.from_pretrained(each).state_dict()
-        for each in (model, workspace.predictor_dir("data"))
-    )
+    before = (base := transformers.AutoModelForCausalLM.from_pretrained(model)).state_dict()
+    adapted = peft.PeftModel.from_pretrained(copy.deepcopy(base), workspace.predictor_dir("data"))
+    merged = adapted.merge_and_unload().requires_grad_()
+    require_exact_scores(workspace, model, merged)
+    after = merged.state_dict()
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert changed == {name for name in before if "_proj." in name}
 
@@ -135,7 +137,7 @@ def test_rows_over_the_limit_are_counted_and_in_no_split(scored, model, workspac
         assert sorted(hard_bench.load(f"data_{split}")["train"]["row"]) == [
             n for n in range(30) if n % 3
         ]
-    assert "Every row" in scored(*flags, "--max-length", 8, status=2).err
+    assert "30 of 30" in scored(*flags, "--max-length", 8, status=2).err
 
 
 def test_an_export_has_the_files_own_chats_with_their_scores(scored, cli):
