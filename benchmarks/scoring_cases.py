@@ -125,6 +125,14 @@ def causal(data: str, lora: bool, rows: int, device: torch.device) -> Workload:
     return Workload(model, inputs, EveryLogit(model.model).eval(), plain_inputs, labels)
 
 
+def completions(data: str, rows: int) -> list[dict[str, list[int]]]:
+    """The first rows of "arc" or "gsm8k", as `hard_bench.score` takes them."""
+    return [
+        {"input_ids": prompt + answer, "labels": [IGNORED] * len(prompt) + answer}
+        for prompt, (answer,), _ in _questions(data)[:rows]
+    ]
+
+
 @cache
 def _questions(data: str) -> list[tuple[list[int], list[list[int]], int]]:
     """Each row's prompt, its answers, and the number of the right one."""
