@@ -18,7 +18,7 @@ from functools import cache, partial
 import scoring_methods as methods
 import torch
 from measuring import print_table
-from scoring_cases import Workload, causal, classifier
+from scoring_cases import EXPERTS, PYTHIA, Workload, causal, classifier
 from timing import default_device, peak_bytes, seconds, setting
 from torch import Tensor
 
@@ -26,7 +26,7 @@ from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.progress import say
 
 LOOP, VMAP, OPACUS, KRONFLUENCE = "Autograd loop", "`torch.func.vmap`", "Opacus", "Kronfluence"
-SCORER, HALF = "**The scorer**", "The scorer in bfloat16"
+SCORER, HALF, LOSS = "**The scorer**", "The scorer in bfloat16", "The loss alone"
 FORWARD, TUNED = "A plain forward pass", "The same, with the scorer's kernels"
 METHODS = {
     LOOP: methods.plain_loop,
@@ -36,6 +36,7 @@ METHODS = {
     # Cases of one model share a scorer, and so its checks.
     SCORER: cache(methods.scorer),
     HALF: partial(methods.scorer, precision="bfloat16"),
+    LOSS: methods.loss_scorer,
     FORWARD: methods.forward,
     TUNED: methods.tuned_forward,
 }
@@ -52,6 +53,9 @@ class Case:
     peers: dict[str, Sizes]  # and those of the peers that can run it. The loop's is its rows.
     goal: tuple[str, float]  # The most that the scorer may cost, in such passes.
     more_repeats: int = 1
+    loss_goal: float | None = None  # The same for the loss alone, where that is timed.
+    # The loop adds up its norms in float32, which alone can cost 1e-4.
+    tolerance: float = 1e-3
 
 
 # Opacus refuses tied weights, and neither it nor Kronfluence can add up a row's four sequences.
@@ -62,6 +66,7 @@ CASES = {
         (12, 40),
         {LOOP: (2,), VMAP: (2, 4), KRONFLUENCE: (2, 6)},
         (FORWARD, 1.8),
+        loss_goal=0.9,
     ),
     "arc-lora": Case(
         "ARC, LoRA",
@@ -76,6 +81,7 @@ CASES = {
         (2, 4),
         {LOOP: (2,), VMAP: (2,), KRONFLUENCE: (1, 2)},
         (FORWARD, 2.4),
+        loss_goal=0.9,
     ),
     "gsm8k-lora": Case(
         "GSM8K, LoRA",
@@ -90,6 +96,21 @@ CASES = {
         (4, 12),
         {LOOP: (2,), VMAP: (2,)},
         (FORWARD, 1),
+    ),
+    "pythia": Case(
+        "ARC's choices, Pythia",
+        partial(causal, "choices", False, name=PYTHIA),
+        (12,),
+        {LOOP: (2,)},
+        (FORWARD, 1),
+        tolerance=3e-2,  # It magnifies rounding, in the loop too.
+    ),
+    "experts": Case(
+        "ARC, experts",
+        partial(causal, "arc", False, name=EXPERTS),
+        (12, 40),
+        {LOOP: (2,)},
+        (FORWARD, 2.6),
     ),
     "bert": Case(
         "BERT",
@@ -133,6 +154,8 @@ class Result:
 
 def sizes_to_try(case: Case, options: argparse.Namespace) -> dict[str, Sizes]:
     ours = [SCORER, *[HALF] * options.bfloat16, FORWARD, *[TUNED] * (case.goal[0] == TUNED)]
+    if case.loss_goal:
+        ours.append(LOSS)
     doublings = options.doublings or (0 if options.device.type == "cpu" else 6)
     return {
         method: (*sizes, *(sizes[-1] * 2**n for n in range(1, doublings + 1) if method != LOOP))
@@ -150,7 +173,9 @@ def prepared(work: Workload, build: Callable, is_ours: bool) -> Callable[[int], 
 def timed(case: Case, options: argparse.Namespace) -> Result:
     sizes, device, result = sizes_to_try(case, options), options.device, Result()
     work = case.load(max(map(max, sizes.values())), device)
-    calls = {method: prepared(work, METHODS[method], method in (SCORER, HALF)) for method in sizes}
+    calls = {
+        method: prepared(work, METHODS[method], method in (SCORER, HALF, LOSS)) for method in sizes
+    }
     norms: dict[str, Tensor | None] = {}
 
     def rate(method: str, rows: int) -> float:
@@ -195,6 +220,7 @@ def print_times(results: dict[str, Result]) -> bool:
     table("Rows a second (best batch size)", speed, list(METHODS))
     table("The scorer's speed over", lambda x, m: f"{x.rate[SCORER] / x.rate[m]:.1f}", list(PEERS))
     table("Its cost in", lambda x, m: f"{x.rate[m] / x.rate[SCORER]:.2f}", [FORWARD, TUNED])
+    table("Forward passes", lambda x, m: f"{x.rate[FORWARD] / x.rate[m]:.2f}", [LOSS])
     table("Difference from the loop", lambda x, m: f"{x.error[m]:.0e}", [*PEERS[1:], SCORER, HALF])
     misses = []
     for case, result in zip(cases, found, strict=True):
@@ -203,8 +229,9 @@ def print_times(results: dict[str, Result]) -> bool:
             misses.append(f"{case.title} costs more than {most} passes.")
         if any(result.rate[peer] > speed_of_ours for peer in case.peers):
             misses.append(f"A peer is faster on {case.title}.")
-        # The loop adds up its norms in float32, which alone can cost 1e-4.
-        if not result.error[SCORER] < 1e-3:
+        if case.loss_goal and result.rate[FORWARD] / result.rate[LOSS] > case.loss_goal:
+            misses.append(f"{case.title}'s loss alone costs more than {case.loss_goal} passes.")
+        if not result.error[SCORER] < case.tolerance:
             misses.append(f"{case.title} differs from the loop.")
     print("", *misses, sep="\n")
     return not misses

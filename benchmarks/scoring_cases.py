@@ -14,7 +14,7 @@ from datasets import load_dataset
 from scoring_methods import Inputs
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, Qwen3MoeConfig
 
 from hard_bench.catalog import get_task
 from hard_bench.causal_lm.answer_logits import AnswerLogits
@@ -24,6 +24,19 @@ from hard_bench.sources.built_in import read_cifar, read_glue
 from hard_bench.sources.locations import mirror
 
 LANGUAGE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PYTHIA = "EleutherAI/pythia-70m"
+# A mixture with random weights and SmolLM2's tokens. A token's four experts equal one of its MLPs.
+EXPERTS = "experts"
+_EXPERTS_CONFIG = Qwen3MoeConfig(
+    vocab_size=49152,
+    hidden_size=576,
+    num_hidden_layers=10,
+    num_attention_heads=9,
+    num_key_value_heads=3,
+    moe_intermediate_size=384,
+    num_experts=16,
+    num_experts_per_tok=4,
+)
 _SAMPLE = 2000
 
 
@@ -76,25 +89,29 @@ class EveryLogit(nn.Module):
 
 
 @cache
-def language_model(lora: bool, device: torch.device) -> AnswerLogits:
+def language_model(lora: bool, device: torch.device, name: str = LANGUAGE_MODEL) -> AnswerLogits:
+    torch.manual_seed(0)
+    if name == EXPERTS:
+        return AnswerLogits(AutoModelForCausalLM.from_config(_EXPERTS_CONFIG).to(device)).eval()
     if not lora:
         options = {"dtype": torch.float32, "use_kernels": False}
-        model = AutoModelForCausalLM.from_pretrained(LANGUAGE_MODEL, **options)
+        model = AutoModelForCausalLM.from_pretrained(name, **options)
         return AnswerLogits(model.to(device)).eval()
     import peft
 
-    torch.manual_seed(0)
     config = peft.LoraConfig(r=8, target_modules="all-linear", init_lora_weights="gaussian")
-    model = peft.get_peft_model(copy.deepcopy(language_model(False, device).model), config)
-    for name, parameter in model.named_parameters():
-        if "lora_B" in name:  # They start at zero, where half of the adapter has no gradient.
+    model = peft.get_peft_model(copy.deepcopy(language_model(False, device, name).model), config)
+    for path, parameter in model.named_parameters():
+        if "lora_B" in path:  # They start at zero, where half of the adapter has no gradient.
             nn.init.normal_(parameter, std=1e-3)
     return AnswerLogits(model).eval()
 
 
-def causal(data: str, lora: bool, rows: int, device: torch.device) -> Workload:
+def causal(
+    data: str, lora: bool, rows: int, device: torch.device, name: str = LANGUAGE_MODEL
+) -> Workload:
     """`data` is "arc" or "gsm8k" for a question and its answer, or "choices" for ARC's four."""
-    questions = _questions(data)
+    questions = _questions(data, LANGUAGE_MODEL if name == EXPERTS else name)
     encoded = [
         TokenRow.multiple_choice([(prompt, each) for each in answers])
         if data == "choices"
@@ -120,7 +137,7 @@ def causal(data: str, lora: bool, rows: int, device: torch.device) -> Workload:
                 targets[place, choice, len(prompt) : end] = torch.tensor(answer)
         return {"ids": ids.to(device), "targets": targets.to(device)}
 
-    model = language_model(lora, device)
+    model = language_model(lora, device, name)
     labels = torch.tensor([questions[row][2] for row in chosen], device=device)
     return Workload(model, inputs, EveryLogit(model.model).eval(), plain_inputs, labels)
 
@@ -129,15 +146,15 @@ def completions(data: str, rows: int) -> list[dict[str, list[int]]]:
     """The first rows of "arc" or "gsm8k", as `hard_bench.score` takes them."""
     return [
         {"input_ids": prompt + answer, "labels": [IGNORED] * len(prompt) + answer}
-        for prompt, (answer,), _ in _questions(data)[:rows]
+        for prompt, (answer,), _ in _questions(data, LANGUAGE_MODEL)[:rows]
     ]
 
 
 @cache
-def _questions(data: str) -> list[tuple[list[int], list[list[int]], int]]:
+def _questions(data: str, model: str) -> list[tuple[list[int], list[list[int]], int]]:
     """Each row's prompt, its answers, and the number of the right one."""
     name, config = ("openai/gsm8k", "main") if data == "gsm8k" else ("allenai/ai2_arc", "ARC-Easy")
-    root, tokenizer = mirror(), AutoTokenizer.from_pretrained(LANGUAGE_MODEL)
+    root, tokenizer = mirror(), AutoTokenizer.from_pretrained(model)
     found = []
     place = str(root / "hub" / name) if root else name
     for row in load_dataset(place, config, split=f"train[:{_SAMPLE}]"):

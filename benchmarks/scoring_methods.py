@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.data import DataLoader
 from torchvision.models.resnet import BasicBlock
 
-from hard_bench.scoring import Scorer, kernels
+from hard_bench.scoring import LossScorer, Scorer, kernels
 
 Inputs = dict[str, Tensor]
 Method = Callable[[Inputs, Tensor], Tensor | None]
@@ -159,6 +159,11 @@ def kronfluence(model: nn.Module) -> Method:
 def scorer(model: nn.Module, precision: str = "float32") -> Method:
     score = Scorer(model, precision=precision)
     return lambda inputs, labels: score(inputs, labels).gradnorm
+
+
+def loss_scorer(model: nn.Module) -> Method:
+    score = LossScorer(model)
+    return lambda inputs, labels: score(inputs, labels).gradnorm  # It has none.
 
 
 def forward(model: nn.Module) -> Method:

@@ -12,6 +12,7 @@ It exits with 1 if Hard-Bench is not twice as fast as both, in less memory.
 """
 
 import argparse
+import logging
 import multiprocessing
 import sys
 import tempfile
@@ -127,11 +128,12 @@ def measured(name: str, rows: Rows, tokens: int) -> tuple[float, int, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--arc", type=int, default=200, help="rows (default: 200)")
-    parser.add_argument("--gsm8k", type=int, default=24, help="rows (default: 24)")
+    parser.add_argument("--gsm8k", type=int, default=16, help="rows (default: 16)")
     parser.add_argument("--tokens", type=int, default=512, help="in a peer's batch (default: 512)")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    warnings.filterwarnings("ignore", "Full backward hook is firing")
+    warnings.filterwarnings("ignore", "Full backward hook is firing|.*no trainable parameter")
+    logging.disable(logging.INFO)  # bergson turns it on for every library.
     table, is_met = [], True
     for data in filter(vars(options).get, ("arc", "gsm8k")):
         rows, found = completions(data, vars(options)[data]), []

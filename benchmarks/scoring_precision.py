@@ -1,6 +1,6 @@
-"""What scoring in bfloat16 does to the scores and to the split, with two trained predictors.
+"""What scoring in bfloat16 does to the scores and to the hardest tenth of the rows.
 
-python benchmarks/scoring_precision.py [--device cuda]
+python benchmarks/scoring_precision.py [sst2] [cifar10] [arc] [--device cuda]
 """
 
 import argparse
@@ -10,6 +10,7 @@ import torch
 from datasets import Dataset
 from measuring import print_table
 from scipy.stats import spearmanr
+from scoring_cases import completions, language_model
 from timing import default_device
 from torch import nn
 from torch.utils.data import TensorDataset
@@ -44,17 +45,33 @@ def images() -> tuple[nn.Module, TensorDataset]:
     return model.network, TensorDataset(pixels, labels)
 
 
+def answers() -> tuple[nn.Module, list[dict]]:
+    return language_model(False, torch.device("cpu")).model, completions("arc", 300)
+
+
+# Each has a title, its model and rows, and the rows of each label that make a tenth.
+CASES = {
+    "sst2": ("SST-2, DistilBERT", texts, 50),
+    "cifar10": ("CIFAR-10, FFN", images, 100),
+    "arc": ("ARC's answers, SmolLM2", answers, 30),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="*", help=f"any of: {', '.join(CASES)} (default: all)")
     parser.add_argument("--device", type=torch.device, default=default_device())
-    device, table = parser.parse_args().device, []
-    for title, load, k in (("SST-2, DistilBERT", texts, 50), ("CIFAR-10, FFN", images, 100)):
+    options, table = parser.parse_args(), []
+    for title, load, k in (CASES[name] for name in options.cases or CASES):
         model, rows = load()
-        exact = hard_bench.score(model.to(device), rows)
+        exact = hard_bench.score(model.to(options.device), rows)
+        # Only the weights: as in a model that is loaded in bfloat16, buffers keep their digits.
+        for parameter in model.parameters():
+            parameter.data = parameter.data.bfloat16()
         rounded = hard_bench.score(model, rows, precision="bfloat16")
         for name in ("gradnorm", "loss"):
             errors = np.abs(rounded[name] / exact[name] - 1)
-            splits = [hard_bench.select(each[name], exact["label"], k) for each in (exact, rounded)]
+            splits = [hard_bench.select(x[name], exact.get("label"), k) for x in (exact, rounded)]
             figures = [f"{share:.1%}" for share in np.quantile(errors, [0.5, 0.99])]
             figures.append(f"{spearmanr(exact[name], rounded[name]).statistic:.4f}")
             figures.append(f"{overlap(*splits):.1%} (k = {k})")

@@ -52,6 +52,9 @@ def completion_batches(
             batches = sorted_batches(order, lengths, device, tokens)
         else:
             batches = np.array_split(order, math.ceil(len(part) / size))
+        # The first batch is checked, which is quickest on short rows.
+        shortest = max((at for at, batch in enumerate(batches) if len(batch) > 1), default=0)
+        batches.insert(0, batches.pop(shortest))
         yield [[part[place] for place in batch] for batch in batches]
 
 

@@ -15,7 +15,7 @@ from torch.overrides import handle_torch_function, has_torch_function
 CPU_CHUNK = 2**21
 GPU_CHUNK = 2**26
 # So many are kept for the backward pass, which makes the others again.
-MOST_KEPT = 2**26
+MOST_KEPT = 2**25
 _LEAST_WIDTH = 64
 
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]

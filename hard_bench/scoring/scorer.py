@@ -1,7 +1,7 @@
 """The fast scorer: a sweep where the rules hold, and the reference where they do not."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -27,9 +27,6 @@ from hard_bench.training.widening import widened_products
 _NAMES_SHOWN = 8
 # The relative difference that rounding alone may cause, in float32 and in fewer bits.
 _ROUNDING, _COARSE_ROUNDING = 1e-4, 2e-2
-# Of a batch that fails the quick check: the rows that are probed, and those that autograd checks.
-_PROBED_ROWS = 5
-_COMPARED_ROWS = 3
 
 
 class LossScorer:
@@ -72,7 +69,8 @@ class Scorer:
         self._precision = require_precision(precision, device_of(self._parameters))
         self._fast: set[Tensor] = set(self._parameters.values())
         self._room = activation_room(model, device_of(self._parameters))
-        self._is_coarse = any(each.dtype.itemsize < 4 for each in model.parameters())
+        is_coarse = any(each.dtype.itemsize < 4 for each in model.parameters())
+        self._least_rounding = _COARSE_ROUNDING if is_coarse else _ROUNDING
         self._axes: Axes = {}
         self._trusted: set[Step] = set()
 
@@ -83,26 +81,23 @@ class Scorer:
             # A lone example cannot show which axis is the batch's, and gains little from a sweep.
             if len(batch) == 1 or not self._fast:
                 return self._slowly(batch)
-            if self._trusted and (result := self._on_a_trusted_path(batch)):
-                return self._completed(batch, result, self._fast)
-            if result := self._with_a_quick_check(batch):
+            if result := self._on_a_trusted_path(batch) or self._with_a_quick_check(batch):
                 return self._completed(batch, result, self._fast)
             return self._with_checks(batch)
 
     def _on_a_trusted_path(self, batch: Batch) -> Sweep | None:
+        if not self._trusted:
+            return None
         try:
-            result = sweep(self._model, batch, self._fast, self._axes)
+            result = self._sweep(batch)
         except Exception as error:
-            if _is_for_the_caller(error):
-                raise
+            _raise_if_hopeless(error)
             # Other sizes choose other kernels. The checks tell their faults from the model's.
             return None
         return result if result.path in self._trusted and not result.missed else None
 
     def _with_a_quick_check(self, batch: Batch) -> Sweep | None:
-        """Sweep a batch that takes a new path through the model, and trust that path if two rows
-        agree with autograd in every parameter.
-        """
+        """Trust a new path through the model if two rows agree with autograd in each parameter."""
         # Reversing the examples moves the last, and interleaving them moves the second.
         rows = [min(1, len(batch) - 2), len(batch) - 1]
         pair, parameters = batch.take(rows), list(self._fast)
@@ -110,19 +105,14 @@ class Scorer:
         logits, squares = one_at_a_time(self._model, pair, parameters)
         try:
             self._axes |= survey(self._model, pair)
-            weights = _probe_weights(len(batch), batch.labels.device)
-            result = sweep(self._model, batch, self._fast, self._axes, weights)
+            result = self._sweep(batch, is_weighted=True)
         except Exception as error:
-            if _is_for_the_caller(error):
-                raise
+            _raise_if_hopeless(error)
             return None
-        rounding, found = (
-            self._rounding(),
-            dict(zip(result.parameters, result.squares, strict=True)),
-        )
+        found = dict(zip(result.parameters, result.squares, strict=True))
         absent = squares.new_zeros(len(batch))
         swept = torch.stack([found.get(each, absent)[rows] for each in parameters])
-        drift = _drift(result.logits[rows], logits)
+        drift, rounding = _drift(result.logits[rows], logits), self._rounding()
         # Comparisons with NaN are false, so that one fails.
         is_close = (swept - squares).abs() <= (rounding + 4 * drift) * squares.sum(0)
         if result.missed or not is_close.all() or _has_drifted(drift, logits, rounding):
@@ -132,23 +122,20 @@ class Scorer:
 
     def _with_checks(self, batch: Batch) -> BatchScores:
         """Score a batch that failed the quick check, and learn which rules hold on its path."""
-        probed = _spread_rows(len(batch), _PROBED_ROWS)
-        rows = _spread_rows(len(batch), _COMPARED_ROWS)
+        rows = sorted({0, (len(batch) - 1) // 2, len(batch) - 1})
         expected = self._slowly(batch.take(rows))
         try:
-            result, lost = self._probe(batch.take(probed))
-            if len(probed) < len(batch):
-                path, result = result.path, sweep(self._model, batch, self._fast, self._axes)
-                if result.path != path:  # The rest of the batch sends the model another way.
-                    result, lost = self._probe(batch)
+            self._axes |= survey(self._model, batch)
+            result, weighted = self._sweep(batch), self._sweep(batch, is_weighted=True)
         except Exception as error:
-            if _is_for_the_caller(error):
-                raise
+            _raise_if_hopeless(error)
             return self._give_up(batch, f"The fast scorer failed ({first_line(error)})")
 
-        lost |= result.missed
+        lost = result.missed | _misattributed(result, weighted, self._rounding())
         fast = self._fast - lost
         scores = self._completed(batch, result, fast)
+        if not _agree(scores, rows, expected, self._rounding()):
+            self._measure_rounding(batch.take(rows), expected)
         if not _agree(scores, rows, expected, self._rounding()):
             return self._give_up(
                 batch,
@@ -161,14 +148,11 @@ class Scorer:
         self._trusted.add(result.path)
         return scores
 
-    def _probe(self, batch: Batch) -> tuple[Sweep, set[Tensor]]:
-        """Learn where the examples are, sweep, and find the parameters that the rules get wrong."""
-        self._axes |= survey(self._model, batch)
-        weights = _probe_weights(len(batch), batch.labels.device)
-        plain = sweep(self._model, batch, self._fast, self._axes)
-        weighted = sweep(self._model, batch, self._fast, self._axes, weights)
-        moved = _misattributed(plain, weighted, self._rounding())
-        return plain, plain.missed | moved
+    def _sweep(self, batch: Batch, is_weighted: bool = False) -> Sweep:
+        places = torch.arange(len(batch), device=batch.labels.device)
+        # Weights show whether gradients are credited rightly. Powers of two change no digit.
+        weights = 2.0 ** (places % 7) if is_weighted else None
+        return sweep(self._model, batch, self._fast, self._axes, weights)
 
     def _completed(self, batch: Batch, result: Sweep, fast: set[Tensor]) -> BatchScores:
         """The sweep's squares for the `fast` parameters, plus the reference's for the others."""
@@ -179,9 +163,23 @@ class Scorer:
         _, squares = one_at_a_time(self._model, batch, slow)
         return as_scores(result.logits, batch.labels, squares.sum(0) + result.squares[kept].sum(0))
 
+    def _measure_rounding(self, batch: Batch, plain: BatchScores) -> None:
+        """Allow for a model that magnifies rounding, as Pythia's large attention scores do.
+
+        Plain autograd runs again, with the last bit of each linear layer's results changed.
+        """
+        with ExitStack() as hooks:
+            for layer in self._model.modules():
+                if isinstance(layer, nn.Linear):
+                    hooks.enter_context(layer.register_forward_hook(lambda *x: x[2] * (1 + 2**-23)))
+            nudged = self._slowly(batch)
+        assert nudged.gradnorm is not None
+        change = float((nudged.gradnorm / plain.gradnorm - 1).abs().nan_to_num().max())
+        self._least_rounding = max(self._least_rounding, min(change, _COARSE_ROUNDING))
+
     def _rounding(self) -> float:
         is_cast = torch.is_autocast_enabled(device_of(self._parameters).type)
-        return _COARSE_ROUNDING if self._is_coarse or is_cast else _ROUNDING
+        return _COARSE_ROUNDING if is_cast else self._least_rounding
 
     def _slowly(self, batch: Batch) -> BatchScores:
         logits, squares = one_at_a_time(self._model, batch, list(self._parameters.values()))
@@ -211,22 +209,10 @@ def _scoring(model: nn.Module, precision: str, device: torch.device) -> Iterator
         yield
 
 
-def _is_for_the_caller(error: Exception) -> bool:
-    """Whether no fallback would help. The caller can answer a lack of memory with fewer rows."""
-    return isinstance(error, HardBenchError) or is_out_of_memory(error)
-
-
-def _spread_rows(examples: int, count: int) -> list[int]:
-    """Up to `count` rows, evenly from the first to the last."""
-    return sorted({(examples - 1) * place // (count - 1) for place in range(count)})
-
-
-def _probe_weights(examples: int, device: torch.device) -> Tensor:
-    """A weight for each example's loss, to show whether gradients are credited rightly.
-
-    Powers of two, which scale a float without rounding it. Neighbours never get the same.
-    """
-    return 2.0 ** (torch.arange(examples, device=device) % 7)
+def _raise_if_hopeless(error: Exception) -> None:
+    """Raises what no fallback would help. The caller answers a lack of memory with fewer rows."""
+    if isinstance(error, HardBenchError) or is_out_of_memory(error):
+        raise error
 
 
 def _misattributed(plain: Sweep, weighted: Sweep, rounding: float) -> set[Tensor]:

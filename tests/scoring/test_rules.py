@@ -364,3 +364,31 @@ def test_pooling_breaks_ties_and_overlaps_as_pytorch_does(examples):
     torch.testing.assert_close(
         *(torch.autograd.grad(y, images, gradient) for y in (found, expected))
     )
+
+
+def test_a_model_that_magnifies_rounding_stays_on_the_fast_path(monkeypatch):
+    """As in Pythia, a small difference of large numbers decides the gradient."""
+    model = Net(lambda m, x, _: m.layer(x) - 3e4)
+    model.layer.bias.data += 3e4
+    # Another library's products, as the scorer may use, differ from PyTorch's in the last bit.
+    monkeypatch.setattr(kernels, "linear", lambda *args: F.linear(*args) * (1 - 2**-23))
+    inputs, labels = {"ids": torch.randint(1, 6, (8, 2))}, torch.arange(8) % 3
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", HardBenchWarning)
+        found = Scorer(model)(inputs, labels).gradnorm
+    errors = (found / reference_scores(model, inputs, labels).gradnorm - 1).abs()
+    assert 1e-4 < errors.max() < 2e-2
+
+
+def test_a_routers_choice_for_each_token_keeps_the_fast_path_but_a_choice_of_rows_does_not():
+    def by_score(m, x, _):
+        order = x[:, 0, 0].topk(len(x)).indices
+        return m.layer(x[order])[order.argsort()]
+
+    routed = Net(lambda m, x, _: m.layer(x) * x.topk(2).values.sum(2, keepdim=True))
+    assert warnings_while_exact(routed, id_batches()) == []
+    model = Net(by_score)
+    model.words.weight.data[:, 0] = torch.arange(6)
+    in_order, reverse = torch.tensor([[5, 1], [3, 2]]), torch.tensor([[3, 2], [5, 1]])
+    (message,) = warnings_while_exact(model, [{"ids": in_order}, {"ids": reverse}])
+    assert "layer.weight" in message
