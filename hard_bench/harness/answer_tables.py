@@ -1,15 +1,24 @@
 """Models' answers as a plain table, with a row for each model and question."""
 
-from collections.abc import Callable
+import csv
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
+from pandas.api.types import union_categoricals
 
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import listed
 from hard_bench.sources.files import read_table
+from hard_bench.sources.files.table import cell_text, column_key
 
+LARGE_BYTES = 100_000
+_ROWS_AT_ONCE = 50_000
 _REQUIRED = ("model", "question", "correct")
 _COLUMNS = (*_REQUIRED, "task", "answer", "text", "key")
 _LAYOUT = "Give a row for each model and question, with the columns model, question and correct."
@@ -20,14 +29,50 @@ _UNANSWERED = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 
 def read_answer_table(path: Path) -> pd.DataFrame:
     """Reads a CSV, JSON, Excel or Parquet file of answers into the frame of `tidy_answers`."""
+    # `read_table` takes minutes over millions of rows, which programs write in a plain form.
+    # It still reads whatever is not plain, and it names the line of any fault.
+    with suppress(OSError, ValueError, TypeError, csv.Error, HardBenchError):
+        if path.stat().st_size > LARGE_BYTES:
+            return tidy_answers(_joined(_plain_batches(path)), str(path), str)
     table = read_table(path, expect=_COLUMNS)
-    columns = {}
-    for name in _COLUMNS:
-        if (place := table.find(name)) is not None:
-            columns[name] = pd.Categorical([row[place].strip() or None for row in table.rows])
-        elif name in _REQUIRED:
-            raise HardBenchError(f"{path} has no column {name}. {table.column_list} {_LAYOUT}")
-    return tidy_answers(pd.DataFrame(columns), str(path), table.where)
+    places = {name: place for name in _COLUMNS if (place := table.find(name)) is not None}
+    if lacking := [name for name in _REQUIRED if name not in places or not table.rows]:
+        raise HardBenchError(f"{path} has no values of {lacking[0]}. {table.column_list} {_LAYOUT}")
+    rows = ([row[place] for place in places.values()] for row in table.rows)
+    return tidy_answers(_joined(_batches(list(places), rows)), str(path), table.where)
+
+
+def _plain_batches(path: Path) -> Iterator[pd.DataFrame]:
+    if path.suffix == ".parquet":
+        with pq.ParquetFile(path) as parquet:
+            for batch in parquet.iter_batches(_ROWS_AT_ONCE):
+                yield batch.to_pandas(ignore_metadata=True)
+        return
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        if path.suffix == ".jsonl":
+            while lines := list(islice(file, _ROWS_AT_ONCE)):
+                yield pd.DataFrame(map(json.loads, lines), dtype=object)
+        else:
+            rows = csv.reader(file, delimiter="\t" if path.suffix == ".tsv" else ",", strict=True)
+            yield from _batches(next(rows), rows)
+
+
+def _batches(header: list[str], rows: Iterator[list[str]]) -> Iterator[pd.DataFrame]:
+    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        yield pd.DataFrame(batch, columns=header, dtype=object)
+
+
+def _joined(batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Our columns as categories of text, so that a name or a question is held only once."""
+    parts: dict[str, list[pd.Categorical]] = {}
+    for batch in batches:
+        for name, cells in batch.items():
+            if (key := column_key(str(name))) in _COLUMNS:
+                codes, values = pd.factorize(cells, use_na_sentinel=False)
+                texts = pd.Index([cell_text(each).strip() or None for each in values], dtype=object)
+                distinct = pd.Categorical(texts, texts.dropna().unique())
+                parts.setdefault(key, []).append(distinct[codes])
+    return pd.DataFrame({key: union_categoricals(each) for key, each in parts.items()})
 
 
 def tidy_answers(given: pd.DataFrame, name: str, where: Callable[[int], str]) -> pd.DataFrame:
@@ -42,6 +87,7 @@ def tidy_answers(given: pd.DataFrame, name: str, where: Callable[[int], str]) ->
     answers = given.filter(_COLUMNS).reset_index(drop=True).reindex(columns=_COLUMNS)
     correct = _correctness(answers.pop("correct"), where)
     answers["task"] = answers["task"].astype(object).fillna("")
+    answers["answer"] = answers["answer"].mask(answers["answer"].isin([""]))
     answers = answers.astype("category").assign(correct=correct).dropna(subset="correct")
     if answers.empty:
         raise HardBenchError(f"{name} has no answers. {_LAYOUT}")
