@@ -54,7 +54,8 @@ def questions(
     read = read_answers(results, metric)
     for note in dict.fromkeys(read.notes):
         say(note)
-    found = Findings.of(read, task or (), k, seed)
+    workspace = Workspace.for_runs(home)
+    found = Findings.of(read, workspace, task or (), k, seed)
     chosen = found.samples() if samples else {}
     if json:
         rated = {"models": found.totals.to_dict(), "questions": records(found.to_export())}
@@ -69,7 +70,8 @@ def questions(
         write_text(samples, dumps(chosen) + "\n")
         flags = f"--tasks {harness_tasks(read, chosen)} --samples {shlex.quote(str(samples))}"
         say(f"For a new model to answer just the hard questions, give lm_eval: {flags}")
-    write_text(page, found.to_page(Workspace.for_command(home).command("review", *results)))
+    review = workspace.command("review", *results, *(["--metric", metric] if metric else []))
+    write_text(page, found.to_page(review))
     say(f"The page of doubtful keys: {page}")
 
 

@@ -3,16 +3,17 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
 
 from hard_bench.errors import HardBenchError, warn
 from hard_bench.harness.graded import Answers
-from hard_bench.progress import counted, listed, named, printable
+from hard_bench.harness.keys import changed_keys, judged_questions
+from hard_bench.progress import counted, listed, named, say
 from hard_bench.questions.held_out import Check, check_choice
 from hard_bench.questions.rating import ENOUGH_MODELS, Grid, rate_questions
+from hard_bench.records.workspace import Workspace
 from hard_bench.results.estimates import RATIO
 from hard_bench.results.pages import render
 from hard_bench.results.plots import draw, series_of
@@ -29,36 +30,36 @@ class Findings:
     answers: pd.DataFrame
     # A row for each question, with its ratings, position, text, key and choices.
     questions: pd.DataFrame
+    # The most doubtful of those that no person has judged yet.
+    suspects: pd.DataFrame
     # Each model's score on the whole test, the best first.
     totals: pd.Series
-    metrics: list[str]
     check: Check | None
 
     @classmethod
-    def of(cls, read: Answers, tasks: Sequence[str], k: int, seed: int) -> Self:
+    def of(
+        cls, read: Answers, workspace: Workspace, tasks: Sequence[str], k: int, seed: int
+    ) -> Self:
         """Rates the questions of the named tasks and groups, or of all, as one test."""
+        judged = judged_questions(read, workspace)
+        if keys := changed_keys(read, workspace):
+            say(f"People's verdicts corrected or dropped {counted(len(keys), 'question')}.")
+            read = read.with_keys(keys)
         answers = read.frame[read.frame["task"].isin(_tasks_to_rate(read, tasks))]
-        rated = rate_questions(answers, k, seed)
-        questions = read.questions.merge(rated, on=rated.columns.intersection(_QUESTION).tolist())
+        questions = read.questions.merge(rate_questions(answers, k, seed))
+        is_open = ~questions.set_index(_QUESTION).index.isin(judged)
+        suspects = questions[is_open].query("suspicion > 0").nlargest(_SUSPECTS, "suspicion")
         grid, rows, _ = Grid.of(answers)
         totals = pd.Series(grid.totals[rows]).groupby(answers["model"].array, observed=True).first()
         totals = totals.sort_values(ascending=False, kind="stable")
-        metrics = [read.metrics[task].removesuffix(",none") for task in questions["task"].unique()]
-        return cls(answers, questions, totals, sorted(set(metrics)), check_choice(grid, k, seed))
-
-    @cached_property
-    def suspects(self) -> pd.DataFrame:
-        """The most doubtful questions, the first being the most doubtful."""
-        return self.questions.query("suspicion > 0").nlargest(_SUSPECTS, "suspicion")
+        return cls(answers, questions, suspects, totals, check_choice(grid, k, seed))
 
     @property
     def summary(self) -> list[str]:
         """What was rated and chosen, in a few sentences."""
         errors, hard = self.questions["error_rate"], self.questions["hard"]
-        by = "" if self.metrics == ["correct"] else f", by {' and '.join(self.metrics)}"
         sentences = [
-            f"Rated {counted(len(errors), 'question')} from the answers of "
-            f"{counted(len(self.totals), 'model')}{printable(by)}.",
+            f"Rated {counted(len(errors), 'question')} from {counted(len(self.totals), 'model')}.",
             f"Every model solved {(errors == 0).sum():,}, and none solved {(errors == 1).sum():,}.",
             f"Chose {counted(hard.sum(), 'hard question')}, with an error rate of "
             f"{errors[hard].mean():.1%} against {errors.mean():.1%} on the whole test.",
@@ -102,10 +103,9 @@ class Findings:
 
     def to_export(self) -> pd.DataFrame:
         """The questions without the columns that the results had nothing for."""
-        table = self.questions.assign(choices=self.questions["choices"].map(list))
-        is_empty = {c: not table[c].dropna().map(len).any() for c in ("task", "text", "choices")}
-        is_empty |= {c: table[c].isna().all() for c in ("position", "key")}
-        return table.drop(columns=[column for column in is_empty if is_empty[column]])
+        known = self.questions[["task", "position", "text", "key", "choices"]]
+        empty = [name for name, cells in known.items() if set(cells.dropna()) <= {"", ()}]
+        return self.questions.drop(columns=empty)
 
     def samples(self) -> dict[str, list[int]]:
         """The hard questions' places in their tasks, as `lm_eval --samples` takes them."""
@@ -175,7 +175,10 @@ def _tasks_to_rate(read: Answers, wanted: Sequence[str]) -> list[str]:
         raise HardBenchError(fault)
     if unfit:
         warn(f"{fault} Those questions are left out.")
-    return [task for task in tasks if task not in unfit]
+    tasks = [task for task in tasks if task not in unfit]
+    metrics = {read.metrics[task].removesuffix(",none") for task in tasks}
+    say(f"Answers are marked by {listed(sorted(metrics))}.")
+    return tasks
 
 
 def records(questions: pd.DataFrame) -> list[dict[str, Any]]:
