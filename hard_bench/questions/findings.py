@@ -9,10 +9,12 @@ import pandas as pd
 
 from hard_bench.errors import HardBenchError, warn
 from hard_bench.harness.graded import Answers
-from hard_bench.harness.keys import changed_keys, judged_questions
+from hard_bench.harness.keys import changed_keys, digests
 from hard_bench.progress import counted, listed, named, say
 from hard_bench.questions.held_out import Check, check_choice
 from hard_bench.questions.rating import ENOUGH_MODELS, Grid, rate_questions
+from hard_bench.records.logs import KEYS_LOG, Log
+from hard_bench.records.verdicts import Verdict, standing
 from hard_bench.records.workspace import Workspace
 from hard_bench.results.estimates import RATIO
 from hard_bench.results.pages import render
@@ -41,13 +43,15 @@ class Findings:
         cls, read: Answers, workspace: Workspace, tasks: Sequence[str], k: int, seed: int
     ) -> Self:
         """Rates the questions of the named tasks and groups, or of all, as one test."""
-        judged = judged_questions(read, workspace)
+        verdicts = standing(Log(workspace, KEYS_LOG, Verdict).read())
+        seen = {bytes.fromhex(each.content) for each in verdicts if each.kind == "person"}
+        judged = read.questions[[digest in seen for digest in digests(read.questions)]]
         if keys := changed_keys(read, workspace):
             say(f"People's verdicts corrected or dropped {counted(len(keys), 'question')}.")
             read = read.with_keys(keys)
         answers = read.frame[read.frame["task"].isin(_tasks_to_rate(read, tasks))]
         questions = read.questions.merge(rate_questions(answers, k, seed))
-        is_open = ~questions.set_index(_QUESTION).index.isin(judged)
+        is_open = ~questions.set_index(_QUESTION).index.isin(judged.set_index(_QUESTION).index)
         suspects = questions[is_open].query("suspicion > 0").nlargest(_SUSPECTS, "suspicion")
         grid, rows, _ = Grid.of(answers)
         totals = pd.Series(grid.totals[rows]).groupby(answers["model"].array, observed=True).first()
@@ -176,8 +180,8 @@ def _tasks_to_rate(read: Answers, wanted: Sequence[str]) -> list[str]:
     if unfit:
         warn(f"{fault} Those questions are left out.")
     tasks = [task for task in tasks if task not in unfit]
-    metrics = {read.metrics[task].removesuffix(",none") for task in tasks}
-    say(f"Answers are marked by {listed(sorted(metrics))}.")
+    if metrics := {read.metrics[task].removesuffix(",none") for task in tasks} - {"correct"}:
+        say(f"Answers are marked by {listed(sorted(metrics))}.")
     return tasks
 
 
