@@ -27,7 +27,7 @@ def questions(
     ),
     seed: int = options.seed("The seed of the choice.", default=0),
     export: Path | None = option(
-        "FILE", "Write each question's ratings to a .csv, .tsv, .jsonl, .parquet or .xlsx file."
+        "FILE", "Write the ratings, as to a .csv, .xlsx or .parquet file."
     ),
     samples: Path | None = option("FILE", "Write the hard questions for lm_eval --samples."),
     output: Path | None = option("FILE", "Where to write the page.", usual=str(_PAGE)),
@@ -38,7 +38,7 @@ def questions(
     """Find the hard questions and the doubtful keys in many models' answers to a test."""
     import pyarrow as pa
 
-    from hard_bench.export.formats import SUFFIXES, write_table
+    from hard_bench.export.formats import Target, write_table
     from hard_bench.harness.graded import read_answers
     from hard_bench.questions.findings import Findings, harness_tasks, records
     from hard_bench.records.files import write_text
@@ -47,8 +47,7 @@ def questions(
 
     page = page_path(output or _PAGE) or _PAGE
     export, samples = (path and path.expanduser() for path in (export, samples))
-    if export and export.suffix.lower() not in SUFFIXES:
-        raise HardBenchError(f"--export takes a file that ends in one of: {', '.join(SUFFIXES)}.")
+    target = Target(export, replace) if export else None
     _require_free([path for path in (export, samples, page) if path], results, replace)
 
     read = read_answers(results, metric)
@@ -62,9 +61,9 @@ def questions(
         print_json({"format_version": 1, **rated, "check": found.check and found.check.table})
     else:
         print(found.to_text())
-    if export:
+    if target:
         table = pa.Table.from_pandas(found.to_export(), preserve_index=False)
-        write_table(export, table, {}, None, replace)
+        write_table(target, table, {}, None)
         say(f"Wrote every question's ratings to {export}")
     if samples:
         write_text(samples, dumps(chosen) + "\n")
