@@ -199,11 +199,12 @@ def held_record(workspace: Workspace, name: str) -> TaskRecord:
 
 
 def _tell_of_suspects(workspace: Workspace, record: TaskRecord) -> None:
-    config, split = f"{record.task.name}_{LEARNABLE}", record.splits[LEARNABLE]
+    name, split = record.task.name, record.splits[LEARNABLE]
+    config = f"{name}_{LEARNABLE}"
     if split.suspects:
         say(
             f"{config} leaves out {counted(split.suspects, 'suspect')}, where the prompt does not "
-            f"help to predict the answer. To see them: {workspace.command('review', config)}"
+            f"help to predict the answer. To see them: {workspace.command('review', name)}"
         )
     if len(split.rows) < len(record.splits[CONTROL].rows):
         warn(
