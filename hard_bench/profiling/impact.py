@@ -34,15 +34,14 @@ def is_above_chance(original: ArrayLike, *baselines: ArrayLike) -> bool:
 
 def impact(original: ArrayLike, ablated: ArrayLike, chance: ArrayLike) -> Estimate:
     """(original − ablated) / (original − chance), for a model that `is_above_chance`."""
-    return Estimate.within(*_fieller((original, ablated, chance), among=1), RATIO)
+    return Estimate.within(*_fieller(*_drop_and_lead(original, ablated, chance), among=1), RATIO)
 
 
-def _fieller(sides: Sides, among: int) -> tuple[float, float, float]:
+def _fieller(drop: Floats, lead: Floats, among: int) -> tuple[float, float, float]:
     """An impact and its bounds: every ratio r for which drop − r × lead is not clearly off 0.
 
     The interval is lopsided, as a ratio's should be.
     """
-    drop, lead = _drop_and_lead(*sides)
     value, critical = float(drop.mean() / lead.mean()), critical_value(len(drop) - 1, among) ** 2
     a = lead.mean() ** 2 - critical * _covariance(lead, lead, 0.5)
     if a <= 0:
@@ -58,10 +57,12 @@ def impact_difference(first: Sides, second: Sides, paired: bool, among: int = 1)
 
     The interval is put together from their two (Zou and Donner's MOVER), which keeps their shapes.
     """
-    (one, low, high), (other, least, most) = (_fieller(side, among) for side in (first, second))
+    (drop, lead), (other_drop, other_lead) = _drop_and_lead(*first), _drop_and_lead(*second)
+    one, low, high = _fieller(drop, lead, among)
+    other, least, most = _fieller(other_drop, other_lead, among)
     correlation = 0.0
     if paired:
-        x, y = _residuals(first, one), _residuals(second, other)
+        x, y = drop - one * lead, other_drop - other * other_lead
         correlation = _covariance(x, y, 0) / math.sqrt(_covariance(x, x, 1) * _covariance(y, y, 1))
 
     def joint(p: float, q: float) -> float:
@@ -79,11 +80,6 @@ def _drop_and_lead(
 ) -> tuple[Floats, Floats]:
     scores = np.asarray(original, dtype=np.float64)
     return scores - np.asarray(ablated), scores - np.asarray(chance)
-
-
-def _residuals(arguments: Sides, ratio: float) -> Floats:
-    drop, lead = _drop_and_lead(*arguments)
-    return drop - ratio * lead
 
 
 def _covariance(x: Floats, y: Floats, padding: float) -> float:

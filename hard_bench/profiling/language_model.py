@@ -13,6 +13,7 @@ from functools import partial
 from logging.handlers import BufferingHandler
 from types import SimpleNamespace
 from typing import Self
+from unittest.mock import patch
 
 import torch
 from lm_eval.api.instance import Instance
@@ -22,7 +23,6 @@ from lm_eval.utils import simple_parse_args_string
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.causal_lm.token_rows import TokenRow, collate
@@ -36,6 +36,7 @@ from hard_bench.records.origin import short_hash
 from hard_bench.scoring.kernels import linear
 from hard_bench.training.batches import all_sent
 from hard_bench.training.processes import fastest_precision
+from hard_bench.training.sharding import blocks_of
 
 _OWN_FLAGS = {"pretrained": "--model", "dtype": "--precision", "batch_size": "--batch-size"}
 # At as many tokens as the model is wide, the activations come to about two copies of it.
@@ -194,7 +195,14 @@ class Encoded:
 def choice_loss(model: PreTrainedModel, item: Encoded) -> Tensor:
     """Cross-entropy among the choices, so what makes any answer likely cancels out."""
     batch = collate([TokenRow.multiple_choice([(item.prompt, each) for each in item.choices])])
-    with recomputed_if_long(model, batch.get("sequences", batch["input_ids"]).numel()):
+    tokens = batch.get("sequences", batch["input_ids"]).numel()
+    is_long = tokens > _MOST_TOKENS_PER_WIDTH * model.get_input_embeddings().weight.shape[-1]
+    # A long item's activations would fill the memory, so the backward pass makes them again.
+    # Transformers' own switch for that works only in training mode, which would turn dropout on.
+    with ExitStack() as undo:
+        for block in blocks_of(model) if is_long else ():
+            again = partial(checkpoint, block.forward, use_reentrant=False)
+            undo.enter_context(patch.object(block, "forward", again))
         (likelihoods,) = AnswerLogits(model)(**all_sent(batch, model.device))
     return -likelihoods.log_softmax(0)[item.answer]
 
@@ -214,18 +222,3 @@ def items_fingerprint(items: Sequence[Item]) -> str:
 
 def _pairs(item: Item) -> list[tuple[str, str]]:
     return [(f"{item.question}\nAnswer:", f" {choice}") for choice in item.choices]
-
-
-@contextmanager
-def recomputed_if_long(model: PreTrainedModel, tokens: int) -> Iterator[None]:
-    """Recomputes activations in the backward pass, if a long input would fill the memory.
-
-    Transformers' own switch works only in training mode, which would turn dropout on.
-    """
-    is_long = tokens > _MOST_TOKENS_PER_WIDTH * model.get_input_embeddings().weight.shape[-1]
-    with ExitStack() as undo:
-        for layer in model.modules() if is_long else ():
-            if isinstance(layer, GradientCheckpointingLayer):
-                undo.callback(setattr, layer, "forward", layer.forward)
-                layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
-        yield

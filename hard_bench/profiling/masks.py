@@ -6,6 +6,7 @@ name made of all that decides it.
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -31,46 +32,12 @@ from hard_bench.records.versioned import Record
 
 # Raise it when importance or scoring changes. It is part of every name, so older entries lie idle.
 _VERSION = 1
+# How far down a ranking a mask may reach: the spared weights are fewer than two masks.
+_SPARING = 3
 
 
 class _Scores(Record):
     rows: Rows
-
-
-@dataclass(frozen=True)
-class Cache:
-    """Stored masks and scores of one model. A damaged entry counts as a missing one."""
-
-    folder: Path
-
-    def scores(self, key: object) -> Rows | None:
-        try:
-            return _Scores.read(self._path(key, ".json")).rows
-        except HardBenchError:
-            return None
-
-    def store_scores(self, key: object, rows: Rows) -> None:
-        _Scores(rows=rows).write(self._path(key, ".json"))
-
-    def mask(self, key: object, end: str, count: int) -> Positions | None:
-        """The first `count` of a ranking, if that many were kept. `end` is `most` or `least`."""
-        try:
-            with safe_open(self._path(key, ".safetensors"), "np") as file:
-                ranking = file.get_slice(end)
-                return ranking[:count] if ranking.get_shape()[0] >= count else None
-        except (OSError, SafetensorError):
-            return None
-
-    def store_masks(self, key: object, rankings: dict[str, Positions]) -> None:
-        with replacing(self._path(key, ".safetensors")) as draft:
-            save_file(rankings, draft, {"format_version": str(_VERSION)})
-
-    def _path(self, key: object, suffix: str) -> Path:
-        return self.folder / f"{short_hash([_VERSION, key])}{suffix}"
-
-
-# How far down a ranking a mask may reach: the spared weights are fewer than two masks.
-_SPARING = 3
 
 
 @dataclass(frozen=True)
@@ -102,7 +69,8 @@ class Rankings:
 
     lm: HFLM
     weights: Weights
-    cache: Cache
+    # The folder of this model's rankings and scores. A damaged entry counts as a missing one.
+    cache: Path
     zeroed: int
     # A new ranking serves masks up to this size, spared or not, with no new gradients.
     kept: int
@@ -115,8 +83,10 @@ class Rankings:
         depths = {"most": self.zeroed * (_SPARING if spare else 1), "least": self.zeroed}
         keys = {}
         for number, each in enumerate(sets, start=1):
-            keys[each.ability] = key = short_hash([self._among, items_fingerprint(each.items)])
-            if any(self.cache.mask(key, end, depth) is None for end, depth in depths.items()):
+            keys[each.ability] = key = short_hash(
+                [self.weights.names, items_fingerprint(each.items)]
+            )
+            if any(self._cached(key, end, depth) is None for end, depth in depths.items()):
                 say(f"Ranking the weights for {each.ability} ({number} of {len(sets)})")
                 self._rank(key, each.items)
         most = {name: self._end(name, key, "most") for name, key in keys.items()}
@@ -139,15 +109,16 @@ class Rankings:
 
     def scores_under(self, mask: WeightMask, key: object, run: Callable[[], list[float]]) -> Rows:
         """What `run` scores with a mask's weights zeroed. It is kept as soon as it ends."""
-        if (rows := self.cache.scores([key, mask.key])) is None:
-            with self.weights.zeroed(mask.positions()):
-                rows = tuple(run())
-            self.cache.store_scores([key, mask.key], rows)
+        path = self._path([key, mask.key], ".json")
+        with suppress(HardBenchError):
+            return _Scores.read(path).rows
+        with self.weights.zeroed(mask.positions()):
+            rows = tuple(run())
+        _Scores(rows=rows).write(path)
         return rows
 
-    @property
-    def _among(self) -> list[str]:
-        return list(self.weights.names)
+    def _path(self, key: object, suffix: str) -> Path:
+        return self.cache / f"{short_hash([_VERSION, key])}{suffix}"
 
     def _rank(self, key: str, items: Sequence[Item]) -> None:
         def loss(item: Item) -> Tensor:
@@ -161,7 +132,9 @@ class Rankings:
             "least": Extreme.of(found, size, most=False),
         }
         found.clear()
-        self.cache.store_masks(key, {end: ends.pop(end).ranking() for end in list(ends)})
+        rankings = {end: ends.pop(end).ranking() for end in list(ends)}
+        with replacing(self._path(key, ".safetensors")) as draft:
+            save_file(rankings, draft, {"format_version": str(_VERSION)})
 
     def _end(self, title: str, key: str, end: str) -> WeightMask:
         return WeightMask(
@@ -178,12 +151,21 @@ class Rankings:
             return random_positions(len(self.weights), self.zeroed, rng)
 
         return WeightMask(
-            f"random {number + 1}", [self._among, seed, number, self.zeroed], positions
+            f"random {number + 1}", [self.weights.names, seed, number, self.zeroed], positions
         )
 
+    def _cached(self, key: str, end: str, count: int) -> Positions | None:
+        """The first `count` of a ranking, if that many were kept. `end` is `most` or `least`."""
+        try:
+            with safe_open(self._path(key, ".safetensors"), "np") as file:
+                ranking = file.get_slice(end)
+                return ranking[:count] if ranking.get_shape()[0] >= count else None
+        except (OSError, SafetensorError):
+            return None
+
     def _stored(self, key: str, end: str, count: int) -> Positions:
-        if (positions := self.cache.mask(key, end, count)) is None:
-            raise HardBenchError(f"A mask has left {self.cache.folder}. Run the command again.")
+        if (positions := self._cached(key, end, count)) is None:
+            raise HardBenchError(f"A mask has left {self.cache}. Run the command again.")
         return positions
 
 

@@ -21,7 +21,7 @@ from hard_bench.profiling.language_model import (
     require_model,
     right_probabilities,
 )
-from hard_bench.profiling.masks import NO_MASK, Cache, Masks, Rankings, WeightMask, overlaps
+from hard_bench.profiling.masks import NO_MASK, Masks, Rankings, WeightMask, overlaps
 from hard_bench.profiling.questions import Asking, Questions, find_tasks
 from hard_bench.profiling.weights import Weights
 from hard_bench.progress import say
@@ -140,7 +140,7 @@ def _prepare(workspace: Workspace, request: ProfileRequest) -> tuple[Rankings, P
         precision=str(lm.model.dtype).removeprefix("torch."),
         parameters=parameters,
         candidates=len(weights),
-        candidates_fingerprint=short_hash(list(weights.names)),
+        candidates_fingerprint=short_hash(weights.names),
         zeroed=zeroed,
         spares_shared=request.spare_shared,
         abilities=tuple(map(_ability, request.sets)),
@@ -149,7 +149,7 @@ def _prepare(workspace: Workspace, request: ProfileRequest) -> tuple[Rankings, P
     )
     say(f"Each mask zeroes {zeroed:,} of {len(weights):,} weights")
     kept = min(round(parameters * PAPER_PERCENT / 100), room)
-    cache = Cache(profiles_dir(workspace) / "cache" / spec.model_fingerprint)
+    cache = profiles_dir(workspace) / "cache" / spec.model_fingerprint
     return Rankings(lm, weights, cache, zeroed, kept), spec
 
 

@@ -22,15 +22,7 @@ def profile_figures(profile: Profile) -> Json:
     single = [task for task in tasks if not task["members"]]
     cells = [cell for task in single if task["above_chance"] for cell in task["abilities"].values()]
     return {
-        "model": spec.model,
-        "model_fingerprint": spec.model_fingerprint,
-        "precision": spec.precision,
-        "seed": spec.seed,
-        "parameters": spec.parameters,
-        "candidates": spec.candidates,
-        "zeroed": spec.zeroed,
-        "spares_shared": spec.spares_shared,
-        "abilities": [ability.model_dump() for ability in spec.abilities],
+        **spec.model_dump(mode="json", exclude={"candidates_fingerprint", "random_masks"}),
         "tasks": tasks,
         "impacts": {
             "defined": len(cells),

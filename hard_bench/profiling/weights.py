@@ -33,7 +33,7 @@ _OTHER = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    names: Sequence[str]
+    names: list[str]
     tensors: Sequence[nn.Parameter]
 
     @classmethod

@@ -8,7 +8,7 @@ from planted import CIRCUITS
 
 from hard_bench.profiling.diagnostics.assembly import choose_sets
 from hard_bench.profiling.language_model import load_model
-from hard_bench.profiling.masks import Cache, Rankings
+from hard_bench.profiling.masks import Rankings
 from hard_bench.profiling.weights import Weights
 
 
@@ -23,7 +23,7 @@ def found(planted, tmp_path):
         for place in np.ndindex(tensor.shape)
     ]
     sets = choose_sets([planted.diagnostics], (), 0)
-    masks = Rankings(lm, weights, Cache(tmp_path), 6, 6).masks(sets, False, 3, 0)
+    masks = Rankings(lm, weights, tmp_path, 6, 6).masks(sets, False, 3, 0)
     return masks, lambda mask: {every[at] for at in mask.positions()}
 
 

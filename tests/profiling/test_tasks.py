@@ -13,7 +13,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.harness.registration import shipped_dir
 from hard_bench.profiling.diagnostics.assembly import choose_sets
 from hard_bench.profiling.language_model import load_model
-from hard_bench.profiling.masks import Cache, Rankings
+from hard_bench.profiling.masks import Rankings
 from hard_bench.profiling.questions import Asking, Questions, find_tasks
 from hard_bench.profiling.weights import Weights
 
@@ -95,7 +95,7 @@ def test_masks_with_other_positions_have_other_keys(planted, lm, tmp_path):
         ("down", 6, [colour, feeling], False, 0),
     ]:
         weights = Weights.of(lm.model, pattern)
-        masks = Rankings(lm, weights, Cache(tmp_path), size, size).masks(sets, spare, 2, seed)
+        masks = Rankings(lm, weights, tmp_path, size, size).masks(sets, spare, 2, seed)
         for mask in [*masks.most.values(), *masks.least.values(), *masks.random]:
             found = [weights.names, mask.positions().tolist()]
             assert positions.setdefault(json.dumps(mask.key), found) == found
