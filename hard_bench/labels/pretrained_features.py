@@ -23,14 +23,13 @@ from hard_bench.records.files import read_arrays, remove, write_arrays
 from hard_bench.records.origin import short_hash
 from hard_bench.selection.per_label import Ints
 from hard_bench.sources import Source
+from hard_bench.training.batches import all_sent, sorted_batches
 
 Features = NDArray[np.float32]
 _Encode = Callable[[Dataset], Examples]
 
 # Enlarging an image further costs much and adds little.
 _MOST_ENLARGEMENT = 3
-_BATCH = 32
-_MOST_PADDING = 1.25
 _SAVED_AT_ONCE = 1024
 
 
@@ -49,7 +48,8 @@ class Extractor:
             )
         with opened(checkpoint, task) as files:
             self._encoders = self._load(files, max_length)
-        self._device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        accelerator = torch.accelerator.current_accelerator(check_available=True)
+        self._device = accelerator or torch.device("cpu")
         self._network.to(self._device).eval()
 
     def __call__(self, rows: Dataset) -> Features:
@@ -101,9 +101,10 @@ class Extractor:
 
     @torch.inference_mode()
     def _features(self, examples: Examples) -> Features:
-        batches, done = list(_batches_of_like_length(examples)), []
+        lengths, done = examples.lengths, []
+        batches = sorted_batches(np.arange(len(lengths)), lengths, self._device)
         for batch in batches:
-            inputs = {key: value.to(self._device) for key, value in examples.batch(batch).items()}
+            inputs = all_sent(examples.batch(batch), self._device)
             if self._is_timm:
                 pixels = inputs["pixel_values"].to(memory_format=torch.channels_last)
                 done.append(self._network(pixels).cpu())
@@ -187,15 +188,6 @@ def _transform(network: torch.nn.Module, task: Task) -> Callable:
     if side < config["input_size"][-1] and not is_fixed:
         config |= {"input_size": (3, side, side), "crop_pct": 1.0}
     return create_transform(**config)
-
-
-def _batches_of_like_length(examples: Examples) -> Iterator[Ints]:
-    order = np.argsort(examples.lengths, kind="stable")
-    while len(order):
-        lengths = examples.lengths[order[:_BATCH]]
-        size = int((lengths <= _MOST_PADDING * lengths[0] + 1).sum())
-        yield order[:size]
-        order = order[size:]
 
 
 def _pooled(states: Tensor, mask: Tensor | None) -> Tensor:
