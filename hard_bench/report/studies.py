@@ -13,7 +13,7 @@ from hard_bench.records.rounds import stored_rounds
 from hard_bench.records.workspace import Workspace
 from hard_bench.report.commands import ReportCommands
 from hard_bench.report.parts import Part, Section, not_measured
-from hard_bench.rounds.figures import round_plots, round_tables, writing_table
+from hard_bench.rounds.figures import round_plots, round_tables
 from hard_bench.rounds.findings import summarize_rounds
 from hard_bench.rounds.written import writing_figures
 from hard_bench.splits.rounds import basis_of
@@ -53,10 +53,10 @@ def rounds_section(data: TaskData, commands: ReportCommands) -> Section | None:
         return section(not_measured(str(error)))
     findings = [f"{each.headline} {each.evidence}" for each in summary.findings]
     part = Part(
-        [*round_tables(summary.rounds), writing_table(summary.rounds)],
+        round_tables(summary.rounds),
         round_plots(data.title, summary.rounds, summary.noise_finder.base_rate),
         figures=summary.to_dict(),
-        findings=[summary.title, *findings],
+        findings=[summary.title, *findings, *summary.writing],
         notes=[*summary.notes, f"Suspects come from {summary.noise_finder.method}."],
     )
     return section(part, summary.findings[0].headline if summary.findings else "")

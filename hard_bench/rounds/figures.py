@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hard_bench.catalog import round_name
 from hard_bench.records.rounds import Round, RoundsRecord, Sides, from_marks
-from hard_bench.results.estimates import NUMBER, Estimate, Outcomes, difference, mean_of
+from hard_bench.results.estimates import Estimate, Outcomes, difference, mean_of
 from hard_bench.results.plots import Plot
 from hard_bench.results.tables import Cell, Number, Row, Table
 from hard_bench.rounds.written import WritingFigures
@@ -132,30 +132,6 @@ def round_tables(rounds: Sequence[RoundFigures]) -> list[Table]:
         "On the test set. The gap is random minus the rounds. The ensemble is all models so far."
     ]
     return [Table("rounds", picked, of_rows), Table("training on rounds", taught, of_tests)]
-
-
-def writing_table(rounds: Sequence[RoundFigures]) -> Table:
-    rows: list[Row] = [
-        {
-            "model of round": row.round,
-            "writers": "people" if row.writer_kind == "person" else "models",
-            "tries": row.tries,
-            "validated": row.validated,
-            "by a model alone": row.validated - row.validated_by_people or None,
-            "waiting": row.waiting or None,
-            "error rate": row.rate,
-            "tries per success": Number(row.tries_per_success, NUMBER)
-            if row.tries_per_success
-            else None,
-        }
-        for each in rounds
-        for row in each.writing
-    ]
-    caption = (
-        "The error rate is the share of all tries that fooled a round's model and whose label "
-        "another reviewer confirmed. Those join the next round."
-    )
-    return Table("writing", rows, [caption])
 
 
 def round_plots(title: str, rounds: Sequence[RoundFigures], base_rate: float) -> list[Plot]:

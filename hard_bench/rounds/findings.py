@@ -55,6 +55,11 @@ class RoundsSummary:
         sizes = f"{settings.k:,} per label, {counted(settings.seeds, 'seed')}"
         return f"{self.task}: rounds of {settings.model}, version {self.version}, {sizes}"
 
+    @property
+    def writing(self) -> list[str]:
+        """How the tries against each round's model fared, a line for each kind of writer."""
+        return writing_lines([row for each in self.rounds for row in each.writing])
+
     def to_dict(self) -> Json:
         return {"format_version": 1, **vars(self)}
 
@@ -63,7 +68,7 @@ class RoundsSummary:
         parts += ["\n".join([t.to_text(star=True), *t.caption]) for t in round_tables(self.rounds)]
         notes = [*self.notes, "Figures are percentages, and * marks one that exceeds noise."]
         parts += [
-            "\n".join(writing_lines([row for each in self.rounds for row in each.writing])),
+            "\n".join(self.writing),
             "\n".join(f"{each.headline} {each.evidence}" for each in self.findings),
             "\n".join(notes),
         ]

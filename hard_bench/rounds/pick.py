@@ -12,7 +12,7 @@ from safetensors.numpy import load, save
 
 from hard_bench.catalog import round_name
 from hard_bench.errors import HardBenchError
-from hard_bench.records.files import write_bytes
+from hard_bench.records.files import is_intact, write_bytes
 from hard_bench.records.rounds import Choice, Round, RoundsRecord
 from hard_bench.records.splits import RoundSettings, TaskRecord
 from hard_bench.records.workspace import Workspace
@@ -43,16 +43,12 @@ class RoundPredictions:
     @classmethod
     def read(cls, workspace: Workspace, rounds: RoundsRecord, number: int) -> Self:
         path = rounds.predictions_path(workspace, number)
-        try:
-            content = path.read_bytes()
-        except OSError:
-            content = b""
-        if hashlib.sha256(content).hexdigest() != rounds.rounds[number].predictions_sha256:
+        if not is_intact(path, rounds.rounds[number].predictions_sha256):
             raise HardBenchError(
                 f"{path} is missing or has changed since round {number} was made. Restore it, or "
                 f"start over with: {workspace.command('rounds', rounds.task, '--restart')}"
             )
-        arrays = load(content)
+        arrays = load(path.read_bytes())
         return cls(**{name: arrays[name] for name in cls.__dataclass_fields__})
 
 
