@@ -83,9 +83,8 @@ class Rankings:
         depths = {"most": self.zeroed * (_SPARING if spare else 1), "least": self.zeroed}
         keys = {}
         for number, each in enumerate(sets, start=1):
-            keys[each.ability] = key = short_hash(
-                [self.weights.names, items_fingerprint(each.items)]
-            )
+            key = short_hash([self.weights.names, items_fingerprint(each.items)])
+            keys[each.ability] = key
             if any(self._cached(key, end, depth) is None for end, depth in depths.items()):
                 say(f"Ranking the weights for {each.ability} ({number} of {len(sets)})")
                 self._rank(key, each.items)

@@ -168,7 +168,7 @@ def test_judges_and_probes_use_the_gpu_that_there_is(tmp_path, monkeypatch, gpu,
         patch.setattr(Extractor, "_network", torch.nn.Identity(), raising=False)
         patch.setattr(torch.nn.Identity, "to", lambda self, to: moved.append(to) or self)
         load_extractor(model, TASKS["sst2"])
-    assert moved == [device]
+    assert list(map(torch.device, moved)) == [torch.device(device)]
 
 
 def test_the_rows_that_a_judge_cuts_are_counted_once(make, tmp_path, monkeypatch, capsys):
