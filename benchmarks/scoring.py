@@ -63,7 +63,7 @@ CASES = {
     "arc": Case(
         "ARC",
         partial(causal, "arc", False),
-        (12, 40),
+        (12, 16),
         {LOOP: (2,), VMAP: (2, 4), KRONFLUENCE: (2, 6)},
         (FORWARD, 1.8),
         loss_goal=0.9,
@@ -71,14 +71,14 @@ CASES = {
     "arc-lora": Case(
         "ARC, LoRA",
         partial(causal, "arc", True),
-        (12, 40),
+        (12, 16),
         {LOOP: (2,), VMAP: (4, 12), OPACUS: (4, 12), KRONFLUENCE: (4, 12)},
         (FORWARD, 1.6),
     ),
     "gsm8k": Case(
         "GSM8K",
         partial(causal, "gsm8k", False),
-        (2, 4),
+        (2, 3),
         {LOOP: (2,), VMAP: (2,), KRONFLUENCE: (1, 2)},
         (FORWARD, 2.4),
         loss_goal=0.9,
@@ -86,7 +86,7 @@ CASES = {
     "gsm8k-lora": Case(
         "GSM8K, LoRA",
         partial(causal, "gsm8k", True),
-        (2, 4),
+        (2, 3),
         {LOOP: (2,), VMAP: (2,), OPACUS: (1, 2), KRONFLUENCE: (1, 2)},
         (FORWARD, 2.4),
     ),

@@ -52,9 +52,8 @@ def completion_batches(
             batches = sorted_batches(order, lengths, device, tokens)
         else:
             batches = np.array_split(order, math.ceil(len(part) / size))
-        # The first batch is checked, which is quickest on short rows.
-        shortest = max((at for at, batch in enumerate(batches) if len(batch) > 1), default=0)
-        batches.insert(0, batches.pop(shortest))
+        # The first batch is checked, which is quickest on the last full one, of short rows.
+        batches.insert(0, batches.pop(-2 if len(batches) > 1 else 0))
         yield [[part[place] for place in batch] for batch in batches]
 
 

@@ -98,7 +98,7 @@ def batches_by_shape(
 def _batches(
     groups: Iterable[list[Row]], size: int | None, device: torch.device
 ) -> Iterator[list[list[Row]]]:
-    """Each group in batches of nearly equal sizes: a lone row would take the slow path."""
+    """Each group in batches of nearly equal sizes, since a lone row gains little."""
     for group in sorted(groups, key=len, reverse=True):
         tokens = max(
             x.numel() // (1 if x.dtype == torch.long else _NUMBERS_PER_TOKEN)

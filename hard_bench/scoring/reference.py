@@ -40,8 +40,10 @@ def one_at_a_time(
     """Logits (B, C), and the squared gradient norms (P, B) of the P `parameters`, in float64."""
     all_logits, device = [], batch.labels.device
     squares = torch.zeros(len(parameters), len(batch), dtype=widest_dtype(device), device=device)
+    # A tied table's two gradients are held at once, beside the activations.
+    room = batch.room - 2 * max(each.nbytes for each in parameters)
     for row in range(len(batch)):
-        example, activations = batch.take([row]), Activations(batch.room)
+        example, activations = batch.take([row]), Activations(room)
         with activations.of(model):
             logits = model(**example.copied_inputs())
         require_logits(logits, example)

@@ -71,6 +71,7 @@ class Scorer:
         self._room = activation_room(model, device_of(self._parameters))
         is_coarse = any(each.dtype.itemsize < 4 for each in model.parameters())
         self._least_rounding = _COARSE_ROUNDING if is_coarse else _ROUNDING
+        self._sweeps_lone_rows = True
         self._axes: Axes = {}
         self._trusted: set[Step] = set()
 
@@ -78,12 +79,15 @@ class Scorer:
         device = device_of(self._parameters)
         with _scoring(self._model, self._precision, device):
             batch = Batch.checked(inputs, labels, device, self._room)
-            # A lone example cannot show which axis is the batch's, and gains little from a sweep.
-            if len(batch) == 1 or not self._fast:
+            if not self._fast or (len(batch) == 1 and not self._sweeps_lone_rows):
                 return self._slowly(batch)
             if result := self._on_a_trusted_path(batch) or self._with_a_quick_check(batch):
                 return self._completed(batch, result, self._fast)
-            return self._with_checks(batch)
+            if len(batch) > 1:
+                return self._with_checks(batch)
+            # The rules may yet hold for batches, which show where the examples are.
+            self._sweeps_lone_rows = False
+            return self._slowly(batch)
 
     def _on_a_trusted_path(self, batch: Batch) -> Sweep | None:
         if not self._trusted:
@@ -99,12 +103,12 @@ class Scorer:
     def _with_a_quick_check(self, batch: Batch) -> Sweep | None:
         """Trust a new path through the model if two rows agree with autograd in each parameter."""
         # Reversing the examples moves the last, and interleaving them moves the second.
-        rows = [min(1, len(batch) - 2), len(batch) - 1]
+        rows = [1, len(batch) - 1] if len(batch) > 2 else list(range(len(batch)))
         pair, parameters = batch.take(rows), list(self._fast)
         # The plain runs come first, so that a fault of the model's own is raised as it is.
         logits, squares = one_at_a_time(self._model, pair, parameters)
         try:
-            self._axes |= survey(self._model, pair)
+            self._axes |= survey(self._model, pair) if len(pair) > 1 else {}
             result = self._sweep(batch, is_weighted=True)
         except Exception as error:
             _raise_if_hopeless(error)

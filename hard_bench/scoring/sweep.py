@@ -99,7 +99,7 @@ class Tape(TorchFunctionMode):
 
     @property
     def path(self) -> Step:
-        return hash((self._step, *self._single))
+        return hash((self._step, self._examples == 1, *self._single))
 
     def bookmark(self) -> Callable[[], AbstractContextManager[None]]:
         """A context in which the calls from here on can be made again."""
@@ -129,7 +129,9 @@ class Tape(TorchFunctionMode):
         if not any(common) or not torch.is_grad_enabled():
             return _FROZEN.get(func, func)(*args, **kwargs)
 
-        axis = self._axes.get(self._step, NoAxis.IRREGULAR)
+        # A lone example owns every gradient, so any axis will do, and any value can be common.
+        is_lone = self._examples == 1
+        axis = 0 if is_lone else self._axes.get(self._step, NoAxis.IRREGULAR)
         rule = RULES.get(func)
         if isinstance(axis, int) and rule and _accepts(rule, len(args), tuple(kwargs)):
             site = Site(func, self._examples, axis, self._is_common, self._tap, self._memo)
@@ -138,7 +140,7 @@ class Tape(TorchFunctionMode):
                 return output
 
         result = func(*args, **kwargs)
-        if axis is NoAxis.COMMON and all(common):
+        if (is_lone or axis is NoAxis.COMMON) and all(common):
             self._common.update((id(x), x) for x in tensors_in(result) if x.requires_grad)
             is_read = func is functional.embedding
             if is_read and (read := embedding.plain_read(*args, **kwargs)) and read.table.is_leaf:

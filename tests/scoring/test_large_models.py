@@ -134,3 +134,14 @@ def test_a_layer_that_rounds_its_input_is_refused_even_with_an_adapter(tmp_path)
     model = tiny.with_lora(quantised("Int8DynamicActivationInt8WeightConfig", tmp_path))
     with pytest.raises(HardBenchError, match=r"No true gradient.*loss_only"):
         hard_bench.score(model, tiny.completions())
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2", "gemma2", "mixtral"])
+def test_rows_that_come_alone_get_no_weights_gradient_after_the_first(family):
+    model, made = tiny.causal_model(family), []
+    rows = [{"input_ids": (ids := tiny.words(size)), "labels": ids} for size in (5, 9, 7)]
+    expected = tiny.plain_scores((tiny.completion_loss(model, row) for row in rows), model)
+    model.get_input_embeddings().weight.register_hook(made.append)
+    found = hard_bench.score(model, rows, batch_size=1)["gradnorm"]
+    assert found == pytest.approx(expected[:, 1].tolist(), rel=1e-4)
+    assert len(made) == 1

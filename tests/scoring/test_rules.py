@@ -49,7 +49,7 @@ def warnings_while_exact(model, batches, classes=3):
 
 
 def id_batches():
-    shapes = [(D, D), (3, 6), (6, 2), (2, 2), (1, 4), (8, 8)]
+    shapes = [(D, D), (3, 6), (6, 2), (2, 2), (1, 4), (1, 6), (8, 8)]
     return [{"ids": torch.randint(6, shape)} for shape in shapes]
 
 
