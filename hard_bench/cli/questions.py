@@ -26,9 +26,7 @@ def questions(
         "NAME", "A metric or a filter, such as acc_norm.", usual="each task's first"
     ),
     seed: int = options.seed("The seed of the choice.", default=0),
-    export: Path | None = option(
-        "FILE", "Write the ratings, as to a .csv, .xlsx or .parquet file."
-    ),
+    export: Path | None = option("FILE", "Write the ratings to a table, such as a .csv file."),
     samples: Path | None = option("FILE", "Write the hard questions for lm_eval --samples."),
     output: Path | None = option("FILE", "Where to write the page.", usual=str(_PAGE)),
     replace: bool = switch("--replace", "Overwrite files that exist."),
@@ -75,7 +73,7 @@ def questions(
 
 
 def _require_free(paths: list[Path], results: list[Path], replace: bool) -> None:
-    """Refuses to overwrite a file unasked, unless it is an earlier page, and the results ever."""
+    """Only an earlier page is overwritten unasked, and the results never are."""
     taken = {os.path.realpath(path.expanduser()) for path in results}
     for path in paths:
         if path.is_dir() or os.path.realpath(path) in taken:

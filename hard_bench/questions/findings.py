@@ -64,7 +64,7 @@ class Findings:
         errors, hard = self.questions["error_rate"], self.questions["hard"]
         sentences = [
             f"Rated {counted(len(errors), 'question')} from {counted(len(self.totals), 'model')}.",
-            f"Every model solved {(errors == 0).sum():,}, and none solved {(errors == 1).sum():,}.",
+            f"All models got {(errors == 0).sum():,} right, and {(errors == 1).sum():,} wrong.",
             f"Chose {counted(hard.sum(), 'hard question')}, with an error rate of "
             f"{errors[hard].mean():.1%} against {errors.mean():.1%} on the whole test.",
             "They are unfair to these models, whose errors chose them, so rank only new ones.",
@@ -138,8 +138,8 @@ class Findings:
             {
                 "answer": None if pd.isna(answer) else answer,
                 "marked": {0: "wrong", 1: "right"}.get(correct, f"{correct:.2f}"),
+                "best models": ", ".join(same.index),
                 "count": len(same),
-                "models": ", ".join(same.index),
             }
             for (answer, correct), same in alike
         ]

@@ -93,8 +93,9 @@ def test_the_page_shows_each_suspect_as_text_with_the_best_models_answers(table,
     assert "Key: B" in first.text and not first.select("script")
     best = table.groupby("model").correct.mean().nlargest(10).index
     said = table[(table.question == name) & table.model.isin(best)].answer.value_counts()
-    cells = [cell.text for cell in first.select("tbody tr")[0]]
-    assert cells[:3] == ["A", "wrong", str(said["A"])]
+    answer, mark, models, count = (cell.text for cell in first.select("tbody tr")[0])
+    assert (answer, mark, int(count)) == ("A", "wrong", said["A"])
+    assert set(models.split(", ")) <= set(best)
 
 
 def test_only_peoples_verdicts_keep_correct_and_drop_questions(table, cli, workspace):
