@@ -213,12 +213,8 @@ def regenerate(
     from hard_bench.splits.tasks import task_of
 
     workspace, figures = Workspace.for_command(home), []
-    job = (
-        workspace,
-        sources or [],
-        OwnOptions(**vars(reading)),
-        scoring.as_options(predictor, splits),
-    )
+    how_to_read, how_to_score = OwnOptions(**vars(reading)), scoring.as_options(predictor, splits)
+    job = workspace, sources or [], how_to_read, how_to_score
     # Before PyTorch is imported, so that a mistake is told at once. Other processes wait for this.
     request = checked_request(*job) if is_first_process() else None
 
@@ -270,10 +266,8 @@ def _figures(result: "Regenerated") -> list[dict[str, Any]]:
 
 def _print_figures(figures: list[dict[str, Any]]) -> None:
     shown = [key for key in _COLUMNS if any(row[key] is not None for row in figures)]
-    print_table(
-        [_COLUMNS[key][0] for key in shown],
-        [
-            ["-" if row[key] is None else format(row[key], _COLUMNS[key][1]) for key in shown]
-            for row in figures
-        ],
-    )
+    lines = [
+        ["-" if row[key] is None else format(row[key], _COLUMNS[key][1]) for key in shown]
+        for row in figures
+    ]
+    print_table([_COLUMNS[key][0] for key in shown], lines)

@@ -59,9 +59,9 @@ class LocalEdition:
         if not (trained := self.trained_predictor(stored)):
             return None
         # Scores that a user has put back from `previous` are not the kept predictor's.
-        if self.lacks_ifd(stored) and stored.origin.trained_identity != _identity(trained):
-            return None
-        return stored
+        needed = stored.origin.trained_identity
+        is_other = self.lacks_ifd(stored) and locate_path(str(trained)).identity != needed
+        return None if is_other else stored
 
     def lacks_ifd(self, scores: Scores) -> bool:
         """Whether a learnable split of completions is to be made, which these cannot give yet."""
@@ -78,9 +78,8 @@ class LocalEdition:
 
     def mark_finished(self, scores: Scores) -> None:
         """Marks the work that gave `scores`. `install` leaves the rest, which is unfinished."""
-        mark = _mark(scores)
         for seed in self.settings.seeds:
-            write_bytes(saved_predictor(self.work_folder, seed).with_name(mark), b"")
+            write_bytes(saved_predictor(self.work_folder, seed).with_name(_mark(scores)), b"")
 
     def install(self, scores: Scores, judgements: Judgements | None) -> TaskRecord:
         """Stores the scores, the splits and the first predictor, then removes the work.
@@ -133,10 +132,9 @@ class LocalEdition:
         )
 
     def _stored(self) -> Scores | None:
-        try:
+        with suppress(DamagedError):
             return Scores.read(self.path)
-        except DamagedError:
-            return None
+        return None
 
     def _waiting_predictor(self, scores: Scores) -> Path | None:
         predictor = saved_predictor(self.work_folder, scores.origin.seed)
@@ -149,10 +147,6 @@ def _mark(scores: Scores) -> str:
     if scores.has_ifd:
         scores = replace(scores, table=scores.table.drop_columns(IFD))
     return f"gave-{scores.fingerprint}"
-
-
-def _identity(folder: Path) -> str:
-    return locate_path(str(folder)).identity
 
 
 def _discard_work(folder: Path, scores: Scores) -> None:

@@ -73,13 +73,12 @@ def _steps(settings: PredictorSettings) -> list[str]:
     )
     if options.backend:
         training = f"ask {model} through {options.backend.name}"
-    steps = [training, f"score {task.train.rows:,} rows"]
-    if options.loss_only:
-        steps[-1] += " by their loss alone"
-    if options.scoring_precision == "bfloat16":
-        steps[-1] += " in bfloat16"
-    if options.quantization:
-        steps[-1] += f" with {options.quantization} weights"
+    ways = {
+        " by their loss alone": options.loss_only,
+        " in bfloat16": settings.precision == "bfloat16",
+        f" with {options.quantization} weights": options.quantization,
+    }
+    steps = [training, f"score {counted(task.train.rows, 'row')}{''.join(filter(ways.get, ways))}"]
     if len(settings.seeds) > 1:
         steps.append(f"average the ranks of {len(settings.seeds)} such predictors")
     k = options.splits.k

@@ -40,6 +40,7 @@ from hard_bench.splits.tasks import find_task, within_reach
 
 _BUILT_IN = (*SCORES, *LOGIT_SCORES, *EPOCH_SCORES)
 _OF_THE_RECIPE = {"epochs", "batch_size", "learning_rate", "precision"}
+_ASK_FOR_TRAINING = {"learning_rate", "pretrained"}
 # Settings that leave each seed's predictor as it is.
 _NOT_OF_TRAINING = (
     "exclude",
@@ -140,25 +141,23 @@ class PredictorSettings:
 
         options, count = self.options, len(self.seeds)
         recipe = self.recipe.model_dump(include={"epochs"} if options.backend else _OF_THE_RECIPE)
+        is_halved = self.precision == "bfloat16" and self.checkpoint.library == "transformers"
+        where_used: dict[str, JsonValue] = {
+            "scoring_precision": None if options.backend else self.precision,
+            "weights": options.quantization or ("bfloat16" if is_halved else None),
+            "quantize": options.quantization,
+            "lora_rank": options.lora and LORA_RANK,
+            "loss_only": options.loss_only,
+            "functions": list(self.functions),
+        }
         described: dict[str, JsonValue] = {
             "pretrained": is_pretrained(self.checkpoint.name, options.pretrained),
             **recipe,
             "max_length": token_limit(self.task, options.max_length),
             "exclude": list(options.exclude or ()),
+            **{name: value for name, value in where_used.items() if value},
         }
-        if not options.backend:
-            described["scoring_precision"] = self.precision
-        if self.precision == "bfloat16" and self.checkpoint.library == "transformers":
-            described["weights"] = "bfloat16"
-        if options.quantization:
-            described["quantize"] = described["weights"] = options.quantization
-        if options.lora:
-            described["lora_rank"] = LORA_RANK
-        if options.loss_only:
-            described["loss_only"] = True
-        if self.functions:
-            described["functions"] = list(self.functions)
-        caveats = []
+        caveats, ranking = [], options.splits.ranking or "like-length"
         if limit := self.task.limit:
             described["limit"] = limit
             caveats.append(f"This is a trial on at most {limit:,} rows, not the whole dataset.")
@@ -180,9 +179,7 @@ class PredictorSettings:
             caveats=tuple(caveats),
             settings=described,
             versions=library_versions(),
-            ranking=(options.splits.ranking or "like-length")
-            if has_completions(self.task)
-            else None,
+            ranking=ranking if has_completions(self.task) else None,
         )
 
 
@@ -317,7 +314,9 @@ def _stored_options(workspace: Workspace, task: Task, origin: ScoresOrigin) -> S
     chosen = {name: had[name] for name in had.keys() & usual if had[name] != usual[name]}
     if not kind_of(task).has_classes:
         # Whether a language model is trained follows from its other options, which may change.
-        is_plain = not (had.get("epochs") or chosen.keys() & {"learning_rate", "pretrained"})
+        # That release trained it unasked.
+        unasked = (0, None) if origin.predictor_identity else (0, None, task.predictor.epochs)
+        is_plain = had.get("epochs") in unasked and not chosen.keys() & _ASK_FOR_TRAINING
         chosen["epochs"] = None if is_plain else had.get("epochs")
     return replace(options, **chosen)
 
@@ -341,9 +340,9 @@ def _stored_predictor(workspace: Workspace, task: Task, origin: ScoresOrigin) ->
         if not (is_kept and origin.settings.get("epochs")):
             return str(folder.path)
     raise _LostPredictorError(
-        f"{task.name} was scored with a folder {label.rpartition('@')[0]}, which is gone or was "
-        "replaced. To score it again, give --predictor and its settings. To select from the stored "
-        f"scores, run: {build}"
+        f"{task.name} was scored with a folder {label.rpartition('@')[0]}, which is gone, was "
+        "replaced, or was never noted. To score it again, give --predictor and its settings. To "
+        f"select from the stored scores, run: {build}"
     )
 
 

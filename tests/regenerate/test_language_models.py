@@ -1,7 +1,9 @@
 """A language model as the predictor: when it is trained and loaded, its IFD, and trials."""
 
+import json
 import shutil
 import weakref
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ import transformers
 from killing import killed_at
 from language_tasks import CHAT_TEMPLATE, chats, language_model, write_rows
 
+import hard_bench
 from hard_bench.records.scores import Scores
 from hard_bench.regenerate import plan, predictor, score_rows
 from hard_bench.scoring import LossScorer, Scorer
@@ -136,6 +139,34 @@ def test_a_trial_is_a_task_of_its_own_that_says_so(cli, model, scored, workspace
     assert trial.origin.caveats[0] in workspace.card_path.read_text()
     assert cli("regenerate").err.count("already scored") == 2
     cli("verify")
+
+
+@pytest.mark.parametrize(("source", "limit"), [("data", 5), ("data.json", 5), ("data.json", 50)])
+def test_a_trial_exports_its_own_rows_as_they_came(cli, model, source, limit):
+    rows = [
+        {"instruction": f"the {n} cat", "output": "runs " * n, "n": {"a": n}} for n in range(20)
+    ]
+    Path("data.json").write_text(json.dumps(rows))
+    flags = ("--predictor", model, "--loss-only", "--k", 2)
+    cli("regenerate", "data.json", *flags)
+    cli("regenerate", source, *flags, "--limit", limit)
+    for split in ("train", "test"):
+        config, file = f"data_limit{limit}_loss", Path(f"{split}.json")
+        assert "Warning" not in cli("export", config, file, "--split", split).err
+        written = json.loads(file.read_text())
+        answers = [chat[1]["content"] for chat in hard_bench.load(config)[split]["messages"]]
+        assert sorted(row["output"] for row in written) == sorted(answers)
+        assert all(row in rows for row in written)
+
+
+def test_the_training_that_an_earlier_release_did_unasked_is_not_kept(cli, scored, workspace):
+    scored("--epochs", 1, "--loss-only")
+    origin = scores().origin.model_copy(update={"predictor_identity": None})
+    workspace.scores_path("data", "local").write_bytes(
+        replace(scores(), origin=origin).to_parquet(())
+    )
+    cli("regenerate", "data")
+    assert epochs() == 0
 
 
 def test_a_built_in_task_can_be_tried_though_its_images_are_files(cli, standin, workspace):
