@@ -30,7 +30,7 @@ PLAIN_TEMPLATE = (
 # Up to this many answers, rendering the whole chat for each is quicker than going by exchanges.
 _FEW_ANSWERS = 8
 # A made-up chat, which shows what a template does with each part of one.
-_MARK, _THOUGHT_END = "HardBenchMark", "HardBenchThoughtEnd"
+_MARK = "HardBenchMark"
 _ASKED, _ANSWERED = {"role": USER, "content": "HardBenchAsk"}, {"role": ASSISTANT, "content": _MARK}
 _SILENT = {"role": ASSISTANT, "content": ""}
 _FUNCTION = {"name": _MARK, "description": "A", "parameters": {"type": "object", "properties": {}}}
@@ -70,10 +70,10 @@ class ChatTemplate:
         shown = (key for key, chat in chats.items() if self._shows(chat, enable_thinking=True))
         self._reasoning_field = next(shown, None)
         thought = {"role": ASSISTANT, "content": f"<think>{_MARK}</think>A"}
-        self._hides_thoughts = not self._shows([_ASKED, thought])
-        self._lists_tools = self._shows(
-            [_ASKED], tools=[{"type": "function", "function": _FUNCTION}]
-        )
+        # Some templates cut an answer off before this mark, so it is hidden from them.
+        self._thought_end = "</think>" if self._shows([_ASKED, thought]) else "HardBenchThoughtEnd"
+        tools = [{"type": "function", "function": _FUNCTION}]
+        self._lists_tools = self._shows([_ASKED], tools=tools)
         called = [_ASKED, _SILENT | {"tool_calls": [_CALL]}, _RESULT]
         # Some templates take a call's arguments only as a JSON text.
         self._quotes_arguments = not self._shows(called)
@@ -157,11 +157,9 @@ class ChatTemplate:
     def _turn(self, messages: Sequence[Message], given: _Options) -> tuple[str, str]:
         """The prompt from which the last message is generated, and that message's own text."""
         *before, last = messages
-        prompt, shown = self._render(before, given, add_generation_prompt=True), last
-        if self._hides_thoughts:
-            # The template would cut off all before this mark, which the model does write.
-            shown = {**last, "content": last["content"].replace("</think>", _THOUGHT_END)}
-        whole = self._render([*before, shown], given).replace(_THOUGHT_END, "</think>")
+        prompt = self._render(before, given, add_generation_prompt=True)
+        shown = {**last, "content": last["content"].replace("</think>", self._thought_end)}
+        whole = self._render([*before, shown], given).replace(self._thought_end, "</think>")
         if not whole.startswith(prompt):
             prompt = prompt.removesuffix(self._unused)
         start = len(prompt)
@@ -177,16 +175,14 @@ class ChatTemplate:
         return prompt + header, answer
 
     def _require_whole(self, message: Message, answer: str) -> None:
+        content, thought = message["content"], message.get(self._reasoning_field or REASONING, "")
         # Templates trim texts, and write the marks around reasoning in their own way.
-        parts = {
-            "text": re.split("</?think>", message["content"]),
-            "reasoning": [message.get(self._reasoning_field or REASONING, "")],
-            "tool calls": [call["function"]["name"] for call in message.get("tool_calls", ())],
-        }
-        for name, texts in parts.items():
-            for text in texts:
-                if text not in answer and "".join(text.split()) not in "".join(answer.split()):
-                    raise Refused(f"it drops an answer's {name}")
+        for text in (thought, *re.split("</?think>", content)):
+            if text not in answer and "".join(text.split()) not in "".join(answer.split()):
+                raise Refused("it drops an answer's text or reasoning")
+        for name in (call["function"]["name"] for call in message.get("tool_calls", ())):
+            if answer.count(name) <= content.count(name) + thought.count(name):
+                raise Refused("it drops an answer's tool calls")
 
     def _by_exchanges(
         self, messages: Sequence[Message], answers: list[int], given: _Options

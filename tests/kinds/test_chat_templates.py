@@ -154,6 +154,13 @@ def test_a_chat_that_a_template_cannot_show_whole_is_counted(name, odd, cause, t
     assert "1 row (row 1)" in note and cause in note
 
 
+def test_a_call_that_a_template_drops_is_missed_though_the_text_names_it(tokenizer_with):
+    either = "{{ m.content or m.tool_calls }}"
+    tokenizer = tokenizer_with(CHAT_TEMPLATE.replace("{{ m.content }}", either))
+    examples = encoded([{"messages": calling(1, text)} for text in ("", "I look.")], tokenizer)
+    assert examples.refused == {"it drops an answer's tool calls": [1]}
+
+
 def test_a_model_with_no_template_reads_a_chat_as_plain_text(tokenizer_with):
     tokenizer = tokenizer_with(None)
     examples = encoded([{"messages": [turn("user", "Hi"), turn("assistant", "Ho")]}], tokenizer)
