@@ -102,7 +102,7 @@ class RunReader:
         self._names: dict[str, str] = {}
 
     def read(self, log: Log, task: str) -> TaskRun:
-        with reading(f"The answers to {task} beside {log.path} are damaged"):
+        with reading(f"{log.samples_path(task)} is damaged"):
             return self._read(log, task)
 
     def read_table(self, path: Path) -> Iterator[tuple[str, TaskRun]]:
@@ -203,15 +203,16 @@ def _means(
 ) -> Iterator[tuple[str, np.ndarray]]:
     """The metrics whose score is the mean of their questions' values. NaN stands for no value."""
     for metric, score in log.scores(task).items():
-        if not all(isinstance(value, int | float | None) for value in values[metric]):
-            continue
-        numbers = np.array(values[metric], dtype=np.float64)
-        if not (np.isfinite(score) and np.isfinite(numbers).any()):
-            continue
         # A function of the task's own is logged as its source, so only its result can tell.
         name = metric.partition(",")[0]
         declared = _declared(log.configs[task], name)
         how = str(declared.get("aggregation", "mean" if declared and name in _USUAL_MEANS else ""))
+        has_numbers = all(isinstance(value, int | float | None) for value in values[metric])
+        if not (has_numbers or how in _MEANS):
+            continue
+        numbers = np.array(values[metric], dtype=np.float64)
+        if numbers.ndim > 1 or not (np.isfinite(score) and np.isfinite(numbers).any()):
+            continue
         mean = np.nanmean(numbers)
         if np.isclose(mean, score, rtol=1e-6, atol=1e-9):
             if how in _MEANS or not how.isidentifier():

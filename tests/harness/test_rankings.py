@@ -286,6 +286,7 @@ def test_the_layouts_of_earlier_releases_give_the_same(copied, compare, rewrite)
         ("samples_small", lambda text: "", "cut off"),
         ("samples_small", lambda text: text + text, "mixes runs"),
         ("samples_small", lambda text: text.replace('"acc": 0.0', '"acc": 1.0'), "was changed"),
+        ("samples_small", lambda text: text.replace('"acc": 0.0', '"acc": "NA"'), "damaged"),
         ("results", lambda text: text[:900], "not a whole results file"),
         ("results", lambda text: text.replace('"small": 1,', '"small": 2,'), "versions of small"),
     ],
