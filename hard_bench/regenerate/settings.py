@@ -42,14 +42,7 @@ _BUILT_IN = (*SCORES, *LOGIT_SCORES, *EPOCH_SCORES)
 _OF_THE_RECIPE = {"epochs", "batch_size", "learning_rate", "precision"}
 _ASK_FOR_TRAINING = {"learning_rate", "pretrained"}
 # Settings that leave each seed's predictor as it is.
-_NOT_OF_TRAINING = (
-    "exclude",
-    "functions",
-    "scoring_precision",
-    "predictors",
-    "loss_only",
-    "weights",
-)
+_OF_SCORING = ("exclude", "functions", "scoring_precision", "predictors", "loss_only", "weights")
 # An origin's fields that select rows or tell of the outcome, and the one that is hashed apart.
 _NOT_OF_THE_WORK = ("k", "ranking", "caveats", "seed_agreement", "trained_identity", "settings")
 
@@ -197,7 +190,7 @@ def work_key(origin: ScoresOrigin, *without: str) -> str:
 def training_key(origin: ScoresOrigin, task: Task) -> str:
     """A hash of all that decides a predictor, so that other scoring can use that one."""
     shape = task.model_dump(include={"labels", "image"})
-    return short_hash([work_key(origin, *_NOT_OF_TRAINING), shape])
+    return short_hash([work_key(origin, *_OF_SCORING), shape])
 
 
 def score_name(text: str) -> str:
