@@ -33,7 +33,8 @@ import hard_bench.regenerate.run  # noqa: F401
 from hard_bench.catalog import TASKS
 from hard_bench.cli import regenerate_main
 from hard_bench.regenerate import predictor, score_rows
-from hard_bench.training import loop
+from hard_bench.scoring import scorer
+from hard_bench.training import loop, memory
 
 _LORA = ["--lora", "--epochs", "1", "--batch-size", "5", "--learning-rate", "0.003", "--k", "2"]
 _CHATS = ["chats.jsonl", "--predictor", "./llama", *_LORA]
@@ -72,8 +73,9 @@ def _troubled_in_mid_pass():
     register_module_forward_hook(trouble)
 
 
-def _note_what_is_whole():
-    """Prints how many of the blocks' matrices are whole as Transformers ends its loading."""
+def _short_of_room():
+    """Recomputes every block, and prints how many matrices are whole as each loading ends."""
+    scorer.activation_room = memory.memory_at_hand = lambda *_: 0
     load = PreTrainedModel.from_pretrained.__func__
 
     def noted(*given, **options):
@@ -144,5 +146,5 @@ if __name__ == "__main__":
     }
     outcomes = {name: _launch(name, *run) for name, run in runs.items()}
     name = "split experts"
-    outcomes[name] = _launch(name, name, _EXPERTS, 2, _note_what_is_whole, **fsdp)
+    outcomes[name] = _launch(name, name, _EXPERTS, 2, _short_of_room, **fsdp)
     Path("outcomes.json").write_text(json.dumps(outcomes))

@@ -23,6 +23,7 @@ from hard_bench.models.adapters import apply_adapter, can_be_a_base
 from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.names import Checkpoint
 from hard_bench.models.weights import WeightOptions, quantization_config, require_room
+from hard_bench.training.memory import keep_lean
 from hard_bench.training.processes import new_accelerator
 from hard_bench.training.sharding import load_split
 
@@ -121,7 +122,11 @@ def load_causal_lm(request: ModelRequest) -> Classifier:
         )
     network, encoder = _network_and_encoder(transformers.AutoModelForCausalLM, config, request)
     answers = AnswerLogits(network)
-    return _classifier(network, encoder, lambda _, inputs: answers(**inputs))
+    classifier = _classifier(network, encoder, lambda _, inputs: answers(**inputs))
+    takes_norms = request.weights and request.weights.norms and request.weights.training == "none"
+    if takes_norms and new_accelerator().device.type == "cpu":
+        keep_lean(classifier)
+    return classifier
 
 
 def _classifier(network: Any, encoder: Any, logits: Any, head: Sequence[Any] = ()) -> Classifier:

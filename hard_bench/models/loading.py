@@ -21,7 +21,6 @@ from hard_bench.models.names import (
     require_unchanged,
 )
 from hard_bench.models.weights import WeightOptions
-from hard_bench.training.sharding import forget_split_model
 
 
 def load_classifier(
@@ -44,13 +43,12 @@ def load_classifier(
     if checkpoint.base and not kind_of(task).has_classes and is_plain_lora(checkpoint):
         require_unchanged(checkpoint)
         whole, adapter = checkpoint.base, checkpoint
-    if weights:
-        if (weights.shard or weights.quantize) and (whole.library != "transformers" or whole.base):
-            raise HardBenchError(
-                f"{name} cannot be split or quantised: that takes a Transformers model, or plain "
-                "LoRA adapters on a language model. Leave out --shard and --quantize."
-            )
-        forget_split_model()
+    is_plain = whole.library == "transformers" and not whole.base
+    if weights and (weights.shard or weights.quantize) and not is_plain:
+        raise HardBenchError(
+            f"{name} cannot be split or quantised: that takes a Transformers model, or plain "
+            "LoRA adapters on a language model. Leave out --shard and --quantize."
+        )
     with opened(whole, task) as files, torch.random.fork_rng(devices=[]):
         load = _loader(files, task)
         torch.default_generator.manual_seed(seed)

@@ -55,7 +55,7 @@ def quantization_config(weights: WeightOptions) -> Any:
 
 
 def require_room(
-    name: str, empty: nn.Module, weights: WeightOptions, device: torch.device, processes: int
+    name: str, empty: Any, weights: WeightOptions, device: torch.device, processes: int
 ) -> None:
     """Refuses a model whose weights cannot fit, and names the flags with which they would.
 
@@ -84,11 +84,14 @@ def require_room(
     rounded = replace(frozen, precision="bfloat16")
     # A quantised model has norms only for adapters.
     norms = weights.norms and weights.training != "none"
-    quantized = replace(rounded, quantize="4bit", shard=False, norms=norms)
-    fitting = [each for each in (frozen, rounded, quantized) if needed(each) <= room]
+    forms = [frozen, rounded]
+    if empty.get_output_embeddings() is not None:  # A quantised classifier cannot be trained.
+        forms.append(replace(rounded, quantize="4bit", shard=False, norms=norms))
+    fitting = [each for each in forms if needed(each) <= room]
     fixes = [f"Add {_added_flags(weights, each)}, for {_gb(needed(each))}" for each in fitting[:1]]
     split = replace(rounded, quantize=None, shard=True)
-    if parts := next((n for n in range(2, _MOST_PROCESSES) if needed(split, n) <= room), None):
+    parts = next((n for n in range(2, _MOST_PROCESSES) if needed(split, n) <= room), None)
+    if parts and not getattr(empty.config, "quantization_config", None):
         flags = _added_flags(weights, split) or "these flags"
         fixes.append(f"Launch {parts} or more processes, each with this much memory, with {flags}")
     fixes.append("Choose a smaller model")

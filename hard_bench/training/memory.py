@@ -1,12 +1,15 @@
 """Fitting batches into memory: by an estimate beforehand, and by halving if that was wrong."""
 
+import ctypes
 import math
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from unittest.mock import patch
+from weakref import WeakSet
 
 import numpy as np
 import psutil
@@ -33,6 +36,14 @@ _LEAST_BYTES_PER_BATCH = 24 * 2**20
 _MOST_TOKENS_OF_A_LIGHT_MODEL = 16384
 # A CPU gains little speed from a batch that keeps more, unless the weights are many times that.
 _MOST_BYTES_PER_CPU_BATCH = 3 * 2**28
+# What `keep_lean` allows instead, and the tokens up to which it puts two rows in a batch.
+_MOST_BYTES_PER_LEAN_BATCH = 3 * 2**26
+_MOST_TOKENS_OF_A_LEAN_PAIR = 640
+_lean_models: WeakSet[nn.Module] = WeakSet()
+# glibc's M_MMAP_THRESHOLD, and its value: larger blocks go back to the system as they are freed.
+_RETURN_FREED_BLOCKS = (-3, 2**18)
+# PyTorch and Transformers, once imported.
+_LIBRARY_BYTES = 2**30
 # Memory grows with the tokens, so a short row tells what a long one needs.
 _MEASURED_TOKENS = 64
 _MOST_BYTES_WHILE_MEASURING = 2**28
@@ -66,7 +77,17 @@ def memory_at_hand(device: torch.device) -> int:
         limit = min(limit, int(_CONTAINER_LIMIT.read_text()))
     # Pages that are mapped from a file, as weights may be, count as available already.
     held = own.rss - getattr(own, "shared", 0)
-    return min(held + machine.available // local_processes(), limit // local_processes())
+    share = min(held + machine.available // local_processes(), limit // local_processes())
+    return max(share - _LIBRARY_BYTES, 0)
+
+
+def keep_lean(model: nn.Module) -> None:
+    """Has a large model scored in little more than its weights on a CPU, at some cost in time."""
+    if held_bytes(model) > _MOST_BYTES_PER_LEAN_BATCH:
+        _lean_models.add(model)
+        # The heap would otherwise grow to more than twice what a batch keeps.
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).mallopt(*_RETURN_FREED_BLOCKS)
 
 
 def activation_room(model: nn.Module, device: torch.device) -> int:
@@ -74,7 +95,8 @@ def activation_room(model: nn.Module, device: torch.device) -> int:
     weights = held_bytes(model)
     room = max(memory_at_hand(device) - weights, 0) * _SHARE_FOR_ACTIVATIONS
     if device.type == "cpu":
-        room = min(room, max(_MOST_BYTES_PER_CPU_BATCH, weights / 8))
+        most = _MOST_BYTES_PER_LEAN_BATCH if model in _lean_models else _MOST_BYTES_PER_CPU_BATCH
+        room = min(room, max(most, weights / 8))
     return int(room)
 
 
@@ -86,8 +108,10 @@ def token_budget(model: nn.Module, inputs: "Examples", device: torch.device) -> 
         return tokens_per_batch(device)
     light = min(_LEAST_BYTES_PER_BATCH / per_token, _MOST_TOKENS_OF_A_LIGHT_MODEL)
     # The scorer takes a slower path for a lone row.
-    fastest = max(tokens_per_batch(device), light, 2 * inputs.lengths.max())
-    return max(int(min(fastest, activation_room(model, device) / per_token)), 1)
+    pair = 2 * int(inputs.lengths.max())
+    fastest = max(tokens_per_batch(device), light, pair)
+    least = min(pair, _MOST_TOKENS_OF_A_LEAN_PAIR) if model in _lean_models else 1
+    return max(int(min(fastest, activation_room(model, device) / per_token)), least)
 
 
 @contextmanager

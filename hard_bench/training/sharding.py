@@ -12,7 +12,7 @@ Embeddings, the head, vectors and adapters are whole on every process.
 import gc
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -122,6 +122,8 @@ def load_split(load: Callable[[], nn.Module], device: torch.device) -> Any:
     """
     from torch.distributed.device_mesh import init_device_mesh
 
+    _Exchange.current = None
+    gc.collect()  # The last model's memory is needed now, and FSDP2 ties it into cycles.
     mesh = init_device_mesh(device.type, (distributed.get_world_size(),))
     in_blocks: set[nn.Module] = set()
 
@@ -134,11 +136,12 @@ def load_split(load: Callable[[], nn.Module], device: torch.device) -> Any:
         if layer in in_blocks and is_read and weight.ndim > 1 and not _matrices([weight]):
             _Matrix(weight, mesh)
 
-    with ExitStack() as undo:
-        undo.enter_context(modules.register_module_module_registration_hook(note))
-        undo.enter_context(modules.register_module_parameter_registration_hook(split))
-        # Its threads would read the whole checkpoint ahead.
-        os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
+    # Transformers' threads would read the whole checkpoint ahead.
+    os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
+    with (
+        modules.register_module_module_registration_hook(note),
+        modules.register_module_parameter_registration_hook(split),
+    ):
         network = load()
     blocks = blocks_of(network)
     if not any(_matrices(block.parameters()) for block in blocks):
@@ -168,13 +171,6 @@ def catch_up() -> None:
     """
     if _Exchange.current:
         _Exchange.current.fetch(_NO_BLOCK)
-
-
-def forget_split_model() -> None:
-    """Lets go of the model that was split last, so that the next one has its memory."""
-    if _Exchange.current:
-        _Exchange.current = None
-        gc.collect()
 
 
 def is_split(model: nn.Module) -> bool:

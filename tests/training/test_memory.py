@@ -75,6 +75,21 @@ def test_a_batch_has_the_fastest_size_that_memory_holds(monkeypatch, width, long
     assert token_budget(model, inputs, CPU) == tokens
 
 
+def test_a_lean_model_keeps_less_but_still_has_two_rows_in_a_batch(monkeypatch):
+    # As above, a token keeps 8 bytes times the width.
+    model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Tanh())
+    monkeypatch.setattr(memory, "_MOST_BYTES_PER_LEAN_BATCH", 8 * 64 * 30)
+    monkeypatch.setattr(memory.platform, "libc_ver", lambda: ("", ""))
+    memory.keep_lean(model)
+
+    def budget(length):
+        inputs = {"input": torch.zeros(1, length, 64)}
+        rows = SimpleNamespace(lengths=np.array([length]), batch=lambda _: inputs)
+        return token_budget(model, rows, CPU)
+
+    assert [budget(length) for length in (10, 100, 5000)] == [30, 200, 640]
+
+
 def test_images_are_decoded_while_the_model_works_but_only_a_few_batches_ahead():
     def batch(rows):
         if rows[0] == 9:
