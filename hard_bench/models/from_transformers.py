@@ -123,8 +123,9 @@ def load_causal_lm(request: ModelRequest) -> Classifier:
     network, encoder = _network_and_encoder(transformers.AutoModelForCausalLM, config, request)
     answers = AnswerLogits(network)
     classifier = _classifier(network, encoder, lambda _, inputs: answers(**inputs))
-    takes_norms = request.weights and request.weights.norms and request.weights.training == "none"
-    if takes_norms and new_accelerator().device.type == "cpu":
+    # A CPU may widen each bfloat16 weight as it uses it, which needs the heap to be quick.
+    is_exact_scoring = request.weights in (WeightOptions(), WeightOptions(shard=True))
+    if is_exact_scoring and new_accelerator().device.type == "cpu":
         keep_lean(classifier)
     return classifier
 

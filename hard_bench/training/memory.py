@@ -34,11 +34,9 @@ _SHARE_FOR_ACTIVATIONS = 0.4
 # A model so light that a usual batch keeps less than this spends much of its time in Python.
 _LEAST_BYTES_PER_BATCH = 24 * 2**20
 _MOST_TOKENS_OF_A_LIGHT_MODEL = 16384
-# A CPU gains little speed from a batch that keeps more, unless the weights are many times that.
-_MOST_BYTES_PER_CPU_BATCH = 3 * 2**28
-# What `keep_lean` allows instead, and the tokens up to which it puts two rows in a batch.
+# A CPU gains no speed from a batch that keeps more, unless the weights are many times that.
+_MOST_BYTES_PER_CPU_BATCH = 3 * 2**29
 _MOST_BYTES_PER_LEAN_BATCH = 3 * 2**26
-_MOST_TOKENS_OF_A_LEAN_PAIR = 640
 _lean_models: WeakSet[nn.Module] = WeakSet()
 # glibc's M_MMAP_THRESHOLD, and its value: larger blocks go back to the system as they are freed.
 _RETURN_FREED_BLOCKS = (-3, 2**18)
@@ -107,11 +105,11 @@ def token_budget(model: nn.Module, inputs: "Examples", device: torch.device) -> 
     if not per_token:  # A frozen model keeps nothing, which does not make it a light one.
         return tokens_per_batch(device)
     light = min(_LEAST_BYTES_PER_BATCH / per_token, _MOST_TOKENS_OF_A_LIGHT_MODEL)
-    # The scorer takes a slower path for a lone row.
-    pair = 2 * int(inputs.lengths.max())
-    fastest = max(tokens_per_batch(device), light, pair)
-    least = min(pair, _MOST_TOKENS_OF_A_LEAN_PAIR) if model in _lean_models else 1
-    return max(int(min(fastest, activation_room(model, device) / per_token)), least)
+    fastest = max(tokens_per_batch(device), light)
+    room = activation_room(model, device)
+    if device.type == "cpu":
+        room = min(room, _MOST_BYTES_PER_CPU_BATCH // 2)
+    return max(int(min(fastest, room / per_token)), 1)
 
 
 @contextmanager

@@ -59,8 +59,8 @@ def test_another_error_is_not_taken_for_a_lack_of_memory():
         (1024, 10, 10**12, 3072),
         (2048, 10, 10**12, 2048),
         (3072, 10, 10**12, 1365),
-        (8200, 10, 10**12, 512),
-        (25, 9000, 10**12, 18000),
+        (8200, 10, 10**12, 511),
+        (25, 9000, 10**12, 16384),
     ],
 )
 def test_a_batch_has_the_fastest_size_that_memory_holds(monkeypatch, width, longest, room, tokens):
@@ -71,23 +71,19 @@ def test_a_batch_has_the_fastest_size_that_memory_holds(monkeypatch, width, long
         lengths=lengths, batch=lambda rows: {"input": torch.zeros(1, lengths[rows].item(), width)}
     )
     monkeypatch.setattr(memory, "memory_at_hand", lambda _: 4 * (width + 1) * width + room)
-    monkeypatch.setattr(memory, "_MOST_BYTES_PER_CPU_BATCH", 2**25)
+    monkeypatch.setattr(memory, "_MOST_BYTES_PER_CPU_BATCH", 2**26)
     assert token_budget(model, inputs, CPU) == tokens
 
 
-def test_a_lean_model_keeps_less_but_still_has_two_rows_in_a_batch(monkeypatch):
+def test_a_lean_model_has_smaller_batches(monkeypatch):
     # As above, a token keeps 8 bytes times the width.
     model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Tanh())
     monkeypatch.setattr(memory, "_MOST_BYTES_PER_LEAN_BATCH", 8 * 64 * 30)
     monkeypatch.setattr(memory.platform, "libc_ver", lambda: ("", ""))
+    rows = SimpleNamespace(lengths=np.array([9]), batch=lambda _: {"input": torch.zeros(1, 9, 64)})
+    assert token_budget(model, rows, CPU) == 16384
     memory.keep_lean(model)
-
-    def budget(length):
-        inputs = {"input": torch.zeros(1, length, 64)}
-        rows = SimpleNamespace(lengths=np.array([length]), batch=lambda _: inputs)
-        return token_budget(model, rows, CPU)
-
-    assert [budget(length) for length in (10, 100, 5000)] == [30, 200, 640]
+    assert token_budget(model, rows, CPU) == 30
 
 
 def test_images_are_decoded_while_the_model_works_but_only_a_few_batches_ahead():
