@@ -38,10 +38,11 @@ class _Matrix:
         """Keeps this process's part of the parameter's present value, and drops the rest."""
         from torch.distributed.fsdp import fully_shard
 
-        holder = nn.Module()
+        holder: Any = nn.Module()
         holder.weight = nn.Parameter(self.parameter.data.contiguous(), requires_grad=False)
-        self._holder: Any = fully_shard(holder, mesh=self._mesh)
-        self.stored: Tensor = self._holder.weight.to_local()
+        fully_shard(holder, mesh=self._mesh)
+        self._holder = holder
+        self.stored: Tensor = holder.weight.to_local()
         self._placeholder = self.stored.new_full((), torch.nan).expand(self.parameter.shape)
         self.parameter.data = self._placeholder
 
