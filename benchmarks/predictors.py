@@ -16,7 +16,7 @@ from hard_bench.catalog import SCORES, get_task
 from hard_bench.models.loading import load_classifier
 from hard_bench.models.presets import default_recipe
 from hard_bench.records.tables import labels_of
-from hard_bench.regenerate.predictor import average_ranks, compute_scores
+from hard_bench.regenerate.predictor import Predictors, average_ranks
 from hard_bench.regenerate.settings import PredictorSettings, ScoreOptions
 from hard_bench.selection.per_label import hardest_per_label, overlap, random_scores
 from hard_bench.sources import open_source
@@ -42,7 +42,7 @@ def main() -> None:
     def scored(seed):
         settings = PredictorSettings.of(source.task, ScoreOptions(seed=seed))
         with tempfile.TemporaryDirectory() as folder:
-            scores = compute_scores(source, settings, Path(folder), accelerator)
+            scores = Predictors(source, settings, Path(folder), accelerator).scores()
         return {name: scores.values(name) for name in SCORES}
 
     def accuracy(rows, seed):

@@ -73,7 +73,7 @@ class Grid:
         if not task.tests and self.on != DEV:
             raise HardBenchError(
                 f"{task.name} has no test set, as it was imported with --no-test. Test on some "
-                "training rows with --on dev, or regenerate it with --test FILE --replace."
+                "training rows with --on dev, or regenerate its file without that flag."
             )
 
 

@@ -27,7 +27,7 @@ from hard_bench.records.origin import short_hash
 from hard_bench.records.runs import FINETUNE, ZERO_SHOT, MethodKind, Run
 from hard_bench.records.scores import Scores
 from hard_bench.records.workspace import Workspace
-from hard_bench.regenerate.predictor import compute_scores
+from hard_bench.regenerate.predictor import Predictors
 from hard_bench.regenerate.settings import PredictorSettings, ScoreOptions, work_key
 from hard_bench.results.frame import evaluations_of
 from hard_bench.results.splits import epoch_accuracy, outcome_name
@@ -136,7 +136,7 @@ def _side_scores(
     with first_process_lock(workspace, key, accelerator):
         if processes.from_first(path.is_file()):
             return Scores.read(path)
-        scores = compute_scores(source, settings, folder, accelerator)
+        scores = Predictors(source, settings, folder, accelerator).scores()
         if accelerator.is_main_process:
             write_bytes(path, scores.to_parquet(task.labels))
             remove(folder)

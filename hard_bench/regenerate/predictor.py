@@ -57,13 +57,6 @@ def saved_predictor(folder: Path, seed: int) -> Path:
     return folder / f"seed-{seed}" / "predictor"
 
 
-def compute_scores(
-    source: Source, settings: PredictorSettings, folder: Path, accelerator: Accelerator
-) -> Scores:
-    """Trains a task's predictors and scores every training row with them."""
-    return Predictors(source, settings, folder, accelerator).scores()
-
-
 @dataclass
 class Predictors:
     """Trains one predictor for each seed, and scores with it.
