@@ -69,7 +69,7 @@ class ExportRows:
     def of(cls, workspace: Workspace, source: Source) -> Self:
         task, whole = source.task, whole_dataset(source)
         original = stored_original(task)
-        if original is None and task.family == OWN:
+        if original is None and task.family == OWN and not task.limit:
             again = workspace.command("regenerate", "PATH", "--name", task.name)
             warn(
                 f"{task.name}'s original rows are not in the workspace. So the export lacks the "

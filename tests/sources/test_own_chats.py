@@ -237,3 +237,9 @@ def test_a_row_is_shown_as_a_conversation():
         Turn("tool", '{"warm": true}', False),
         Turn("assistant", "Say it is 0.", True),
     ]
+
+
+def test_rows_that_share_one_line_are_named_by_their_number(tmp_path):
+    rows = [{"instruction": f"Say {n}", "output": "" if n == 3 else f"{n}!"} for n in range(1, 7)]
+    (path := tmp_path / "alpaca.json").write_text(json.dumps(rows))
+    assert imported(path).findings[0].places == ("alpaca.json, item 3",)

@@ -54,6 +54,9 @@ def read_json(text: Text, expect: frozenset[str], skips_broken: bool) -> FileTab
             raise _refusal(path, f"line {top[0][0]} {_TOO_DEEP}")
         top, unit = [(n, each, "") for n, each in enumerate(_unwrap(top[0][1], path), 1)], "item"
     items = islice(chain(top, items), text.most_rows)
+    if len(top) > 1 and top[0][0] == top[-1][0]:
+        # `json.dump` writes all rows on one line, whose number would find none of them.
+        items, unit = ((n, value, own) for n, (_, value, own) in enumerate(items, 1)), "item"
     are_lists = bool(top) and all(isinstance(value, list) for _, value, _ in top)
     inner = [each for _, value, _ in top for each in value] if are_lists else []
     if not all(isinstance(each, dict) for each in inner):

@@ -40,7 +40,7 @@ _FENCED = re.compile(r"```\w*(\r?\n.*\n)```\s*", re.DOTALL)
 LINE = re.compile(r"[^\r\n]*+(\r?\r?\n|\r)|[^\r\n]+")
 # In place of bytes that the encoding does not have. No decoded text holds it.
 UNDECODED = "\udfff"
-codecs.register_error("hard_bench.mark", lambda error: (UNDECODED, error.end))  # type: ignore[attr-defined]
+codecs.register_error("hard_bench.mark", lambda error: (UNDECODED, error.end))
 _PIECE_CHARACTERS = 1 << 20
 _LONGEST_LINE = 10 * MOST_CELL_CHARACTERS
 _BLOCK_BYTES, _SAMPLE_BYTES = 1 << 16, 1 << 22

@@ -199,8 +199,8 @@ def without_test_copies(train: Examples, test: Examples, findings: Findings) -> 
     for kind, (rows, at) in reversed(list(enumerate(shared))):
         is_telling = (uses[at] <= max(TEST_SHARE * len(train), 1)) | (kind == 0)
         originals[rows[is_telling]] = firsts[at[is_telling]] // keys.shape[1]
-    for row in np.flatnonzero(originals >= 0):
-        places = [*train.places([row]), *test.places([originals[row]])]
+    for row in map(int, np.flatnonzero(originals >= 0)):
+        places = [*train.places([row]), *test.places([int(originals[row])])]
         findings.add("test_copies", _joined(places, train))
     return train[originals < 0] if originals.max() >= 0 else train
 

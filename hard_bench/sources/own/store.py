@@ -15,7 +15,6 @@ from hard_bench.records.files import (
     is_intact,
     move,
     remove,
-    remove_abandoned,
     replacing,
     sha256_of,
     writing,
@@ -62,7 +61,6 @@ def store(workspace: Workspace, imported: Imported) -> SourceRecord:
     """Writes an import as the task's latest. The one that its splits came from stays."""
     task, root = imported.task, workspace.source_dir(imported.task.name)
     with workspace.lock():
-        remove_abandoned(root, ".*")
         # The folder's name follows from the files, so they are written beside it.
         drafts = draft_path(root / "import")
         try:
