@@ -187,3 +187,11 @@ def test_a_chat_that_the_template_refuses_is_named_and_gets_no_score(cli, tmp_pa
     assert "data.jsonl, line 5" in said and "No cats" in said
     for name in ("loss", "ifd"):
         assert np.flatnonzero(np.isnan(scores().values(name))).tolist() == [4]
+
+
+def test_a_chat_may_hold_the_marks_by_which_a_template_is_probed(cli, model):
+    rows = chats(4)
+    rows[0]["messages"][-1]["content"] = "HardBenchMark HardBenchThoughtEnd"
+    flags = ("--predictor", model, "--no-test", "--loss-only")
+    cli("regenerate", write_rows("data.jsonl", rows), *flags)
+    assert np.isfinite(scores().values("loss")).all()
