@@ -32,7 +32,7 @@ _FEW_ANSWERS = 8
 # A made-up chat, which shows what a template does with each part of one.
 _MARK = "HardBenchMark"
 _ASKED, _ANSWERED = {"role": USER, "content": "HardBenchAsk"}, {"role": ASSISTANT, "content": _MARK}
-_SILENT = {"role": ASSISTANT, "content": ""}
+_SILENT: dict[str, Any] = {"role": ASSISTANT, "content": ""}
 _FUNCTION = {"name": _MARK, "description": "A", "parameters": {"type": "object", "properties": {}}}
 _CALL = {"id": "call00000", "type": "function", "function": {"name": _MARK, "arguments": {"a": 1}}}
 _RESULT = {"role": "tool", "content": "HardBenchResult", "tool_call_id": _CALL["id"]}
@@ -74,7 +74,7 @@ class ChatTemplate:
         self._thought_end = "</think>" if self._shows([_ASKED, thought]) else "HardBenchThoughtEnd"
         tools = [{"type": "function", "function": _FUNCTION}]
         self._lists_tools = self._shows([_ASKED], tools=tools)
-        called = [_ASKED, _SILENT | {"tool_calls": [_CALL]}, _RESULT]
+        called: list[Message] = [_ASKED, _SILENT | {"tool_calls": [_CALL]}, _RESULT]
         # Some templates take a call's arguments only as a JSON text.
         self._quotes_arguments = not self._shows(called)
         self._knows_calls = self._shows(called, _RESULT["content"])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import chain, combinations
 from pathlib import Path
-from typing import Final
+from typing import Final, cast
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,7 @@ from hard_bench.progress import say
 from hard_bench.records.files import discard, read_arrays, remove_drafts, replacing, write_arrays
 from hard_bench.records.origin import SeedAgreement, short_hash
 from hard_bench.records.scores import IFD, Scores
-from hard_bench.regenerate.score_rows import Scoring, score_rows
+from hard_bench.regenerate.score_rows import BatchScorer, Scoring, score_rows
 from hard_bench.regenerate.settings import PredictorSettings
 from hard_bench.scoring import LossScorer, Scorer
 from hard_bench.scoring.difficulty import FROM_LOGITS, Dynamics
@@ -158,7 +158,7 @@ class Predictors:
         built_in = FROM_LOGITS if kind_of(settings.task).has_accuracy else {}
         from_logits = {} if only_losses else {**built_in, **settings.functions}
         if settings.options.backend:
-            return Scoring(model.scorer, from_logits, _TOKENS_PER_SERVED_BATCH)
+            return Scoring(cast(BatchScorer, model.scorer), from_logits, _TOKENS_PER_SERVED_BATCH)
         tokens = token_budget(model, examples, self.accelerator.device)
         return Scoring(self._scorer_for(only_losses), from_logits, tokens)
 
@@ -295,9 +295,9 @@ class Predictors:
 
         fixes = dict.fromkeys(refusal_notes(examples, place), "Mend them, or change --predictor.")
         if note := cuts_note(examples, "training row"):
-            fix = f"The first is {place(examples.cut_off.argmax())}. Choose a predictor that reads "
-            fix += "more, or raise --max-length." if self.settings.options.max_length else "more."
-            fixes[note] = fix
+            first = place(int(examples.cut_off.argmax()))
+            also = ", or raise --max-length" if self.settings.options.max_length else ""
+            fixes[note] = f"The first is {first}. Choose a predictor that reads more{also}."
         if not len(examples.whole):
             causes = " ".join(chain.from_iterable(fixes.items()))
             raise HardBenchError(f"No row of {name} can be scored. {causes}")

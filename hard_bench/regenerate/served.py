@@ -92,7 +92,7 @@ class ServedScorer:
             self._lm = model_class(**arguments)
         self.longest: int = self._lm.max_length
         if isinstance(self._lm, TemplateAPI):
-            self._parse, self._lm.parse_logprobs = self._lm.parse_logprobs, self._parse_whole  # type: ignore[method-assign]
+            self._parse, self._lm.parse_logprobs = self._lm.parse_logprobs, self._parse_whole
 
     def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores:
         owners, requests = zip(*_requests(inputs), strict=True)
