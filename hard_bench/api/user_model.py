@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from hard_bench.causal_lm.answer_logits import AnswerLogits
+from hard_bench.causal_lm.rotations import own_rotations
 from hard_bench.errors import HardBenchError, warn
 from hard_bench.scoring.batch import without_autocast
 
@@ -56,7 +57,11 @@ class UserModel(nn.Module):
         by_name: dict[str, Any] = {k: v for k, v in inputs.items() if not k.isdigit()}
         if self.config is not None and "use_cache" in self.arguments:
             by_name["use_cache"] = False
-        with _with_pad_token(self.inner_config):
+        with ExitStack() as changes:
+            changes.enter_context(_with_pad_token(self.inner_config))
+            if self.config is not None and (ids := inputs.get("input_ids")) is not None:
+                lengths = ids.new_full((len(ids),), ids.shape[-1])
+                changes.enter_context(own_rotations(self.model, lengths, ids.shape[-1]))
             logits = self._logits(self.model(*by_position, **by_name))
         if isinstance(logits, Tensor) and (logits.ndim == 1 or logits.shape[1:] == (1,)):
             raise HardBenchError(

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from hard_bench.errors import HardBenchError
 
+_LIBRARIES = ("bitsandbytes", "torchao", "optimum")
 _LOSS_ONLY = "score by the loss alone (--loss-only, or loss_only=True)"
 
 
@@ -35,12 +36,11 @@ def require_whole_gradients(
 
 
 def _is_quantised(layer: nn.Module) -> bool:
-    # GPTQ and AWQ have a `qweight`. The others give `weight` a type of their own.
-    weight = dict(layer.named_parameters(recurse=False)).get("weight")
-    if weight is None:
-        return hasattr(layer, "qweight")
-    library = type(weight).__module__.partition(".")[0]
-    return weight.dtype.itemsize == 1 or library in ("bitsandbytes", "torchao", "optimum")
+    # GPTQ and AWQ have a `qweight`. The others give their weights a type of their own.
+    return hasattr(layer, "qweight") or any(
+        weight.dtype.itemsize == 1 or type(weight).__module__.startswith(_LIBRARIES)
+        for weight in layer.parameters(recurse=False)
+    )
 
 
 def _passes_gradients(layer: Any) -> bool:
@@ -56,7 +56,7 @@ def _passes_gradients(layer: Any) -> bool:
         (back,) = torch.autograd.grad(y, x, y.detach())
     except RuntimeError:
         return False
-    # Rounded activations pass a gradient through their scale alone, which one number carries.
+    # A layer that rounds its input passes a gradient only to the largest number, which scales it.
     is_spread = back.count_nonzero() > back.numel() / 2
     both = (y.float() ** 2).sum(), (back.float() * x).sum()
     return bool(is_spread and torch.isclose(*both, rtol=0.1))

@@ -177,7 +177,7 @@ class Scorer:
                 if isinstance(layer, nn.Linear):
                     hooks.enter_context(layer.register_forward_hook(lambda *x: x[2] * (1 + 2**-23)))
             nudged = self._slowly(batch)
-        assert nudged.gradnorm is not None
+        assert nudged.gradnorm is not None and plain.gradnorm is not None
         change = float((nudged.gradnorm / plain.gradnorm - 1).abs().nan_to_num().max())
         self._least_rounding = max(self._least_rounding, min(change, _COARSE_ROUNDING))
 
@@ -209,7 +209,9 @@ class Scorer:
 
 @contextmanager
 def _scoring(model: nn.Module, precision: str, device: torch.device) -> Iterator[None]:
-    with evaluating(model), autocast(precision, device), widened_products(precision, device):
+    has_bfloat16 = any(each.dtype == torch.bfloat16 for each in model.parameters())
+    widening = widened_products("bfloat16" if has_bfloat16 else precision, device)
+    with evaluating(model), autocast(precision, device), widening:
         yield
 
 

@@ -139,7 +139,7 @@ def _axis(
     if before == after:
         return NoAxis.COMMON
     # Several results of one shape, as `topk` has, count as one.
-    if not after or len({*before}) != 1 or len({*after}) != 1 or len(before) != len(after):
+    if not after or len(before) != len(after) or len({*before}) != 1 or len({*after}) != 1:
         return NoAxis.IRREGULAR
     if len(before[0]) != len(after[0]):
         return NoAxis.IRREGULAR

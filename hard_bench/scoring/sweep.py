@@ -90,9 +90,8 @@ class Tape(TorchFunctionMode):
         self.spoiled: set[Tensor] = set()
         self._wanted, self._axes, self._examples = wanted, axes, len(batch)
         # By id. Weakly, as a weight that is merged with its adapter in each pass is a large one.
-        self._common = weakref.WeakValueDictionary(
-            {id(x): x for x in parameters if x.requires_grad}
-        )
+        trainable = {id(each): each for each in parameters if each.requires_grad}
+        self._common = weakref.WeakValueDictionary(trainable)
         self._reads: dict[Any, embedding.Read] = {}
         self._last_input: Callable[[], Tensor | None] = lambda: None
         self._last_memo: Memo = {}
