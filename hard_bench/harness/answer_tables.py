@@ -2,15 +2,16 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
-from pandas.api.types import union_categoricals
 
 from hard_bench.errors import HardBenchError
 from hard_bench.progress import listed
@@ -18,13 +19,17 @@ from hard_bench.sources.files import read_table
 from hard_bench.sources.files.table import cell_text, column_key
 
 LARGE_BYTES = 100_000
-_ROWS_AT_ONCE = 50_000
+# Larger batches of a CSV's rows keep the garbage collector busy, and take twice as long.
+_ROWS_AT_ONCE, _CSV_ROWS_AT_ONCE = 50_000, 250
 _REQUIRED = ("model", "question", "correct")
 _COLUMNS = (*_REQUIRED, "task", "answer", "text", "key")
 _LAYOUT = "Give a row for each model and question, with the columns model, question and correct."
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 # How R, pandas and spreadsheets write a missing value.
 _UNANSWERED = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+
+# Some rows, as each column's name with its cells.
+Batch = Iterable[tuple[str, Sequence[Any]]]
 
 
 def read_answer_table(path: Path) -> pd.DataFrame:
@@ -42,37 +47,40 @@ def read_answer_table(path: Path) -> pd.DataFrame:
     return tidy_answers(_joined(_batches(list(places), rows)), str(path), table.where)
 
 
-def _plain_batches(path: Path) -> Iterator[pd.DataFrame]:
+def _plain_batches(path: Path) -> Iterator[Batch]:
     if path.suffix == ".parquet":
         with pq.ParquetFile(path) as parquet:
             for batch in parquet.iter_batches(_ROWS_AT_ONCE):
-                yield batch.to_pandas(ignore_metadata=True)
+                yield batch.to_pandas(ignore_metadata=True).items()
         return
     with path.open(encoding="utf-8-sig", newline="") as file:
         if path.suffix == ".jsonl":
             while lines := list(islice(file, _ROWS_AT_ONCE)):
-                yield pd.DataFrame(map(json.loads, lines), dtype=object)
+                yield pd.DataFrame(map(json.loads, lines), dtype=object).items()
         else:
             rows = csv.reader(file, delimiter="\t" if path.suffix == ".tsv" else ",", strict=True)
-            yield from _batches(next(rows), rows)
+            yield from _batches(next(rows), filter(None, rows))
 
 
-def _batches(header: list[str], rows: Iterator[list[str]]) -> Iterator[pd.DataFrame]:
-    while batch := list(islice(rows, _ROWS_AT_ONCE)):
-        yield pd.DataFrame(batch, columns=header, dtype=object)
+def _batches(header: list[str], rows: Iterator[list[str]]) -> Iterator[Batch]:
+    while batch := list(islice(rows, _CSV_ROWS_AT_ONCE)):
+        yield zip(header, zip(*batch, strict=True), strict=True)
 
 
-def _joined(batches: Iterable[pd.DataFrame]) -> pd.DataFrame:
+def _joined(batches: Iterable[Batch]) -> pd.DataFrame:
     """Our columns as categories of text, so that a name or a question is held only once."""
-    parts: dict[str, list[pd.Categorical]] = {}
+    numbers: dict[str, dict[Any, int]] = defaultdict(lambda: defaultdict(count().__next__))
+    parts = defaultdict(list)
     for batch in batches:
-        for name, cells in batch.items():
+        for name, cells in batch:
             if (key := column_key(str(name))) in _COLUMNS:
-                codes, values = pd.factorize(cells, use_na_sentinel=False)
-                texts = pd.Index([cell_text(each).strip() or None for each in values], dtype=object)
-                distinct = pd.Categorical(texts, texts.dropna().unique())
-                parts.setdefault(key, []).append(distinct[codes])
-    return pd.DataFrame({key: union_categoricals(each) for key, each in parts.items()})
+                found = map(numbers[key].__getitem__, np.asarray(cells, object))
+                parts[key].append(np.fromiter(found, np.int32))
+    columns = {}
+    for key, values in numbers.items():
+        texts = pd.Index([cell_text(each).strip() or None for each in values], dtype=object)
+        columns[key] = pd.Categorical(texts, texts.dropna().unique())[np.concatenate(parts[key])]
+    return pd.DataFrame(columns)
 
 
 def tidy_answers(given: pd.DataFrame, name: str, where: Callable[[int], str]) -> pd.DataFrame:
