@@ -143,10 +143,10 @@ def speed(models=200, questions=14_000):
 def picture():
     from hard_bench.harness.answer_tables import tidy_answers
     from hard_bench.questions.held_out import check_choice
-    from hard_bench.questions.rating import Grid
+    from hard_bench.questions.rating import Ratings
     from hard_bench.results.plots import draw, series_of
 
-    plot = check_choice(Grid.of(tidy_answers(read("gsm8k"), "gsm8k", str))[0], K, 0).plot
+    plot = check_choice(Ratings(tidy_answers(read("gsm8k"), "gsm8k", str)).grid, K, 0).plot
     svg = draw(plot, series_of([plot]))["svg"]
     # Black labels on no background would vanish in a dark theme.
     svg = svg.replace(b"<svg ", b'<svg style="background: white" ', 1)

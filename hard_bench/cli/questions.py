@@ -38,7 +38,7 @@ def questions(
 
     from hard_bench.export.formats import Target, write_table
     from hard_bench.harness.graded import read_answers
-    from hard_bench.questions.findings import Findings, harness_tasks, records
+    from hard_bench.questions.findings import SUSPECTS, Findings, harness_tasks, records
     from hard_bench.records.files import write_text
     from hard_bench.records.workspace import Workspace
     from hard_bench.results.pages import page_path
@@ -49,10 +49,8 @@ def questions(
     _require_free([path for path in (export, samples, page) if path], results, replace)
 
     read = read_answers(results, metric)
-    for note in dict.fromkeys(read.notes):
-        say(note)
     workspace = Workspace.for_runs(home)
-    found = Findings.of(read, workspace, task or (), k, seed)
+    found = Findings(read, workspace, task or (), k, seed)
     chosen = found.samples() if samples else {}
     if json:
         rated = {"models": found.totals.to_dict(), "questions": records(found.to_export())}
@@ -67,8 +65,11 @@ def questions(
         write_text(samples, dumps(chosen) + "\n")
         flags = f"--tasks {harness_tasks(read, chosen)} --samples {shlex.quote(str(samples))}"
         say(f"For a new model to answer just the hard questions, give lm_eval: {flags}")
-    review = workspace.command("review", *results, *(["--metric", metric] if metric else []))
-    write_text(page, found.to_page(review))
+    words = [*results, *(["--metric", metric] if metric else [])]
+    words += ["--task", ",".join(task)] if task else []
+    # The review counts the suspects that are decided too, and the page does not.
+    words += ["--suspects", str(SUSPECTS + len(found.decided))] if found.decided else []
+    write_text(page, found.to_page(workspace.command("review", *words)))
     say(f"The page of doubtful keys: {page}")
 
 
@@ -79,9 +80,7 @@ def _require_free(paths: list[Path], results: list[Path], replace: bool) -> None
         if path.is_dir() or os.path.realpath(path) in taken:
             raise HardBenchError(f"{path} is a folder, or is named twice. Choose another name.")
         taken.add(os.path.realpath(path))
-        if os.path.lexists(path) and not (replace or _is_our_page(path)):
-            raise HardBenchError(f"{path} exists. Choose another name, or add --replace.")
-
-
-def _is_our_page(path: Path) -> bool:
-    return path.suffix.lower() in (".html", ".htm") and _PAGE_TITLE in path.read_bytes()
+        if os.path.lexists(path) and not replace:
+            is_page = path.suffix.lower() in (".html", ".htm") and path.is_file()
+            if not (is_page and _PAGE_TITLE in path.read_bytes()):
+                raise HardBenchError(f"{path} exists. Choose another name, or add --replace.")

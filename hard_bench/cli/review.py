@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from hard_bench.cli import options
 from hard_bench.cli.options import HOME, JSON, JUDGES, argument, choice, count, option, switch
 from hard_bench.cli.output import print_json
 from hard_bench.errors import HardBenchError
@@ -40,6 +41,7 @@ def review(
     ),
     judge: list[str] | None = JUDGES,
     metric: str | None = option("NAME", "Of results, such as acc_norm.", usual="each task's first"),
+    task: list[str] | None = options.several("TASK", "Of results, a task or group.", usual="all"),
     export: Path | None = option("FILE", "Write a .csv or .xlsx to fill in, and open no page."),
     sheet: Path | None = option("FILE", "Read a filled-in sheet, and open no page.", "--import"),
     status: bool = switch("--status", "Show where the review stands, and open no page."),
@@ -74,7 +76,7 @@ def review(
     done: dict[str, Any] = {}
     # The port is taken first, so that a refusal does not come after minutes of work.
     with listen(port) if opens_page else nullcontext() as listener:
-        store = _open(names, home, suspects, judges, metric)
+        store = _open(names, home, suspects, judges, metric, task or [])
         if sheet:
             imported = import_sheet(store, sheet, reviewer, kind)
             done["imported"] = imported
@@ -99,7 +101,12 @@ def review(
 
 
 def _open(
-    names: list[str], home: Path | None, most: int | None, judges: list[str], metric: str | None
+    names: list[str],
+    home: Path | None,
+    most: int | None,
+    judges: list[str],
+    metric: str | None,
+    tasks: list[str],
 ) -> "Store":
     from hard_bench.records.workspace import Workspace
     from hard_bench.review.store import ReviewStore, is_config
@@ -110,9 +117,9 @@ def _open(
 
         if judges:
             raise HardBenchError("--judge is for a task's labels. Leave it out for results.")
-        return KeyStore(Workspace.for_runs(home), list(map(Path, names)), metric, most)
-    if metric:
-        raise HardBenchError(f"--metric is for results, and {names[0]} is none. Leave it out.")
+        return KeyStore(Workspace.for_runs(home), list(map(Path, names)), metric, most, tasks)
+    if metric or tasks:
+        raise HardBenchError(f"Leave out --metric and --task, as {names[0]} is no folder of logs.")
     store = ReviewStore.open(workspace, names[0], most)
     if not store.selection:
         store.find_suspects(judges)

@@ -12,7 +12,7 @@ import pandas as pd
 from hard_bench.errors import HardBenchError
 from hard_bench.grouping import grouped
 from hard_bench.harness.log_runs import Keys, Question, RunReader, TaskRun
-from hard_bench.harness.logs import Log, is_log, results_files
+from hard_bench.harness.logs import Log, is_log, reading, results_files
 from hard_bench.progress import counted, listed, named, printable, progress
 
 # A task and a model's name.
@@ -76,12 +76,6 @@ class Answers:
     def groups(self) -> dict[str, list[str]]:
         """Each group's tasks."""
         return {group: tasks for log in self.commands for group, tasks in log.groups.items()}
-
-    @cached_property
-    def lower_is_better(self) -> set[str]:
-        """The tasks whose metric is such as an error."""
-        runs = (run for run in self.runs.values() if run.task in self.metrics)
-        return {run.task for run in runs if run.is_lower_better(self.metrics[run.task])}
 
     @cached_property
     def offered(self) -> dict[str, list[str]]:
@@ -205,7 +199,8 @@ def _whole_runs(
     faults: dict[tuple[str, str], HardBenchError] = {}
     for log, task in progress("Reading logs", wanted, unit="file"):
         try:
-            runs.append(reader.read(log, task))
+            with reading(f"The answers to {task} beside {log.path} are damaged"):
+                runs.append(reader.read(log, task))
         except HardBenchError as error:
             faults[log.model, task] = error
             continue

@@ -13,7 +13,7 @@ import pandas as pd
 from hard_bench.grouping import grouped
 from hard_bench.harness.graded import Answers
 from hard_bench.harness.log_runs import Keys
-from hard_bench.labels.verdicts import DROPPING, ruling
+from hard_bench.labels.verdicts import DROPPING, Ruling, ruling
 from hard_bench.records.logs import KEYS_LOG, Log
 from hard_bench.records.verdicts import Verdict, standing
 from hard_bench.records.workspace import Workspace
@@ -31,23 +31,27 @@ def digests(questions: pd.DataFrame) -> list[bytes]:
     return found
 
 
-def changed_keys(answers: Answers, workspace: Workspace) -> Keys:
-    """The new key of each corrected question, and None for each dropped one.
-
-    A model's verdicts change nothing, and nothing is written.
-    """
+def rulings(answers: Answers, workspace: Workspace) -> dict[tuple[str, str], Ruling]:
+    """What people have decided, by task and question. A tie or a model's verdict is no decision."""
     log = standing(Log(workspace, KEYS_LOG, Verdict).read())
     given = grouped((each for each in log if each.kind == "person"), lambda each: each.content)
     if not given:
         return {}
-    frame, questions, changed = answers.frame, answers.questions, {}
-    for row, digest in zip(questions.itertuples(), digests(questions), strict=True):
-        if digest.hex() in given and (ruled := ruling(given[digest.hex()])).decision in DROPPING:
-            key = ruled.right_label
-            if key and not row.choices:
-                said = frame.answer[(frame.task == row.task) & (frame.question == row.question)]
+    rows = zip(answers.questions.itertuples(), digests(answers.questions), strict=True)
+    found = {(r.task, r.question): ruling(given[d.hex()]) for r, d in rows if d.hex() in given}
+    return {place: ruled for place, ruled in found.items() if ruled.decision != "tied"}
+
+
+def changed_keys(answers: Answers, workspace: Workspace) -> Keys:
+    """The new key of each corrected question, and None for each dropped one."""
+    changed = {}
+    for (task, question), ruled in rulings(answers, workspace).items():
+        if ruled.decision in DROPPING:
+            key, frame = ruled.right_label, answers.frame
+            if key and not answers.texts[task, question].choices:
+                said = frame.answer[(frame.task == task) & (frame.question == question)]
                 key = _as_models_spell(key, said.dropna().tolist())
-            changed[row.task, row.question] = key
+            changed[task, question] = key
     return changed
 
 

@@ -21,7 +21,6 @@ from hard_bench.harness.logs import (
     Json,
     Log,
     config_digest,
-    reading,
     steady_json,
 )
 
@@ -62,16 +61,11 @@ class TaskRun:
     wording: Json = field(default_factory=dict)
     conditions: Json = field(default_factory=dict)
 
-    @classmethod
-    def unasked(cls, task: str) -> Self:
-        """The run of a model that has no row for this task in a plain table."""
-        return cls(task, pd.Index([], dtype=object), {"correct": np.empty(0)}, {"correct": []})
-
     def with_keys(self, keys: Keys) -> Self:
         """The run without the dropped questions' values, and marked anew where a key is new."""
         own = {question: key for (task, question), key in keys.items() if task == self.task}
         values = {metric: before.copy() for metric, before in self.values.items()}
-        for place in np.flatnonzero(self.questions.isin(own)):
+        for place in np.flatnonzero(self.questions.isin(own)).tolist():
             key = own[self.questions[place]]
             for metric, after in values.items():
                 after[place] = np.nan if key is None else self.answers[metric][place] == key
@@ -101,10 +95,6 @@ class RunReader:
         self.questions: dict[tuple[str, str], Question] = {}
         self._names: dict[str, str] = {}
 
-    def read(self, log: Log, task: str) -> TaskRun:
-        with reading(f"{log.samples_path(task)} is damaged"):
-            return self._read(log, task)
-
     def read_table(self, path: Path) -> Iterator[tuple[str, TaskRun]]:
         """Each model's runs in a plain table. Their one metric is `correct`."""
         # The readers of tables are slow to import.
@@ -119,12 +109,10 @@ class RunReader:
         correct = table.correct.to_numpy()
         for (model, task), rows in table.groupby(["model", "task"], observed=True).indices.items():
             asked = pd.Index(names[rows], dtype=object)
-            yield (
-                model,
-                TaskRun(task, asked, {"correct": correct[rows]}, {"correct": answers[rows]}),
-            )
+            run = TaskRun(task, asked, {"correct": correct[rows]}, {"correct": answers[rows]})
+            yield model, run
 
-    def _read(self, log: Log, task: str) -> TaskRun:
+    def read(self, log: Log, task: str) -> TaskRun:
         config, scores = log.configs[task], log.scores(task)
         metrics = defaultdict(list)
         for metric in scores:
@@ -144,7 +132,7 @@ class RunReader:
             copies[name] += 1
             names.append(name if copies[name] == 1 else f"{name}-{copies[name]}")
             ids.append(int(sample["doc_id"]))
-            prompts.append(_prompt_hash(sample, choices))
+            prompts.append(hash((str(sample["arguments"][0][0]), *choices, str(sample["target"]))))
             if (task, names[-1]) not in self.questions:
                 key = _key(sample, choices, config, metrics[first_filter][0][2])
                 self.questions[task, names[-1]] = Question(_text(sample, config), key, choices)
@@ -249,10 +237,6 @@ def _choices(sample: Json, config: Json) -> tuple[str, ...]:
         delimiter = config.get("fewshot_delimiter") or "\n\n"
         return tuple(context.rpartition(delimiter)[2] for context in contexts)
     return tuple(ending.removeprefix(config.get("target_delimiter", " ")) for ending in endings)
-
-
-def _prompt_hash(sample: Json, choices: Sequence[str]) -> int:
-    return hash((str(sample["arguments"][0][0]), *choices, str(sample["target"])))
 
 
 def _answer(sample: Json, choices: Sequence[str], metric: str, declared: Json) -> str | None:

@@ -75,9 +75,8 @@ class _Subject:
                 if len(rows)
             ]
             if logged:
-                entries.append(
-                    Entry(printable(name), {self.name: mean_of(logged).value}, logged=logged)
-                )
+                scores = {self.name: mean_of(logged).value}
+                entries.append(Entry(printable(name), scores, logged=logged))
         return Board(self.name, (self.name,), tuple(entries))
 
 
@@ -184,14 +183,10 @@ class Rankings:
         others = (key for keys in self.answers.offered.values() for key in keys if key not in shown)
         if not self.metric and (names := list(dict.fromkeys(k.split(",")[0] for k in others))):
             notes.append(f"--metric can also be {listed(names)}.")
-        ranked = {subject.name for subject in self._subjects}
+        ranked, marked = {subject.name for subject in self._subjects}, self.answers.metrics.keys()
         for log in self.answers.commands:
             for group, tasks in log.groups.items():
-                if (
-                    log.scores(group)
-                    and group not in ranked
-                    and self.answers.metrics.keys() & tasks
-                ):
+                if log.scores(group) and group not in ranked and marked & tasks:
                     notes.append(f"Left out {group}, which has no mean of this metric.")
         return list(map(printable, dict.fromkeys(notes)))
 
@@ -219,8 +214,9 @@ class Rankings:
         runs = {place: run for place, run in self.answers.runs.items() if not run.log}
         tasks = list(dict.fromkeys(task for task, _ in runs))
         if len(tasks) > 1 and tasks[0] in self.answers.metrics:
+            unasked = pd.Index([], dtype=object), {"correct": np.empty(0)}, {"correct": ()}
             entrants = {
-                name: [runs.get((task, name)) or TaskRun.unasked(task) for task in tasks]
+                name: [runs.get((task, name)) or TaskRun(task, *unasked) for task in tasks]
                 for name in dict.fromkeys(name for _, name in runs)
             }
             yield _Subject("all tasks", "correct", entrants)

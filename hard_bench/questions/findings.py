@@ -2,61 +2,44 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 
 from hard_bench.errors import HardBenchError, warn
+from hard_bench.grouping import grouped
 from hard_bench.harness.graded import Answers
-from hard_bench.harness.keys import changed_keys, digests
+from hard_bench.harness.keys import changed_keys, rulings
 from hard_bench.progress import counted, listed, named, say
-from hard_bench.questions.held_out import Check, check_choice
-from hard_bench.questions.rating import ENOUGH_MODELS, Grid, rate_questions
-from hard_bench.records.logs import KEYS_LOG, Log
-from hard_bench.records.verdicts import Verdict, standing
+from hard_bench.questions.held_out import check_choice
+from hard_bench.questions.rating import ENOUGH_MODELS, Ratings
 from hard_bench.records.workspace import Workspace
 from hard_bench.results.estimates import RATIO
 from hard_bench.results.pages import render
 from hard_bench.results.plots import draw, series_of
 from hard_bench.results.tables import Number, Table
 
-_QUESTION = ["task", "question"]
-_SUSPECTS, _PRINTED_SUSPECTS, _BEST_MODELS = 50, 10, 10
+SUSPECTS, _PRINTED_SUSPECTS = 50, 10
 
 
-@dataclass(frozen=True, eq=False)
 class Findings:
-    """The rated questions, with the answers that they were rated from."""
+    """The questions of some tasks and groups, or of all, rated as one test."""
 
-    answers: pd.DataFrame
-    # A row for each question, with its ratings, position, text, key and choices.
-    questions: pd.DataFrame
-    # The most doubtful of those that no person has judged yet.
-    suspects: pd.DataFrame
-    # Each model's score on the whole test, the best first.
-    totals: pd.Series
-    check: Check | None
-
-    @classmethod
-    def of(
-        cls, read: Answers, workspace: Workspace, tasks: Sequence[str], k: int, seed: int
-    ) -> Self:
-        """Rates the questions of the named tasks and groups, or of all, as one test."""
-        verdicts = standing(Log(workspace, KEYS_LOG, Verdict).read())
-        seen = {bytes.fromhex(each.content) for each in verdicts if each.kind == "person"}
-        judged = read.questions[[digest in seen for digest in digests(read.questions)]]
+    def __init__(
+        self, read: Answers, workspace: Workspace, tasks: Sequence[str], k: int, seed: int
+    ) -> None:
+        self.decided = rulings(read, workspace)
         if keys := changed_keys(read, workspace):
             say(f"People's verdicts corrected or dropped {counted(len(keys), 'question')}.")
             read = read.with_keys(keys)
-        answers = read.frame[read.frame["task"].isin(_tasks_to_rate(read, tasks))]
-        questions = read.questions.merge(rate_questions(answers, k, seed))
-        is_open = ~questions.set_index(_QUESTION).index.isin(judged.set_index(_QUESTION).index)
-        suspects = questions[is_open].query("suspicion > 0").nlargest(_SUSPECTS, "suspicion")
-        grid, rows, _ = Grid.of(answers)
-        totals = pd.Series(grid.totals[rows]).groupby(answers["model"].array, observed=True).first()
-        totals = totals.sort_values(ascending=False, kind="stable")
-        return cls(answers, questions, suspects, totals, check_choice(grid, k, seed))
+        self._ratings = ratings_of(read, tasks)
+        self.totals = self._ratings.totals
+        # Each has its ratings, position, text, key and choices.
+        self.questions = read.questions.merge(self._ratings.with_hard(k, seed))
+        is_open = ~self.questions.set_index(["task", "question"]).index.isin(list(self.decided))
+        doubtful = self.questions[is_open].query("suspicion > 0")
+        self.suspects = doubtful.sort_values("suspicion", ascending=False, kind="stable")[:SUSPECTS]
+        self.check = check_choice(self._ratings.grid, k, seed)
 
     @property
     def summary(self) -> list[str]:
@@ -86,7 +69,7 @@ class Findings:
             parts += [self.check.table.to_text(), "\n".join(self.check.table.caption)]
         rows = [
             {
-                "doubtful key": listed([_name(each)]),
+                "doubtful key": listed([name_of(each)]),
                 "suspicion": Number(each["suspicion"], RATIO),
                 "key": listed([each["key"]]) if each["key"] else None,
                 "best models say": listed([said]) if (said := each.get("best_answer")) else None,
@@ -97,9 +80,8 @@ class Findings:
 
     def to_page(self, review_command: str) -> str:
         plot = self.check and draw(self.check.plot, series_of([self.check.plot]))["svg"]
-        given = self.answers.merge(self.suspects[_QUESTION])
         suspects = [
-            each | {"name": _name(each), "answers": self._best_answers(given, each)}
+            each | {"name": name_of(each), "answers": self._best_answers(each)}
             for each in records(self.suspects)
         ]
         context = {"findings": self, "plot": plot, "suspects": suspects, "review": review_command}
@@ -124,53 +106,55 @@ class Findings:
                 f"{self.questions['task'][is_shared.idxmax()]}, so its data changed between runs. "
                 "For --samples, name only the logs that were made with today's data."
             )
-        # The harness logs the wrong doc_id for a list that is not sorted.
         hard = self.questions[self.questions["hard"]].groupby("task")["position"]
+        if lacking := sorted(set(self.questions["task"]) - set(hard.groups)):
+            warn(
+                f"No question of {named(lacking, 'or')} was chosen, and lm_eval would answer all "
+                "of theirs. Name the tasks as the command below does."
+            )
+        # The harness logs the wrong doc_id for a list that is not sorted.
         return {task: sorted(places.tolist()) for task, places in hard}
 
-    def _best_answers(self, given: pd.DataFrame, question: dict[str, Any]) -> Table:
-        """The answers of the best models that were asked, the most common first."""
-        own = given.query("task == @question['task'] and question == @question['question']")
-        own = own.set_index("model").reindex(self.totals.index).dropna(subset="correct")
-        own = own[:_BEST_MODELS]
-        alike = own.groupby(["answer", "correct"], observed=True, dropna=False, sort=False)
+    def _best_answers(self, question: dict[str, Any]) -> Table:
+        """What the best models answered, the most common first."""
+        best = self._ratings.best_answers(question["task"], question["question"])
+        alike = best.groupby(["answer", "correct"], observed=True, dropna=False, sort=False)
         rows = [
             {
                 "answer": None if pd.isna(answer) else answer,
                 "marked": {0: "wrong", 1: "right"}.get(correct, f"{correct:.2f}"),
-                "best models": ", ".join(same.index),
+                "best models": ", ".join(same["model"]),
                 "count": len(same),
             }
-            for (answer, correct), same in alike
+            for (answer, correct), same in sorted(alike, key=lambda each: -len(each[1]))
         ]
-        return Table("answers", sorted(rows, key=lambda row: -row["count"]))
+        return Table("answers", rows)
 
 
 def harness_tasks(read: Answers, samples: dict[str, list[int]]) -> str:
     """The value of `lm_eval --tasks` with which only these samples are answered."""
     names, covered = [], set[str]()
     for group, tasks in sorted(read.groups.items(), key=lambda each: -len(each[1])):
-        own = set(tasks) & set(samples)
-        if own == set(tasks) and not own & covered:
+        # The harness knows a group such as a::b only as a part of a.
+        if "::" not in group and set(tasks) <= set(samples) - covered:
             names.append(group)
-            covered |= own
-        elif own and (lacking := [task for task in tasks if task not in samples]):
-            warn(
-                f"No question of {named(lacking, 'or')} was chosen, and --tasks {group} would "
-                "answer all of theirs. Name the tasks as the command below does."
-            )
+            covered.update(tasks)
     return shlex.quote(",".join([*names, *(task for task in samples if task not in covered)]))
 
 
-def _tasks_to_rate(read: Answers, wanted: Sequence[str]) -> list[str]:
-    """The wanted tasks whose metric says how right an answer is."""
-    tasks = [task for name in wanted or read.metrics for task in read.groups.get(name, [name])]
-    if unknown := [name for name in wanted if name not in {*read.groups, *read.metrics}]:
-        known = listed([*read.groups, *filter(None, read.metrics)], 20) or "no names of tasks"
-        raise HardBenchError(f"There is no task {listed(unknown)}. The results have {known}.")
-    tasks = [task for task in dict.fromkeys(tasks) if task in read.metrics]
+def ratings_of(read: Answers, wanted: Sequence[str]) -> Ratings:
+    """Rates those of the wanted tasks, or of all, whose metric says how right an answer is."""
+    for note in dict.fromkeys(read.notes):
+        say(note)
+    members = {task: [task] for task in read.metrics} | read.groups
+    members = {name: own for name, own in members.items() if read.metrics.keys() & own}
+    if unknown := [name for name in wanted if name not in members]:
+        known = listed(list(filter(None, members)), 20) or "no names of tasks"
+        raise HardBenchError(f"There is no task {listed(unknown)} to rate. There are {known}.")
+    tasks = [task for task in read.metrics if any(task in members[n] for n in wanted or [task])]
+    runs = grouped(read.runs.values(), lambda run: run.task)
     beyond = set(read.frame["task"][~read.frame["correct"].between(0, 1)])
-    unfit = [task for task in tasks if task in beyond | read.lower_is_better]
+    unfit = [t for t in tasks if t in beyond or runs[t][0].is_lower_better(read.metrics[t])]
     fault = (
         f"In {listed(unfit)}, the metric is not 1 for a right answer and 0 for a wrong one. "
         "Choose one that is with --metric, such as acc."
@@ -181,8 +165,15 @@ def _tasks_to_rate(read: Answers, wanted: Sequence[str]) -> list[str]:
         warn(f"{fault} Those questions are left out.")
     tasks = [task for task in tasks if task not in unfit]
     if metrics := {read.metrics[task].removesuffix(",none") for task in tasks} - {"correct"}:
-        say(f"Answers are marked by {listed(sorted(metrics))}.")
-    return tasks
+        say(f"Answers are marked by {named(sorted(metrics), 'and')}.")
+    if mixed := [t for t in tasks if any(run.wording != runs[t][0].wording for run in runs[t])]:
+        warn(
+            f"The runs of {listed(mixed)} differ in their prompts or shots. Each counts as a model "
+            "here, and `hard-bench compare` tells them apart. To rate one kind, name only its logs."
+        )
+    if (answers := read.frame[read.frame["task"].isin(tasks)]).empty:
+        raise HardBenchError("All these questions were dropped in review, so none can be rated.")
+    return Ratings(answers)
 
 
 def records(questions: pd.DataFrame) -> list[dict[str, Any]]:
@@ -190,7 +181,7 @@ def records(questions: pd.DataFrame) -> list[dict[str, Any]]:
     return questions.astype(object).where(questions.notna(), None).to_dict("records")
 
 
-def _name(question: dict[str, Any]) -> str:
+def name_of(question: dict[str, Any]) -> str:
     """A log's question goes by its doc_id, and a table's by its own name."""
-    name = question["question"] if question["position"] is None else f"#{question['position']}"
+    name = question["question"] if pd.isna(question["position"]) else f"#{question['position']}"
     return f"{question['task']} {name}".strip()

@@ -1,7 +1,7 @@
 """Checks the choice of hard questions on models that had no part in it, beside a random choice."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,15 @@ from hard_bench.results.plots import Plot
 from hard_bench.results.tables import Number, Table
 from hard_bench.selection import CONTROL
 
-REPEATS = 20
 _CAPTION = (
-    f"Each figure is a mean of {REPEATS} trials, in which some models chose the questions and "
-    "others were scored on them: a random half (peers), or the best 30% (better).",
+    "Each figure is a mean of {} trials, in which some models chose the questions and others were "
+    "scored on them: a random half (peers), or the best 30% (better).",
     "Kendall's tau is 1 if the questions rank those models as the whole test does. The gap is "
     "their fall in accuracy, in points.",
 )
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     """How well k questions served the held-out models, and a plot of one trial on peers."""
 
     table: Table
@@ -37,7 +35,9 @@ def check_choice(grid: Grid, k: int, seed: int) -> Check | None:
     if len(models) < ENOUGH_MODELS or k >= size:
         return None
     rng, trials, series = np.random.default_rng(seed), [], {}
-    for _ in progress("Checking on held-out models", range(REPEATS), unit="trial"):
+    # A trial's time grows with the test.
+    repeats = 20 if size <= 5_000 else 8
+    for _ in progress("Checking on held-out models", range(repeats), unit="trial"):
         for kind, seen, unseen in _splits(models, grid.totals, rng):
             chosen = Grid(grid.correct[seen], grid.tasks).choose(k, rng)
             held_out = Grid(grid.correct[unseen], grid.tasks)
@@ -54,7 +54,8 @@ def check_choice(grid: Grid, k: int, seed: int) -> Check | None:
         for (kind, name), tau, gap in means.itertuples()
     ]
     titles = "Accuracy on the whole test (%)", f"Accuracy on {k:,} questions (%)"
-    return Check(Table("check", rows, _CAPTION), Plot("Held-out models", *titles, series))
+    table = Table("check", rows, [sentence.format(repeats) for sentence in _CAPTION])
+    return Check(table, Plot("Held-out models", *titles, series))
 
 
 def _splits(

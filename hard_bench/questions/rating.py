@@ -17,6 +17,8 @@ from hard_bench.results.ranks import kendall_tau, ranks
 # Any two points lie on a line, so a correlation needs a third.
 FEWEST_TO_CORRELATE = 3
 ENOUGH_MODELS = 10
+_NAMES = "model", "task", "question"
+_BEST_MODELS = 10
 _DRAWS = 1000
 _MOST_ROUNDS = 200
 
@@ -56,26 +58,75 @@ def rate_questions(answers: pd.DataFrame, k: int = 100, seed: int = 0) -> pd.Dat
     require_count("seed", seed, least=0)
     if not isinstance(answers, pd.DataFrame):
         raise HardBenchError(f"`answers` must be a pandas DataFrame, not {type(answers).__name__}.")
-    answers = tidy_answers(answers, "`answers`", lambda row: f"Row {row} of `answers`")
-    grid, models, questions = Grid.of(answers)
-    rated = answers[["task", "question"]].drop_duplicates()
-    # The grid's own order makes the choice independent of the order of the rows.
-    order = questions[rated.index]
-    rated = rated.astype(object).infer_objects().reset_index(drop=True)
-    agreement, best_answer = _agreement(answers, grid, models, questions)
-    columns = {
-        "models": grid.is_known.sum(axis=0),
-        "error_rate": 1 - np.nanmean(grid.correct, axis=0),
-        "discrimination": grid.discrimination,
-        # A question that the better models solve more often is hard, not broken.
-        "suspicion": agreement * (1 - np.nan_to_num(grid.discrimination).clip(min=0)),
-        "hard": np.isin(np.arange(len(rated)), grid.choose(k, np.random.default_rng(seed))),
-    }
-    if answers["answer"].notna().any():
-        columns["best_answer"] = best_answer
-    _warn_of_limits(*grid.correct.shape, k)
-    rated = rated.assign(**{name: values[order] for name, values in columns.items()})
+    ratings = Ratings(tidy_answers(answers, "`answers`", lambda row: f"Row {row} of `answers`"))
+    rated = ratings.with_hard(k, seed)
     return rated.drop(columns="task") if (rated["task"] == "").all() else rated
+
+
+class Ratings:
+    """What a tidy table of answers says of its questions and of its models."""
+
+    def __init__(self, answers: pd.DataFrame) -> None:
+        self._answers = answers
+        # Each answer's row and column in the grid.
+        self._rows, tasks, names = (_sorted_codes(answers[column]) for column in _NAMES)
+        self._columns, pairs = pd.factorize(tasks * len(answers) + names, sort=True)
+        correct = np.full((self._rows.max() + 1, len(pairs)), np.nan)
+        correct[self._rows, self._columns] = answers["correct"]
+        self.grid = Grid(correct, pairs // len(answers))
+        # The grid's own order makes the choice independent of the order of the answers.
+        self._firsts = pd.Series(self._columns).drop_duplicates()
+        # Each model's score on the whole test, the best first.
+        totals = pd.Series(self.grid.totals, sorted(answers["model"].unique(), key=str))
+        self.totals = totals.sort_values(ascending=False, kind="stable")
+
+    def questions(self) -> pd.DataFrame:
+        """A row for each question, with all its ratings but `hard`."""
+        grid, (agreement, best_answer) = self.grid, self._agreement()
+        columns = {
+            "models": grid.is_known.sum(axis=0),
+            "error_rate": 1 - np.nanmean(grid.correct, axis=0),
+            "discrimination": grid.discrimination,
+            # A question that the better models solve more often is hard, not broken.
+            "suspicion": agreement * (1 - np.nan_to_num(grid.discrimination).clip(min=0)),
+        }
+        if self._answers["answer"].notna().any():
+            columns["best_answer"] = best_answer
+        names = self._answers[["task", "question"]].iloc[self._firsts.index]
+        names = names.astype(object).infer_objects().reset_index(drop=True)
+        return names.assign(**{name: values[self._firsts] for name, values in columns.items()})
+
+    def with_hard(self, k: int, seed: int) -> pd.DataFrame:
+        """The rated questions, of which k are marked as hard."""
+        _warn_of_limits(len(self.grid.totals), len(self._firsts), k)
+        chosen = self.grid.choose(k, np.random.default_rng(seed))
+        return self.questions().assign(hard=np.isin(self._firsts, chosen))
+
+    def best_answers(self, task: str, question: str) -> pd.DataFrame:
+        """The answers of the best models that were asked a question, the best first."""
+        answers = self._answers
+        given = np.flatnonzero((answers["question"] == question) & (answers["task"] == task))
+        order = np.argsort(-self.grid.totals[self._rows[given]], kind="stable")
+        return answers.iloc[given[order[:_BEST_MODELS]]]
+
+    def _agreement(self) -> tuple[Floats, NDArray[np.object_]]:
+        """The share of the vote that each question's most popular wrong answer has, and which.
+
+        A model's vote is the square of its rank from the bottom, so the best models decide. In a
+        task without answers, all errors count as one answer.
+        """
+        answers, votes = self._answers, pd.Series(self.grid.totals).rank().to_numpy() ** 2
+        is_counted = answers["answer"].notna() & (answers["answer"] != "")
+        is_counted |= ~is_counted.groupby(answers["task"], observed=True).transform("any")
+        cast = pd.DataFrame({"question": self._columns, "answer": answers["answer"]})
+        cast["votes"] = votes[self._rows] * (1 - answers["correct"])
+        cast = cast[is_counted & (cast["votes"] > 0)]
+        counts = cast.groupby(["question", "answer"], observed=True, dropna=False)["votes"].sum()
+        most = counts.sort_values(kind="stable").reset_index("answer").groupby("question").tail(1)
+        most = most.reindex(range(len(self._firsts)))
+        # The key has one ordinary vote of its own, so that a lone dissenter does not come first.
+        shares = most["votes"].fillna(0).to_numpy() / (votes @ self.grid.is_known + votes.mean())
+        return shares, most["answer"].to_numpy(object)
 
 
 @dataclass(frozen=True)
@@ -85,15 +136,6 @@ class Grid:
     correct: Floats
     # The number of each question's task. A task's columns lie side by side.
     tasks: Ints
-
-    @classmethod
-    def of(cls, answers: pd.DataFrame) -> tuple["Grid", Ints, Ints]:
-        """The grid of a tidy table, with each answer's row and column in it."""
-        models, tasks, names = (_sorted_codes(answers[c]) for c in ("model", "task", "question"))
-        questions, pairs = pd.factorize(tasks * len(answers) + names, sort=True)
-        correct = np.full((models.max() + 1, len(pairs)), np.nan)
-        correct[models, questions] = answers["correct"]
-        return cls(correct, pairs // len(answers)), models, questions
 
     @cached_property
     def is_known(self) -> NDArray[np.bool_]:
@@ -143,7 +185,7 @@ class Grid:
         is_better = self.totals >= np.median(self.totals)
         weights = errors.mean(axis=1) * errors[:, is_better].mean(axis=1)
         weights[self.discrimination < 0] = 0
-        draws = list(self._draws(weights, k, rng))
+        draws = list(self._draws(weights + 1e-12, k, rng))
         return draws[self.taus(np.array([-errors[each].sum(axis=0) for each in draws])).argmax()]
 
     def taus(self, scores: Floats) -> Floats:
@@ -154,7 +196,7 @@ class Grid:
         """Weighted draws without replacement. Each has the k shortest of random waiting times."""
         starts = np.flatnonzero(np.diff(self.tasks, prepend=-1))
         for _ in range(_DRAWS):
-            waits = rng.standard_exponential(len(weights)) / (weights + 1e-12)
+            waits = rng.standard_exponential(len(weights)) / weights
             if 1 < len(starts) <= k:
                 # Each task keeps one, because lm_eval runs all of a task that has no samples.
                 waits[waits == np.minimum.reduceat(waits, starts)[self.tasks]] = 0
@@ -174,28 +216,6 @@ def _sorted_codes(names: pd.Series) -> Ints:
     return pd.Index(found).astype(str).argsort().argsort()[codes]
 
 
-def _agreement(
-    answers: pd.DataFrame, grid: Grid, models: Ints, questions: Ints
-) -> tuple[Floats, NDArray[np.object_]]:
-    """The share of the vote that each question's most popular wrong answer has, and that answer.
-
-    A model's vote is the square of its rank from the bottom, so the best models decide. In a task
-    without answers, all errors count as one answer.
-    """
-    votes = pd.Series(grid.totals).rank().to_numpy() ** 2
-    is_counted = answers["answer"].notna()
-    is_counted |= ~is_counted.groupby(answers["task"], observed=True).transform("any")
-    ballots = pd.DataFrame({"question": questions, "answer": answers["answer"]})
-    ballots["votes"] = votes[models] * (1 - answers["correct"])
-    ballots = ballots[is_counted & (ballots["votes"] > 0)]
-    counts = ballots.groupby(["question", "answer"], observed=True, dropna=False)["votes"].sum()
-    most = counts.sort_values(kind="stable").reset_index().drop_duplicates("question", keep="last")
-    most = most.set_index("question").reindex(range(grid.correct.shape[1]))
-    # The key has one ordinary vote of its own, so that a lone dissenter does not come first.
-    shares = most["votes"].fillna(0).to_numpy() / (votes @ grid.is_known + votes.mean())
-    return shares, most["answer"].to_numpy(object)
-
-
 def _warn_of_limits(models: int, questions: int, k: int) -> None:
     few = f"There are answers of only {counted(models, 'model')}"
     if models < FEWEST_TO_CORRELATE:
@@ -204,9 +224,6 @@ def _warn_of_limits(models: int, questions: int, k: int) -> None:
             "`suspicion` rest on errors alone, which cannot tell a hard question from a wrong key."
         )
     elif models < ENOUGH_MODELS:
-        warn(
-            f"{few}, so discrimination and suspicion are rough. Checking the hard questions on "
-            f"held-out models takes {ENOUGH_MODELS}."
-        )
+        warn(f"{few}, so discrimination and suspicion are rough.")
     if k >= questions:
         warn(f"k is {k:,} and the test has {questions:,}, so all are marked hard. Give a lower k.")

@@ -6,21 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from hard_bench.errors import HardBenchError
 from hard_bench.grouping import grouped
 from hard_bench.harness.graded import read_answers
 from hard_bench.harness.keys import digests
-from hard_bench.progress import listed, say
-from hard_bench.questions.rating import Grid, rate_questions
+from hard_bench.progress import listed
+from hard_bench.questions.findings import SUSPECTS, name_of, ratings_of
 from hard_bench.records.logs import KEYS_LOG
 from hard_bench.records.verdicts import standing
 from hard_bench.records.workspace import Workspace
 from hard_bench.review.store import Snapshot, Store
 from hard_bench.sources.row_origins import RowOrigins
-
-_SUSPECTS, _BEST_MODELS = 50, 10
 
 
 class KeyStore(Store):
@@ -30,35 +27,34 @@ class KeyStore(Store):
     inputs = ("question", "choices", "best models")
 
     def __init__(
-        self, workspace: Workspace, paths: Sequence[Path], metric: str | None, most: int | None
+        self,
+        workspace: Workspace,
+        paths: Sequence[Path],
+        metric: str | None,
+        most: int | None,
+        tasks: Sequence[str] = (),
     ) -> None:
         workspace.require_ours()
         super().__init__(workspace, KEYS_LOG)
-        self.config, self._most = listed(paths), most or _SUSPECTS
+        self.config = listed(paths)
         self._compare = workspace.command("compare", *paths, *(["--metric", metric] * bool(metric)))
         answers = read_answers(paths, metric)
-        for note in answers.notes:
-            say(note)
-        questions = answers.questions.dropna(subset=["text", "key"])
+        # Rated without the verdicts, so that the rows stay where they are as the review goes on.
+        self._ratings = ratings_of(answers, tasks)
+        rated = self._ratings.questions()
+        questions = answers.questions.dropna(subset=["text", "key"]).merge(rated)
         if questions.empty:
             raise HardBenchError(
                 f"{self.config} does not say what each question and its key were, so there is "
                 "nothing to check. Give the harness's logs, or add the columns text and key."
             )
-        # Rated without the verdicts, so that the rows stay where they are as the review goes on.
-        rated = rate_questions(answers.frame, k=1).filter(["task", "question", "suspicion"])
-        self._questions = questions.merge(rated).sort_values(
-            "suspicion", ascending=False, kind="stable"
-        )
-        self.suspicion = self._questions.suspicion.fillna(-np.inf).to_numpy()
+        self._questions = questions.sort_values("suspicion", ascending=False, kind="stable")
+        self.suspicion = self._questions.suspicion.to_numpy()
+        self._suspects = np.flatnonzero(self._questions.suspicion > 0)[: most or SUSPECTS]
         self.labels, names = self._questions.key.factorize()
         self.label_names = list(names)
         self.keys = np.array(digests(self._questions), dtype="V16")
         self._rows = grouped(range(len(self.keys)), self.content)
-        self._answers = answers.frame
-        self._places = self._answers.groupby(["task", "question"], observed=True).indices
-        grid, models, _ = Grid.of(self._answers)
-        self._totals = grid.totals[models]
         if workspace.exists() and workspace.is_writable():
             self.verdicts_log.restore()
 
@@ -74,12 +70,11 @@ class KeyStore(Store):
     def shown(self, row: int) -> dict[str, Any]:
         question, best = self._questions.iloc[row], self._best(row)
         options = dict.fromkeys([*question.choices, question.key, *filter(None, best)])
-        number = question.question if pd.isna(question.position) else question.position
         return {
             "options": [(text, best[text]) for text in options],
             "models": best.total(),
             "free": not question.choices,
-            "place": f"{question.task} question {number}".strip(),
+            "place": name_of(question),
         }
 
     def next_step(self) -> str:
@@ -93,12 +88,11 @@ class KeyStore(Store):
     def _best(self, row: int) -> Counter[str]:
         """What the best of the models that were asked this question answered."""
         question = self._questions.iloc[row]
-        given = self._places[question.task, question.question]
-        best = given[np.argsort(-self._totals[given], kind="stable")[:_BEST_MODELS]]
-        return Counter(self._answers.answer.iloc[best].astype(object).fillna(""))
+        best = self._ratings.best_answers(question.task, question.question)
+        return Counter(best.answer.astype(object).fillna(""))
 
     def _take(self) -> Snapshot:
         log = self.verdicts_log.read()
         given = grouped(standing(log), lambda each: each.content)
         by_row = {row: each for key, each in given.items() for row in self._rows.get(key, ())}
-        return self._of_suspects(np.arange(len(self.keys))[: self._most], log, by_row)
+        return self._of_suspects(self._suspects, log, by_row)

@@ -59,12 +59,43 @@ def test_a_large_table_reads_as_a_small_one_does(name, monkeypatch):
     WRITERS[name](answers, name)
     expected = answers.iloc[:, :2].assign(answer=answers["Answer "].str.strip())
     monkeypatch.setattr(answer_tables, "_ROWS_AT_ONCE", 50)
+    monkeypatch.setattr(answer_tables, "_CSV_ROWS_AT_ONCE", 50)
     for size in (10**9, 0):
         monkeypatch.setattr(answer_tables, "LARGE_BYTES", size)
         found = answer_tables.read_answer_table(Path(name))
         assert found.correct.tolist() == answers.correct.tolist()
         for column, cells in expected.items():
             assert found[column].astype(object).fillna("").tolist() == cells.fillna("").tolist()
+
+
+def test_a_large_table_whose_keys_begin_late_keeps_them_on_their_rows(monkeypatch):
+    monkeypatch.setattr(answer_tables, "_ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(answer_tables, "LARGE_BYTES", 0)
+    rows = [{"model": "m", "question": "a", "correct": 1}] * 2
+    rows[1] = rows[1] | {"question": "b", "key": "B"}
+    Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    found = answer_tables.read_answer_table(Path("a.jsonl"))
+    assert found.dropna(subset="key").question.tolist() == ["b"]
+
+
+def review_from_the_page(cli):
+    """The sheet that the page's own command exports."""
+    page = BeautifulSoup(Path("questions.html").read_text(), "html.parser")
+    words = shlex.split(re.search("hard-bench (review .*)", page.text)[1])
+    Path("sheet.csv").unlink(missing_ok=True)
+    cli(*words, "--export", "sheet.csv", "--reviewer", "Ann")
+    return pd.read_csv("sheet.csv", dtype=str)
+
+
+def test_the_pages_command_reviews_the_pages_suspects_in_every_round(table, cli):
+    pd.concat([table.assign(task="a"), table.assign(task="b", text="other")]).to_csv("two.csv")
+    for _ in range(2):
+        cli("questions", "two.csv", "--task", "a", "--k", 200)
+        sheet = review_from_the_page(cli)
+        shown = [each.select_one(".question").text for each in suspects_on_the_page()]
+        assert len(shown) == 50 and sheet.question[sheet.verdict.isna()].tolist() == shown
+        sheet.assign(verdict="keep").to_csv("sheet.csv")
+        cli("review", "two.csv", "--import", "sheet.csv")
 
 
 def test_a_fault_in_a_table_is_named_by_its_line(table, cli):
@@ -101,7 +132,7 @@ def test_the_page_shows_each_suspect_as_text_with_the_best_models_answers(table,
 def test_only_peoples_verdicts_keep_correct_and_drop_questions(table, cli, workspace):
     contents = digests(read_answers([Path("answers.csv")]).questions)
     given = [("person", "correct", None), ("person", "wrong", "A"), ("person", "ambiguous", None)]
-    given.append(("model", "wrong", "A"))
+    given += [("model", "wrong", "A"), ("person", "correct", None)]
     verdicts = [
         Verdict(
             row=row,
@@ -114,6 +145,8 @@ def test_only_peoples_verdicts_keep_correct_and_drop_questions(table, cli, works
         )
         for row, (kind, verdict, label) in enumerate(given)
     ]
+    # A tie decides nothing.
+    verdicts.append(verdicts[-1].model_copy(update={"reviewer": "Bo", "verdict": "ambiguous"}))
     with Log(workspace, KEYS_LOG, Verdict).adding() as log:
         log += verdicts
     cli("questions", "answers.csv", "--export", "out.jsonl")
@@ -191,3 +224,22 @@ def test_a_task_whose_metric_is_no_mark_is_left_out(cli):
     output = cli("questions", "logs", "--k", 3)
     assert "In errors" in output.err and "Rated 12 questions" in output.out
     assert "--metric" in cli("questions", "logs", "--task", "errors", status=2).err
+    assert len(review_from_the_page(cli)) == len(suspects_on_the_page()) > 0
+
+
+def test_runs_with_other_shots_are_not_pooled_silently(tasks, cli):
+    ask(tasks, ["first"], 0, "logs")
+    assert "shots" not in cli("questions", "logs").err
+    ask(tasks, ["first"], 1, "logs", num_fewshot=1)
+    assert "first differ in their prompts or shots" in cli("questions", "logs").err
+
+
+def test_a_group_inside_another_is_asked_for_by_its_tasks(tasks, cli):
+    inner = {"group": "inner", "task": ["first", "second"]}
+    Path(tasks, "outer.yaml").write_text(
+        yaml.safe_dump({"group": "outer", "task": [inner, "third"]})
+    )
+    ask(tasks, ["outer"], 0, "logs")
+    (name,) = set(read_answers([Path("logs")]).groups) - {"outer"}
+    output = cli("questions", "logs", "--task", name, "--k", 4, "--samples", "s.json")
+    assert "--tasks first,second --samples" in output.err
