@@ -199,7 +199,7 @@ def _whole_runs(
     faults: dict[tuple[str, str], HardBenchError] = {}
     for log, task in progress("Reading logs", wanted, unit="file"):
         try:
-            with reading(f"The answers to {task} beside {log.path} are damaged"):
+            with reading(f"{log.samples_path(task)} is damaged"):
                 runs.append(reader.read(log, task))
         except HardBenchError as error:
             faults[log.model, task] = error

@@ -149,8 +149,8 @@ def ratings_of(read: Answers, wanted: Sequence[str]) -> Ratings:
     members = {task: [task] for task in read.metrics} | read.groups
     members = {name: own for name, own in members.items() if read.metrics.keys() & own}
     if unknown := [name for name in wanted if name not in members]:
-        known = listed(list(filter(None, members)), 20) or "no names of tasks"
-        raise HardBenchError(f"There is no task {listed(unknown)} to rate. There are {known}.")
+        known = listed(list(filter(None, members)), 20) or "none, so leave out --task"
+        raise HardBenchError(f"There is no task {listed(unknown)} to rate. Choose from: {known}.")
     tasks = [task for task in read.metrics if any(task in members[n] for n in wanted or [task])]
     runs = grouped(read.runs.values(), lambda run: run.task)
     beyond = set(read.frame["task"][~read.frame["correct"].between(0, 1)])

@@ -50,7 +50,8 @@ class KeyStore(Store):
             )
         self._questions = questions.sort_values("suspicion", ascending=False, kind="stable")
         self.suspicion = self._questions.suspicion.to_numpy()
-        self._suspects = np.flatnonzero(self._questions.suspicion > 0)[: most or SUSPECTS]
+        doubted = np.flatnonzero(self._questions.suspicion > 0)
+        self._suspects = np.arange(len(questions))[:most] if most else doubted[:SUSPECTS]
         self.labels, names = self._questions.key.factorize()
         self.label_names = list(names)
         self.keys = np.array(digests(self._questions), dtype="V16")
