@@ -122,7 +122,7 @@ def regenerate(case, workspace, device):
 def train(case, workspace, device):
     flags = ("--model", case.model("model"), "--seeds", 1, "--splits", "random", *case.train_flags)
     command("train", case.task, *flags, "--epochs", 2, "--batch-size", 2, "--save-model")
-    (run,) = stored_runs(workspace.runs_dir)
+    (run,) = (each for each in stored_runs(workspace.runs_dir) if each.spec.learns)
     figures = {name: part.probabilities for name, part in run.predictions.items()}
     return {**figures, "epoch_loss": run.record.details["epoch_loss"]}
 

@@ -36,7 +36,7 @@ from hard_bench.sources.files.arrow import is_image_type
 from hard_bench.sources.files.json_rows import as_object
 from hard_bench.sources.own.store import imported_names, latest_revision
 from hard_bench.splits.editions import open_recorded
-from hard_bench.splits.load import ensure_current
+from hard_bench.splits.load import ensure_built, ensure_current
 from hard_bench.splits.tasks import find_task, is_built_in
 
 
@@ -69,7 +69,7 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
     workspace.require_ours()
     task, selection = _task_and_selection(workspace, name)
     split = _chosen_split(task, options, selection)
-    record = ensure_current(workspace, task.name)
+    record = (ensure_current if selection else ensure_built)(workspace, task.name)
     chosen = _selected_rows(workspace, record, selection) if selection else ()
     source = open_recorded(workspace, task, record)
     _warn_of_newer_import(workspace, task)

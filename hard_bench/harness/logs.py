@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal, Self
 
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.errors import HardBenchError, first_line, warn
 from hard_bench.records.origin import Edition
 from hard_bench.records.runs import Variant
 from hard_bench.records.versioned import Record
@@ -279,6 +279,10 @@ def results_files(paths: Sequence[Path]) -> list[Path]:
         found = [path]
         if path.is_dir():
             found = [file for file in sorted(path.rglob("*.json")) if _is_results_file(file)]
+            times = {time[1] for file in found if (time := _TIME.search(file.name))}
+            for file in sorted(path.rglob("samples_*.jsonl")):
+                if (time := _TIME.search(file.name)) and time[1] not in times:
+                    warn(f"Left out {file}, since results_{time[1]}.json is not beside it.")
         elif path.suffix == ".jsonl" and (time := _TIME.search(path.name)):
             found = list(filter(_is_results_file, path.parent.glob(f"*_{time[1]}.json")))
             if not found:

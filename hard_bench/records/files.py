@@ -62,7 +62,7 @@ def temporary_space() -> Iterator[None]:
             raise
         raise HardBenchError(
             f"Cannot keep the data in a temporary file ({error.strerror}). "
-            "Free some space, or set TMPDIR to a folder with room for twice the unpacked data."
+            "Set TMPDIR to a folder with free space for twice the unpacked data."
         ) from error
 
 

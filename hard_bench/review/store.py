@@ -375,8 +375,9 @@ def label_titles(labels: Sequence[str]) -> list[str]:
 
 def is_config(workspace: Workspace, text: str) -> bool:
     """Whether it names a task or a split. A folder of images has the name of its task."""
-    tasks = {*TASKS, *workspace.task_names()}
-    return not Path(text).exists() or bool({text, text.rpartition("_")[0]} & tasks)
+    held, (task, _, ending) = workspace.task_names(), text.rpartition("_")
+    is_split = task in held and ending in held_record(workspace, task).splits
+    return not Path(text).exists() or text in held or is_split
 
 
 def _task_and_selection(workspace: Workspace, config: str) -> tuple[str, str | None]:

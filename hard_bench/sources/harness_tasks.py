@@ -47,7 +47,7 @@ _SEEDS = 0, 1234
 _ANOTHER_TASK = "Choose another task, or give a changed copy of this one with --include-path."
 _RATE_QUESTIONS = (
     "To find its hard questions instead, run some models on it with `lm_eval --log_samples "
-    "--output_path results`, and then: hard-bench questions results"
+    "--output_path results`, and then `hard-bench questions results`."
 )
 # For a task that has no number of demonstrations of its own.
 USUAL_SHOTS = 5

@@ -13,6 +13,7 @@ from harness_runs import run_harness
 from language_tasks import harness_task, language_model, questions
 from scipy import stats
 
+from hard_bench import HardBenchWarning
 from hard_bench.harness.graded import read_answers
 from hard_bench.harness.rankings import Rankings
 from hard_bench.results.estimates import Outcomes, difference, rows_needed
@@ -296,6 +297,12 @@ def test_a_faulty_log_gets_one_error_with_its_name(copied, command, start, damag
     path.write_text(damage(path.read_text()))
     error = command("compare", OUT, status=2)
     assert path.name in error and cause in error
+
+
+def test_samples_whose_results_file_is_gone_are_named(copied):
+    file_of("opt", "results").unlink()
+    with pytest.warns(HardBenchWarning, match="Left out .*samples_"):
+        read_answers([Path(OUT)])
 
 
 def test_a_log_without_samples_is_an_error_until_it_is_run_again(root, command, compare):

@@ -84,6 +84,11 @@ def test_a_sheet_changes_the_ranking_as_marking_by_hand_does(cli):
     assert after == pytest.approx(expected.to_dict()) and path.read_bytes() == before
 
 
+def test_results_may_be_named_like_a_config(cli):
+    (path,) = write_answers("sst2_answers.csv")
+    assert "Suspects: 3 of" in cli("review", path, "--suspects", 3, "--status").out
+
+
 def test_a_table_without_texts_is_refused(cli):
     (path,) = write_answers()
     pd.read_csv(path).drop(columns="text").to_csv(path, index=False)

@@ -75,9 +75,10 @@ def import_data(source: DataSource, name: str, options: OwnOptions) -> Imported:
     found, notes = (read_answers if has_answers else _read_labelled)(read, options, findings)
     if empty := [each for each, rows in zip(tables, found, strict=True) if not rows]:
         wanted, flag = ("an answer", "--completion") if has_answers else ("a label", "--label")
+        has_media = any(each.kind == "not_text" for each in findings.all())
+        fix = "Give chats that have only text." if has_media else f"Check --text and {flag}."
         raise HardBenchError(
-            f"{empty[0].path} has no row with both an input and {wanted}.{findings.explain()} "
-            f"Check --text and {flag}."
+            f"{empty[0].path} has no row with both an input and {wanted}.{findings.explain()} {fix}"
         )
     labels = NO_LABELS
     if not has_answers:
