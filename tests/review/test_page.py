@@ -30,7 +30,6 @@ from reviewing import (
 
 import hard_bench
 from hard_bench.catalog import TASKS
-from hard_bench.labels.suspects import ensure_suspects
 from hard_bench.review import server
 from hard_bench.rounds.written import read_logs
 from hard_bench.sources import open_source
@@ -69,7 +68,7 @@ def test_texts_are_reviewed_by_keyboard(page, workspace, standin, monkeypatch):
     texts[MISLABELLED] = f"dull film {MARKUP}"
     names = ("<i>negative</i>", "positive</script>")
     store = store_of(workspace, text_task(standin, monkeypatch, texts, labels, names), k=3)
-    store.suspects = ensure_suspects(workspace, store.source)
+    store.find_suspects()
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     with served(store) as url:
