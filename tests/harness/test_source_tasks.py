@@ -99,7 +99,7 @@ def shown(prompt):
 def test_without_demonstrations_a_real_task_gives_the_originals_result(
     name, folder, repo, subset, mirror_path, made, ask, command, monkeypatch
 ):
-    copy = shortened_mirror(mirror_path, repo, monkeypatch, 8, 4)
+    copy = shortened_mirror(mirror_path, repo, monkeypatch, 12, 4)
     made(name, "--k", 2, *(["--subset", subset] if subset else []))
     manager = TaskManager(
         include_path=str(files("lm_eval") / "tasks" / folder), include_defaults=False

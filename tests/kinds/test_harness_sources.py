@@ -79,7 +79,7 @@ def require_transformers_loss(model, theirs):
 def test_real_rows_get_the_likelihoods_that_the_harness_logs(
     name, folder, repo, subset, mirror_path, scored, model, workspace, monkeypatch
 ):
-    copy = shortened_mirror(mirror_path, repo, monkeypatch, 6, 6)
+    copy = shortened_mirror(mirror_path, repo, monkeypatch, 12, 6)
     scored(f"lm_eval:{name}", *(["--subset", subset] if subset else []))
 
     # The shared cache goes by a folder's name, and may hold another test's rows.

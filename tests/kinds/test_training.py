@@ -47,7 +47,7 @@ def test_lora_on_chats_is_tested_by_transformers_own_loss(scored, cli, model, wo
     untrained = cli("train", "data", "--model", model, "--epochs", 0, "--json")
     as_it_is = json.loads(untrained.out)["losses"][0]["loss"]
     assert as_it_is > rows["random"]["loss"]
-    assert {row["loss"] for row in table if not row["learns"]} == {as_it_is}
+    assert [row["loss"] for row in table if not row["learns"]] == pytest.approx(4 * [as_it_is])
     again = cli("train", *flags[:-1])
     assert again.err.count("finished before") == 16 and f"{gap['value']:+.3f}" in again.out
     assert again.out.count("tiny (zero-shot)") == 1
