@@ -204,10 +204,15 @@ def test_a_submission_that_is_killed_in_mid_line_leaves_the_log_readable(workspa
     def submit(team):
         submissions.submit(workspace, holdout, Path("mine.csv"), team)
 
+    def append_without_room(*arguments, append=submissions.append_records):
+        # Not earlier, since reading the file needs temporary room.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) + 50,) * 2)
+        append(*arguments)
+
     def dies_writing():
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) + 50,) * 2)
+        submissions.append_records = append_without_room
         submit("killed")
 
     def teams():
