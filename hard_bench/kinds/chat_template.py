@@ -35,7 +35,7 @@ _ASKED, _ANSWERED = {"role": USER, "content": "HardBenchAsk"}, {"role": ASSISTAN
 _SILENT: dict[str, Any] = {"role": ASSISTANT, "content": ""}
 _FUNCTION = {"name": _MARK, "description": "A", "parameters": {"type": "object", "properties": {}}}
 _CALL = {"id": "call00000", "type": "function", "function": {"name": _MARK, "arguments": {"a": 1}}}
-_RESULT = {"role": "tool", "content": "HardBenchResult", "tool_call_id": _CALL["id"]}
+_RESULT: Message = {"role": "tool", "content": "HardBenchResult", "tool_call_id": _CALL["id"]}
 
 
 class Refused(Exception):
