@@ -79,13 +79,13 @@ def test_lora_on_chats_is_tested_by_transformers_own_loss(scored, cli, model, wo
         ["--samplings", 3],
         ["--protocol", "paper"],
         ["--method", "probe"],
-        ["--splits", "learnable"],
-        ["--splits", "loss_reviewed"],
         ["--drop-suspects"],
     ):
         assert (
             "data has completions" in cli("train", "data", "--model", model, *refused, status=2).err
         )
+    for split, cause in (("learnable", "no IFD"), ("loss_reviewed", "has no verdicts")):
+        assert cause in cli("train", "data", "--model", model, "--splits", split, status=2).err
 
 
 def test_multiple_choice_is_tested_by_its_likeliest_choice(scored, cli, model, workspace):
