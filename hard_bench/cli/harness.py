@@ -62,7 +62,7 @@ def compare(
     """
     from hard_bench.harness.collect import Collected, collect, store, tasks_in
     from hard_bench.harness.graded import read_answers
-    from hard_bench.harness.keys import changed_keys
+    from hard_bench.harness.keys import changed_keys, rulings
     from hard_bench.harness.logs import is_log
     from hard_bench.harness.rankings import Rankings
     from hard_bench.harness.summary import Summary
@@ -75,7 +75,9 @@ def compare(
     ranked, notes = [], []
     if is_ranked := metric or has_others or logs != results:
         answers = read_answers(results, metric, with_own_tasks=bool(metric))
-        rankings = Rankings(answers, metric, changed_keys(answers, Workspace.for_runs(home)))
+        rankings = Rankings(
+            answers, metric, changed_keys(answers, rulings(answers, Workspace.for_runs(home)))
+        )
         ranked, notes = rankings.found, rankings.notes()
     collected = collect(logs, workspace) if has_ours or not is_ranked else Collected([], [], 0, [])
     summary = Summary(collected.runs, collected.groups)

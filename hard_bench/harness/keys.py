@@ -42,10 +42,10 @@ def rulings(answers: Answers, workspace: Workspace) -> dict[tuple[str, str], Rul
     return {place: ruled for place, ruled in found.items() if ruled.decision != "tied"}
 
 
-def changed_keys(answers: Answers, workspace: Workspace) -> Keys:
+def changed_keys(answers: Answers, decided: dict[tuple[str, str], Ruling]) -> Keys:
     """The new key of each corrected question, and None for each dropped one."""
     changed = {}
-    for (task, question), ruled in rulings(answers, workspace).items():
+    for (task, question), ruled in decided.items():
         if ruled.decision in DROPPING:
             key, frame = ruled.right_label, answers.frame
             if key and not answers.texts[task, question].choices:

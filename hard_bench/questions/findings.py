@@ -29,7 +29,7 @@ class Findings:
         self, read: Answers, workspace: Workspace, tasks: Sequence[str], k: int, seed: int
     ) -> None:
         self.decided = rulings(read, workspace)
-        if keys := changed_keys(read, workspace):
+        if keys := changed_keys(read, self.decided):
             say(f"People's verdicts corrected or dropped {counted(len(keys), 'question')}.")
             read = read.with_keys(keys)
         self._ratings = ratings_of(read, tasks)

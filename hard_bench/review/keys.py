@@ -17,13 +17,12 @@ from hard_bench.records.logs import KEYS_LOG
 from hard_bench.records.verdicts import standing
 from hard_bench.records.workspace import Workspace
 from hard_bench.review.store import Snapshot, Store
-from hard_bench.sources.row_origins import RowOrigins
 
 
 class KeyStore(Store):
     """The questions in some results, numbered from the most doubtful. Their labels are keys."""
 
-    subject, origins = "keys", RowOrigins(None, None, None)
+    subject = "keys"
     inputs = ("question", "choices", "best models")
 
     def __init__(

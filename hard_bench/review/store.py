@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -107,7 +107,6 @@ class Store(ABC):
     config: str
     # The headings of a row's texts or images.
     inputs: Sequence[str]
-    origins: RowOrigins
     # A row's label is a place in `label_names`. Completions have no names.
     labels: Ints
     label_names: Sequence[str]
@@ -122,6 +121,11 @@ class Store(ABC):
         self.workspace, self.name = workspace, name
         self.verdicts_log = Log(workspace, name, Verdict)
         self.snapshot = watching([self.verdicts_log.path, workspace.record_path(name)], self._take)
+
+    @cached_property
+    def origins(self) -> RowOrigins:
+        """Where the rows lie in the user's files, if that is known."""
+        return RowOrigins(None, None, None)
 
     @abstractmethod
     def texts(self, rows: Sequence[int]) -> list[dict[str, str]]:
@@ -220,7 +224,6 @@ class ReviewStore(Store):
         # What a row's number counts in: the training rows, then any held-out ones under review.
         self.rows = source if selection or self.subject == "answers" else whole_dataset(source)
         self.labels, self.keys = self.rows.labels, self.rows.verdict_keys
-        self.origins = row_origins(source)
         self.suspects: Suspects | None = None
         self.known_rows = cache(lambda: KnownRows(source))
         # Held while the writers' model loads or runs. A tokenizer serves one thread at a time.
@@ -254,6 +257,10 @@ class ReviewStore(Store):
             # Refuses a split that is not built, before the suspects take their time.
             store.snapshot()
         return store
+
+    @cached_property
+    def origins(self) -> RowOrigins:
+        return row_origins(self.source)
 
     def is_held_out(self, row: int) -> bool:
         return row >= len(self.source.train)

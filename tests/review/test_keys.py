@@ -9,7 +9,7 @@ from reviewing import give, press, served
 
 from hard_bench import HardBenchError
 from hard_bench.harness.graded import read_answers
-from hard_bench.harness.keys import changed_keys
+from hard_bench.harness.keys import changed_keys, rulings
 from hard_bench.review.keys import KeyStore
 
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -31,7 +31,8 @@ def write_answers(name="answers.csv", text="What is {}?"):
 
 
 def changes(paths, workspace):
-    return {q: key for (_, q), key in changed_keys(read_answers(paths), workspace).items()}
+    answers = read_answers(paths)
+    return {q: key for (_, q), key in changed_keys(answers, rulings(answers, workspace)).items()}
 
 
 def test_keys_are_kept_corrected_and_dropped_in_a_browser(page, workspace):
