@@ -48,18 +48,23 @@ def own_task(workspace, path, **options):
     return open_source(task)
 
 
-def store_of(workspace, source, k):
-    size = len(source.train)
-    origin = ScoresOrigin(
+def origin_of(source, k, predictor="made-up", order="order verified", **others):
+    """The origin of scores that a test makes up for this source."""
+    return ScoresOrigin(
         edition="local",
-        predictor="none",
-        source_rows=size,
+        predictor=predictor,
+        source_rows=len(source.train),
         source_fingerprint=source.fingerprint,
-        order="order unverified",
+        order=order,
         k=k,
         seed=0,
+        **others,
     )
-    falling = np.arange(size, 0, -1)
+
+
+def store_of(workspace, source, k):
+    origin = origin_of(source, k, "none", "order unverified")
+    falling = np.arange(len(source.train), 0, -1)
     scores = Scores.of(origin, source.labels, {"loss": falling, "gradnorm": falling})
     write_splits(workspace, source, scores)
     return ReviewStore(workspace, source, "loss")

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from language_tasks import chats, write_rows
-from reviewing import own_task, press, served
+from reviewing import origin_of, own_task, press, served
 
 import hard_bench
-from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.scores import Scores
 from hard_bench.review.store import ReviewStore
 from hard_bench.splits.plan import SplitOptions
@@ -31,16 +30,7 @@ def rows(workspace):
     rows = chats(ROWS)
     rows[WORST] = {"messages": TURNS}
     source = own_task(workspace, write_rows("chats.jsonl", rows), no_test=True)
-    origin = ScoresOrigin(
-        edition="local",
-        predictor="made-up",
-        source_rows=ROWS,
-        source_fingerprint=source.fingerprint,
-        order="order verified",
-        k=4,
-        seed=0,
-        ranking="like-length",
-    )
+    origin = origin_of(source, 4, ranking="like-length")
     loss, ifd = np.linspace(2, 1, ROWS), np.full(ROWS, 0.5)
     loss[[WORST, SUSPECT]], ifd[[WORST, SUSPECT]] = 9, (1.5, 1.1)
     scores = Scores.of(origin, source.labels, {"loss": loss, "gradnorm": loss, "ifd": ifd})

@@ -10,18 +10,15 @@ import datasets
 import numpy as np
 import pytest
 from language_tasks import write_rows
+from reviewing import origin_of, own_task
 
 import hard_bench
 from hard_bench import HardBenchError, HardBenchWarning
 from hard_bench.hub import folder
 from hard_bench.labels.verdicts import content_of
-from hard_bench.records.origin import ScoresOrigin
 from hard_bench.records.scores import Scores
 from hard_bench.records.verdicts import Verdict
 from hard_bench.records.versioned import append_records
-from hard_bench.regenerate.own_data import tasks_to_regenerate
-from hard_bench.sources import open_source
-from hard_bench.sources.own.options import OwnOptions
 from hard_bench.splits.store import write_splits
 
 ROWS, SWAPPED, SLIPPED, COPIES = 400, range(40), range(10), range(40, 70)
@@ -47,20 +44,10 @@ def made_up_columns():
 def store(workspace):
     """Imports the chats with no test set. The result stores scores and splits for them."""
     path = write_rows("chats.jsonl", map(chat, range(ROWS)))
-    source = open_source(tasks_to_regenerate(workspace, [path], OwnOptions(no_test=True))[0][0])
+    source = own_task(workspace, path, no_test=True)
 
     def write(without=(), ranking="like-length", settings=None, **changed):
-        origin = ScoresOrigin(
-            edition="local",
-            predictor="made-up",
-            source_rows=ROWS,
-            source_fingerprint=source.fingerprint,
-            order="order verified",
-            k=40,
-            seed=0,
-            ranking=ranking,
-            settings=settings or {},
-        )
+        origin = origin_of(source, 40, ranking=ranking, settings=settings or {})
         columns = {k: v for k, v in (made_up_columns() | changed).items() if k not in without}
         scores = Scores.of(origin, source.labels, columns).with_lengths(LENGTHS, LENGTHS)
         write_splits(workspace, source, scores)
