@@ -19,7 +19,7 @@ from hard_bench.labels.suspects import whole_dataset
 from hard_bench.labels.verdicts import DROPPING, Ruling, ruling, stored_verdicts
 from hard_bench.progress import progress
 from hard_bench.records.own_source import PLACES, TEST_COPY, OriginalHeader, OriginalRows
-from hard_bench.records.tables import as_table, in_pieces, memory_mapped, parts_of
+from hard_bench.records.tables import as_table, memory_mapped, parts_of
 from hard_bench.records.workspace import Workspace
 from hard_bench.sources import Source
 from hard_bench.sources.files.arrow import python_values
@@ -125,7 +125,7 @@ class ExportRows:
         pieces = (
             pa.table([*cells.values()], names) for _, cells in typed_pieces(own, every, every)
         )
-        return memory_mapped(in_pieces(pieces)) if own.rows else pa.table({})
+        return memory_mapped(pieces) if own.rows else pa.table({})
 
 
 def only(columns: Mapping[str, Column], wanted: NDArray[np.bool_]) -> pa.Table:
@@ -134,7 +134,7 @@ def only(columns: Mapping[str, Column], wanted: NDArray[np.bool_]) -> pa.Table:
     if wanted.all() or not columns:
         return table
     parts = parts_of(table.add_column(0, "", pa.array(wanted)))
-    return memory_mapped(in_pieces(part.filter(part[0]).remove_column(0) for part in parts))
+    return memory_mapped(part.filter(part[0]).remove_column(0) for part in parts)
 
 
 def distinct(names: Sequence[str]) -> list[str]:

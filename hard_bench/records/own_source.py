@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from hard_bench.catalog.task import Frozen, Task
 from hard_bench.records.files import replacing
-from hard_bench.records.tables import in_pieces, memory_mapped
+from hard_bench.records.tables import memory_mapped, write_pieces
 from hard_bench.records.versioned import Record, opened_parquet
 from hard_bench.records.workspace import Workspace
 
@@ -111,11 +111,9 @@ class OriginalRows:
     @staticmethod
     def write(path: Path, pieces: Iterable[pa.Table]) -> None:
         """Writes tables of `PLACES` and the cells, by position, whose metadata is the header."""
-        first = next(rest := in_pieces(pieces))
         options = {"compression": "zstd", "write_page_checksum": True, "write_statistics": False}
-        with replacing(path) as draft, pq.ParquetWriter(draft, first.schema, **options) as writer:
-            for piece in chain([first], rest):
-                writer.write_table(piece)
+        with replacing(path) as draft:
+            write_pieces(pieces, partial(pq.ParquetWriter, draft, **options))
 
     @classmethod
     def read(cls, path: Path, with_cells: bool = True) -> Self:

@@ -4,9 +4,9 @@ import mmap
 import tempfile
 import uuid
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -54,25 +54,24 @@ def read_parquet(paths: Sequence[Path]) -> Dataset:
     return as_dataset(pa.concat_tables(tables))
 
 
-def in_pieces(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Small tables joined into pieces that are worth writing, and of which one fits in memory."""
-    waiting, size = [], 0
-    for table in tables:
-        waiting.append(table)
-        if (size := size + table.nbytes) >= _PIECE_BYTES:
-            yield pa.concat_tables(waiting).combine_chunks()
-            waiting, size = [], 0
-    if waiting:
-        yield pa.concat_tables(waiting).combine_chunks()
+def write_pieces(tables: Iterable[pa.Table], writer_for: Callable[[pa.Schema], Any]) -> None:
+    """Writes one or more small tables, joined into pieces of which one fits in memory."""
+    first = next(rest := iter(tables))
+    waiting, size = [first], first.nbytes
+    with writer_for(first.schema) as writer:
+        for table in rest:
+            if size >= _PIECE_BYTES:
+                writer.write_table(pa.concat_tables(waiting).combine_chunks())
+                waiting, size = [], 0
+            waiting.append(table)
+            size += table.nbytes
+        writer.write_table(pa.concat_tables(waiting).combine_chunks())
 
 
-def memory_mapped(pieces: Iterable[pa.Table]) -> pa.Table:
-    """One or more pieces as a table that lies in a temporary file, and takes no memory."""
-    first = next(rest := iter(pieces))
+def memory_mapped(tables: Iterable[pa.Table]) -> pa.Table:
+    """One or more tables as one that lies in a temporary file, and takes no memory."""
     with temporary_space(), tempfile.TemporaryFile() as file:
-        with pa.ipc.new_stream(file, first.schema) as writer:
-            for piece in chain([first], rest):
-                writer.write_table(piece)
+        write_pieces(tables, partial(pa.ipc.new_stream, file))
         file.flush()
         return pa.ipc.open_stream(mapping(file)).read_all()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -29,7 +29,7 @@ from hard_bench.records.own_source import (
     import_again,
     import_folders,
 )
-from hard_bench.records.tables import as_dataset, in_pieces, mapping, read_parquet
+from hard_bench.records.tables import as_dataset, mapping, read_parquet, write_pieces
 from hard_bench.records.versioned import DamagedError
 from hard_bench.records.workspace import Workspace
 
@@ -65,7 +65,9 @@ def store(workspace: Workspace, imported: Imported) -> SourceRecord:
         drafts = draft_path(root / "import")
         try:
             for split in imported.splits:
-                _write(drafts / f"{split}.arrow", imported.parts(split))
+                # As Arrow, which is mapped into memory where Parquet has to be read whole.
+                with replacing(drafts / f"{split}.arrow") as draft, draft.open("wb") as file:
+                    write_pieces(imported.parts(split), partial(pa.ipc.new_file, file))
             sha256 = {f"{s}.arrow": sha256_of(drafts / f"{s}.arrow") for s in imported.splits}
             revision = short_hash([task.model_dump(mode="json"), sha256])
             folder = root / revision
@@ -138,18 +140,6 @@ def split_file(task: Task, split: str) -> tuple[Path, str | None]:
     hashes = SourceRecord.read(task.stored_in / SOURCE_RECORD).sha256
     name = f"{stem}.arrow" if f"{stem}.arrow" in hashes else f"{stem}.parquet"
     return task.stored_in / name, hashes.get(name)
-
-
-def _write(path: Path, parts: Iterable[pa.Table]) -> None:
-    """As Arrow, which is mapped into memory where Parquet has to be read whole."""
-    first = next(rest := in_pieces(parts))
-    with (
-        replacing(path) as draft,
-        draft.open("wb") as file,
-        pa.ipc.new_file(file, first.schema) as writer,
-    ):
-        for piece in chain([first], rest):
-            writer.write_table(piece)
 
 
 def _serials(workspace: Workspace, name: str) -> dict[str, int]:
