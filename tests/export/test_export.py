@@ -21,6 +21,7 @@ from hard_bench import spreadsheets
 from hard_bench.labels.suspects import whole_dataset
 from hard_bench.labels.verdicts import content_of
 from hard_bench.records.judgements import Suspects
+from hard_bench.records.tables import ROWS_AT_ONCE
 from hard_bench.records.verdicts import Verdict
 from hard_bench.records.versioned import append_records
 from hard_bench.sources.row_origins import row_origins
@@ -230,6 +231,27 @@ def test_a_column_of_mixed_types_comes_back_as_text_and_no_value_is_converted(cl
     cli("export", "notes", "out.jsonl", "--clean")
     found = [(row["due"], row["share"]) for row in read("out.jsonl")]
     assert found == [("2024-01-02", "0.5"), ("5", "true")] * 20
+
+
+def test_a_long_number_keeps_its_digits_though_later_rows_have_fractions(cli, workspace):
+    numbers = [2**60 + 1] * ROWS_AT_ONCE + [1.5]
+    rows = zip(text_rows(len(numbers)), numbers, strict=True)
+    lines = (json.dumps({"text": text, "label": label, "n": n}) for (text, label), n in rows)
+    built(workspace, write("notes.jsonl", "\n".join(lines)))
+    cli("export", "notes", "out.csv", "--clean")
+    assert [row["n"] for row in read("out.csv")] == list(map(str, numbers))
+
+
+def test_categories_that_differ_between_shards_stay_categories(cli, workspace):
+    frame = pd.DataFrame(text_rows(300), columns=["text", "label"])
+    frame["shop"] = [f"shop{i}" for i in frame.index]
+    for number in range(3):
+        part = frame[100 * number :][:100].astype({"shop": "category"})
+        write(f"notes/part-{number}.parquet", part.to_parquet(index=False))
+    built(workspace, "./notes")
+    cli("export", "notes", "out.parquet", "--clean")
+    shops = pd.read_parquet("out.parquet").shop
+    assert shops.dtype == "category" and shops.tolist() == frame.shop.tolist()
 
 
 def test_numbers_stay_numbers_when_the_test_file_has_another_format(cli, workspace):

@@ -28,6 +28,7 @@ from hard_bench.sources.own.splitting import Examples
 
 # A spreadsheet keeps 15 digits.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_EXACT_AS_FLOAT = 2**53
 _TEXT = pa.large_string()
 
 
@@ -79,10 +80,12 @@ def typed_pieces(
         found = list((table.typed or table.rows)[rows]) if columns else []
         return ((column, [row[column] for row in found]) for column in columns)
 
-    own, written, nested = defaultdict(set), defaultdict(set), set()
+    own, written, nested, long = defaultdict(set), defaultdict(set), set(), set()
     for rows in progress("Finding the columns' types", pieces, unit="piece"):
         for column, cells in values(rows):
             own[column].add(_own_type(cells, table.types.get(column)) if table.typed else None)
+            if any(type(cell) is int and abs(cell) > _EXACT_AS_FLOAT for cell in cells):
+                long.add(column)
             if any(isinstance(cell, list | dict) for cell in cells):
                 nested.add(column)
             elif column in texts or column in table.class_names:
@@ -91,7 +94,7 @@ def typed_pieces(
                 written[column].add(numbers_or_text(shown).type)
 
     def array(column: int, cells: list[Any]) -> pa.Array:
-        if (kind := _common(own[column])) is not None:
+        if (kind := _common(own[column], column not in long)) is not None:
             return pa.array(cells, kind)
         if column in nested:
             # As a struct, each object would get the keys of all the others.
@@ -150,6 +153,9 @@ def _with_objects(table: FileTable) -> FileTable:
 
 def _own_type(values: list[Any], stated: pa.DataType | None) -> pa.DataType | None:
     """The type that holds the values as they are, if there is one."""
+    if stated is not None and pa.types.is_dictionary(stated):
+        # Shards together may have more categories than the index of one can count.
+        stated = pa.dictionary(pa.int32(), stated.value_type)
     if stated is not None and _is_exportable(stated) and not has_json(stated):
         return stated
     # Among dates Arrow would make a date of 5, and among lists a list of a text's letters.
@@ -164,12 +170,12 @@ def _own_type(values: list[Any], stated: pa.DataType | None) -> pa.DataType | No
     return found.type if is_kept and _is_exportable(found.type) else None
 
 
-def _common(kinds: set[pa.DataType | None]) -> pa.DataType | None:
+def _common(kinds: set[pa.DataType | None], fits_floats: bool) -> pa.DataType | None:
     """The type that holds all pieces of a column, given each piece's own."""
     for empty in (pa.null(), pa.list_(pa.null())):
         if kinds - {empty} and (empty == pa.null() or all(type(k) is pa.ListType for k in kinds)):
             kinds = kinds - {empty}
-    if kinds == {pa.int64(), pa.float64()}:
+    if fits_floats and kinds == {pa.int64(), pa.float64()}:
         return pa.float64()
     return next(iter(kinds)) if len(kinds) == 1 else None
 
