@@ -90,6 +90,24 @@ def test_a_trial_on_sorted_rows_has_each_label():
     assert sum(data.label_counts) == 20 and data.task.labels == ("no", "yes")
 
 
+def test_json_shards_give_the_rows_that_one_file_would():
+    rows = [chat(n) | ({"system": "Be brief."} if n == 7 else {}) for n in range(11)]
+    for number, part in enumerate([[], rows[:5], rows[5:10], rows[10:]]):
+        write(f"a/part-{number}.json.gz", gzip.compress(lines_of(part).encode()))
+    data = imported("a", no_test=True)
+    assert data.tables == imported(write("a.jsonl", lines_of(rows)), no_test=True).tables
+    assert places(data)["line"].to_pylist() == [*range(1, 6), *range(1, 6), 1]
+
+
+@pytest.mark.parametrize("names", [("a.jsonl", "b.jsonl"), ("part-0.jsonl", "part-1.jsonl")])
+def test_json_files_of_other_data_are_not_joined(names):
+    other = {"riddle": "Why?"} | ({} if "part" in names[0] else chat(9))
+    write(names[0], lines_of([chat(1), chat(2)]))
+    write(names[1], lines_of([other, other]))
+    with pytest.raises(HardBenchError, match="other columns"):
+        imported("*.jsonl")
+
+
 def test_more_shards_than_a_process_may_open_are_read():
     resource = pytest.importorskip("resource")
     for number in range(300):

@@ -86,7 +86,7 @@ SAVED = {
     "array.json": json.dumps(OBJECTS, indent=2),
     "lines.json": "\n\n".join(map(json.dumps, OBJECTS)).encode("utf-16"),
     "lines.txt": "\n".join(map(json.dumps, OBJECTS)),
-    "wrapped.json": json.dumps({"version": 2, "data": OBJECTS}),
+    "wrapped.json": json.dumps({"version": 2, "label": "spring", "data": OBJECTS}),
     "columns.json": json.dumps(FRAME.to_dict("list")),
     "batches.jsonl": f"{json.dumps(OBJECTS[:2])}\n{json.dumps(OBJECTS[2:])}",
     "grid.json": json.dumps([HEADER, *ROWS]),
@@ -382,6 +382,13 @@ def test_a_list_of_messages_is_one_row(joint):
     chat = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "hello"}]
     table = read_table(write("a.json", joint.format(*map(json.dumps, [chat, [], chat]))))
     assert (table.header, list(table.typed)) == (("messages",), [(chat,), ([],), (chat,)])
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_a_lone_row_is_not_taken_for_a_wrapper_of_its_spans(name):
+    row = {"text": "in Oslo", "label": "no", "spans": [{"text": "Oslo", "label": "place"}]}
+    table = read_table(write(name, json.dumps(row)), expect=HEADER)
+    assert (table.values(0), table.where(0)) == (["in Oslo"], f"{name}, line 1")
 
 
 def test_a_workbook_is_read_from_the_sheet_that_has_the_table():

@@ -1,6 +1,7 @@
 """Tables as people save them, each read into a header and rows of strings."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from hard_bench.errors import HardBenchError
@@ -10,7 +11,7 @@ from hard_bench.sources.files.delimited import read_delimited, read_lines
 from hard_bench.sources.files.excel import read_workbook
 from hard_bench.sources.files.json_rows import is_json, read_json
 from hard_bench.sources.files.table import FileTable, column_key, require_size
-from hard_bench.sources.files.text import Text, unpacked_name, unpacker
+from hard_bench.sources.files.text import Text, open_unpacked, unpacked_name
 
 __all__ = ["FileTable", "column_key", "read_table"]
 
@@ -43,7 +44,7 @@ def read_table(
             raise HardBenchError(f"{path} is not an Excel workbook. Leave out --sheet.")
         if start.startswith(ARROW_STARTS):
             return read_arrow(path, start, most_rows)
-    text = Text(path, unpacker(path, start), encoding, most_rows)
+    text = Text(path, partial(open_unpacked, path), encoding, most_rows)
     if is_json(text.start, unpacked_name(path)):
         table = read_json(text, wanted, skips_broken)
     elif line_format is not None:

@@ -17,10 +17,10 @@ from hard_bench.records.spool import Spool, mapped
 from hard_bench.sources.files import table as limits
 from hard_bench.sources.files.header import table_from_grid
 from hard_bench.sources.files.table import FileTable, as_text, cell_text, column_key, tidy_header
-from hard_bench.sources.files.text import UNDECODED, Text
+from hard_bench.sources.files.text import UNDECODED, Text, unpacked_name
 
 MOST_JSON_DEPTH = 100
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_LINE_SUFFIXES = (".jsonl", ".ndjson")
 _OPENING = re.compile(r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*\{)')
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 # Its items are read one by one, for their lines. A list on each line is a row, and stays whole.
@@ -40,7 +40,7 @@ parse_json = _DECODER.decode
 
 
 def is_json(text: str, path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES or bool(_OPENING.match(text))
+    return path.suffix.lower() in (".json", *_LINE_SUFFIXES) or bool(_OPENING.match(text))
 
 
 def read_json(text: Text, expect: frozenset[str], skips_broken: bool) -> FileTable:
@@ -52,7 +52,8 @@ def read_json(text: Text, expect: frozenset[str], skips_broken: bool) -> FileTab
     if len(top) == 1 and not broken and not _ARRAY_OF_OBJECTS.match(text.start):
         if _is_too_deep(top[0][1]):
             raise _refusal(path, f"line {top[0][0]} {_TOO_DEEP}")
-        top, unit = [(n, each, "") for n, each in enumerate(_unwrap(top[0][1], path), 1)], "item"
+        if (unwrapped := _unwrap(top[0][1], path, expect)) is not None:
+            top, unit = [(n, each, "") for n, each in enumerate(unwrapped, 1)], "item"
     items = islice(chain(top, items), text.most_rows)
     if len(top) > 1 and top[0][0] == top[-1][0]:
         # `json.dump` writes all rows on one line, whose number would find none of them.
@@ -224,15 +225,19 @@ def _is_too_deep(value: Any, depth: int = 1) -> bool:
     return depth > MOST_JSON_DEPTH or any(_is_too_deep(each, depth + 1) for each in inner)
 
 
-def _unwrap(value: Any, path: Path) -> list[Any]:
-    """The rows of a file that is one value."""
+def _unwrap(value: Any, path: Path, expect: frozenset[str]) -> list[Any] | None:
+    """The rows of a file that is one value, or None if that value is itself a row."""
     if not isinstance(value, dict):
-        return value if isinstance(value, list) else [value]
+        return value if isinstance(value, list) else None
+    # A row may have a list of objects too, such as spans. Its own columns give it away.
+    own = {column_key(key) for key, cell in value.items() if not isinstance(cell, dict | list)}
+    if len(own & expect) >= (1 if unpacked_name(path).suffix.lower() in _LINE_SUFFIXES else 2):
+        return None
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         return [value["columns"], *value["data"]]
     lists = [k for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
     if any(_is_message(value[key][0]) for key in lists):
-        return [value]
+        return None
     if len(lists) > 1:
         raise HardBenchError(
             f"{path} holds several lists of rows: {listed(lists)}. Save each as a file of its own."
@@ -245,7 +250,7 @@ def _unwrap(value: Any, path: Path) -> list[Any]:
         if len(parts[0]) <= len(parts) and not all(map(str.isdigit, parts[0])):
             return parts
     elif not all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
-        return [value]
+        return None
     import pandas as pd
 
     frame = pd.DataFrame(value, dtype=object)

@@ -61,13 +61,15 @@ def unpacked_name(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in COMPRESSED_SUFFIXES else path
 
 
-def unpacker(path: Path, start: bytes) -> Callable[[], Any]:
-    """A function that opens the content of a file that begins with `start`."""
+def open_unpacked(path: Path) -> Any:
+    """Opens a file's content, whichever way it is compressed."""
+    with path.open("rb") as file:
+        start = file.read(10)
     codec = next((name for name, magic in _STARTS.items() if re.match(magic, start)), None)
     if codec is None:
-        return partial(path.open, "rb")
+        return path.open("rb")
     # pyarrow has no codec for xz. fsspec has none for zstd or lz4 without further packages.
-    return partial(lzma.open, path) if codec == "xz" else partial(pa.input_stream, path, codec)
+    return lzma.open(path) if codec == "xz" else pa.input_stream(path, codec)
 
 
 class Text:

@@ -11,12 +11,12 @@ from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, Self
 
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, explained
 from hard_bench.grouping import grouped
 from hard_bench.progress import counted, listed, progress
 from hard_bench.records.spool import Lazy, Spool
 from hard_bench.sources.files.table import FileTable, column_key, require_size
-from hard_bench.sources.files.text import unpacked_name
+from hard_bench.sources.files.text import open_unpacked, unpacked_name
 
 TRAIN_NAMES = ("train", "training")
 # In the order of preference.
@@ -142,13 +142,13 @@ def read_shards(
     require_size(sum(file.stat().st_size for file in files), str(path))
     tables: list[FileTable] = []
     unpacked, rows, noted, host = 0, 0, defaultdict(list), Spool[Any]()
-    # Spark writes a file of no bytes for a partition with no rows.
-    filled = [file for file in files if file.stat().st_size] or files
+    filled = [file for file in files if not _is_empty(file)] or files
+    is_one_series = len(series) == 1 and any(shard.is_surely_a_shard for shard in series[0])
     for file in progress(f"Reading {path.name}", filled, unit="file"):
         table, name = read(file), file.relative_to(root).as_posix()
         broken = [name + each.removeprefix(file.name) for each in table.broken]
         tables.append(replace(table, files=_repeated(name, len(table.rows)), broken=broken))
-        _require_alike(tables[0], table)
+        _require_alike(tables[0], table, is_one_series)
         if table.spool is not None:
             table.spool.move_to(host)
             require_size(unpacked := unpacked + table.spool.nbytes, f"Unpacked, {path}")
@@ -210,6 +210,12 @@ def joined(tables: Sequence[FileTable]) -> FileTable:
     )
 
 
+def _is_empty(file: Path) -> bool:
+    """Spark writes such a file, perhaps compressed, for a partition with no rows."""
+    with open_unpacked(file) as content, explained(f"{file} cannot be unpacked"):
+        return not content.read(1)
+
+
 def _repeated(name: str, times: int) -> Sequence[str]:
     return Lazy(times, lambda _: name)
 
@@ -233,11 +239,14 @@ def _positions(table: FileTable) -> dict[tuple[str, int], int]:
     return {(key, namesakes[key].index(i)): i for i, key in enumerate(keys)}
 
 
-def _require_alike(first: FileTable, table: FileTable) -> None:
+def _require_alike(first: FileTable, table: FileTable, is_one_series: bool) -> None:
     ours, theirs = (
         {key: each.class_names.get(i) for key, i in _positions(each).items()}
         for each in (first, table)
     )
+    # JSON has no header, so one shard lacks the keys that none of its rows happens to have.
+    if is_one_series and first.objects and table.objects and ours.keys() & theirs.keys():
+        ours = theirs
     if ours.keys() != theirs.keys() or first.unit != table.unit:
         raise HardBenchError(
             f"{table.path} has other columns or another format than {first.path}: "
