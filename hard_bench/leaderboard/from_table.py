@@ -110,7 +110,9 @@ def _beside(board: Board, path: Path | None, lower: Sequence[str]) -> tuple[Entr
             "Name the models alike in both, or choose fewer tasks with --task."
         )
     ours, theirs = ([s for e in each.entries for s in e.scores.values()] for each in (board, other))
-    scale = 100.0 ** (in_shares(theirs) - in_shares(ours))
+    least, most = sorted(max(map(abs, scores)) for scores in (ours, theirs))
+    # Losses such as 0.7 and 1.4 lie on either side of 1, and are not a share and a percentage.
+    scale = 1 if lower and most < 10 * least else 100.0 ** (in_shares(theirs) - in_shares(ours))
     return tuple(
         Entry(entry.name, {names[task]: scale * score for task, score in entry.scores.items()})
         for entry in other.entries

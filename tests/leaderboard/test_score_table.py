@@ -172,6 +172,13 @@ def test_chance_and_the_other_tables_go_the_same_way():
     assert [entry.scores["WER"] for entry in board.random] == pytest.approx([-20, -30])
 
 
+def test_losses_on_either_side_of_1_keep_their_scale():
+    high, low = table("model,loss\nx,1.4\ny,2.5\n"), table("model,loss\nx,0.7\ny,0.9\n", "low.csv")
+    for ours, theirs, losses in ((high, low, [-0.7, -0.9]), (low, high, [-1.4, -2.5])):
+        board = read_board(ours, random=theirs, lower=["loss"])
+        assert [entry.scores["loss"] for entry in board.random] == losses
+
+
 def test_a_model_does_not_win_on_its_deviations(cli):
     text = "model,a,a_std,b,b_std,Memory (GB)\nx,90,0.5,70,1,4\ny,89,3,69,5,2\n"
     board = ranked(cli, text)
