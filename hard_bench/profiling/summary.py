@@ -86,22 +86,20 @@ def _task(task: TaskRows) -> Json:
 
 def _pairs(profile: Profile) -> list[Json]:
     """`hard` and `random` are places in `tasks`."""
-    selections = {at: task.selection for at, task in enumerate(profile.tasks) if task.selection}
-    controls = {
-        each.pair: at for at, each in selections.items() if Selection.parse(each.name).is_control
-    }
-    pairs = []
-    for at, selection in selections.items():
+    controls, hard = {}, []
+    for at, task in enumerate(profile.tasks):
         # Without demonstrations, hard ones and random ones give the same prompts.
-        is_used = selection.role == "test" or profile.tasks[at].shots
-        if (
-            is_used
-            and at not in controls.values()
-            and (control := controls.get(selection.pair)) is not None
-        ):
-            hard, random = profile.tasks[at], profile.tasks[control]
-            differences = _differences(hard, random, paired=selection.role == "train")
-            pairs.append({"hard": at, "random": control, "differences": differences})
+        if (split := task.selection) and (split.role == "test" or task.shots):
+            key = split.pair, task.metric
+            if Selection.parse(split.name).is_control:
+                controls[key] = at
+            else:
+                hard.append((at, key, split.role == "train"))
+    pairs = []
+    for at, key, paired in hard:
+        if key in controls:
+            differences = _differences(profile.tasks[at], profile.tasks[controls[key]], paired)
+            pairs.append({"hard": at, "random": controls[key], "differences": differences})
     return pairs
 
 

@@ -24,13 +24,17 @@ def profile_text(figures: Json) -> str:
 def mask_size(figures: Json) -> str:
     share = figures["zeroed"] / figures["parameters"]
     size = f"a mask zeroes {counted(figures['zeroed'], 'weight')}, {100 * share:.4g}% of the model"
-    return size + (", and spares those that most abilities share" * figures["spares_shared"])
+    if figures["spares_shared"]:
+        size += ", and spares those that most abilities share"
+    return size
 
 
 def _task_title(task: Json) -> str:
+    """Names all in which two stored runs of one task can differ."""
     shots = [] if task["shots"] is None else [counted(task["shots"], "shot")]
     k = [] if task["k"] is None else [f"k {task['k']}"]
-    return f"{task['name']} ({', '.join([*k, *shots, counted(task['rows'], 'row')])})"
+    marks = [*k, *shots, counted(task["rows"], "row"), task["metric"]]
+    return f"{task['name']} ({', '.join(marks)})"
 
 
 def _beside_chance(task: Json) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hard_bench.profiling.summary import profile_figures
+from hard_bench.profiling.tables import heat_maps
 from hard_bench.records.profiles import (
     Ability,
     HeldOutRows,
@@ -38,7 +39,7 @@ def task(most, least=360, random=(360, 360), original=360, selection=None, shots
     )
 
 
-def figures(*tasks, held_out=None):
+def made_up(*tasks, held_out=None):
     blank = {"title": "", "origin": "", "items": 1, "held_out": 1, "fingerprint": ""}
     abilities = [Ability(name=name, **blank) for name in tasks[0].most]
     spec = ProfileSpec(
@@ -48,8 +49,11 @@ def figures(*tasks, held_out=None):
         abilities=abilities,
     )
     rest = {"date": "2026-01-01T00:00Z", "versions": {}, "overlap": np.eye(len(abilities)).tolist()}
-    profile = Profile(spec=spec, held_out=held_out or {}, tasks=tasks, **rest)
-    return as_json(profile_figures(profile))
+    return profile_figures(Profile(spec=spec, held_out=held_out or {}, tasks=tasks, **rest))
+
+
+def figures(*tasks, **options):
+    return as_json(made_up(*tasks, **options))
 
 
 @pytest.mark.parametrize(
@@ -80,6 +84,19 @@ def test_hard_minus_random_is_paired_only_on_the_same_questions(role, verdicts):
     gaps = pair["differences"].values()
     assert [gap["value"] for gap in gaps] == pytest.approx([120 / 160, 20 / 160])
     assert [gap["exceeds_noise"] for gap in gaps] == verdicts
+
+
+def test_a_task_under_two_metrics_is_paired_and_shown_under_each():
+    tasks = [
+        task([most], selection=(name, "train")).model_copy(update={"name": name, "metric": metric})
+        for metric, most in (("acc", 280), ("acc_norm", 200))
+        for name in ("loss", "random")
+    ]
+    found = made_up(*tasks)
+    pairs = [(pair["hard"], pair["random"]) for pair in found["hard_beside_random"]]
+    assert pairs == [(0, 1), (2, 3)]
+    _, *impacts = as_json(heat_maps(found)[0])[0].values()
+    assert [each["value"] for each in impacts] == pytest.approx([0.5, 0.5, 1, 1])
 
 
 def test_without_demonstrations_their_selection_is_no_comparison():
