@@ -5,6 +5,7 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from typing import TypeVar
 
@@ -110,6 +111,7 @@ def escaped(text: str) -> str:
     return re.sub("-(?=-)", "-{}", "".join(map(_character, text)))
 
 
+@cache
 def _character(char: str) -> str:
     if char in _TEXT:
         return _TEXT[char]
@@ -197,14 +199,14 @@ def _head(labels: Sequence[Column], figures: Sequence[Column], font: _Font) -> _
 
 def _lines(table: Table, figures: Sequence[Column], font: _Font) -> Iterator[_Line]:
     """The rows that fill any of these columns."""
-    columns, shown = [*table.labels, *figures], figures or table.labels
+    columns, own = [*table.labels, *figures], figures or table.labels
     for text, rows in table.parts():
         heading = _Box("")
         if text:
             box = _wrapped(text, _LONGEST_HEADING, font, "t", "l")
             code = rf"\multicolumn{{{len(columns)}}}{{l}}{{\itshape {box.code}}} \\"
             heading = _Box(rf"\addlinespace[{_HEADING_GAP}pt]{code}", 0, box.height + _HEADING_GAP)
-        filled = [row for row in rows if any(row.get(column) is not None for column in shown)]
+        filled = [row for row in rows if any(row.get(column) is not None for column in own)]
         for row in filled:
             cells = _line([_cell(row, column, font) for column in columns])
             yield _Line(cells, heading, row is filled[0])

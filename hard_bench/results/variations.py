@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -47,13 +48,18 @@ class WorstCase:
     variants: Sequence[Effect]
 
 
+# Every table and board asks again for each split, and one pass gives those of all the splits.
+_known = WeakKeyDictionary[Comparison, dict[PerturbationKind, dict[Selection, WorstCase]]]()
+
+
 def worst_case(comparison: Comparison, kind: PerturbationKind) -> dict[Selection, WorstCase]:
     """Each split's worst-case accuracy under the perturbations of one kind.
 
     Leaves out runs that lack the newest run's variants, or have other versions of them.
     """
-    if not (wanted := variants_tried(comparison, kind)):
-        return {}
+    wanted, known = variants_tried(comparison, kind), _known.setdefault(comparison, {})
+    if kind in known or not wanted:
+        return known.get(kind, {})
     before, worst, effects = {}, {}, {}
     for split, runs in comparison.runs.items():
         if not (alike := [run for run in runs if _versions(run, kind) == wanted]):
@@ -76,7 +82,7 @@ def worst_case(comparison: Comparison, kind: PerturbationKind) -> dict[Selection
         seeds, count = own.shape
         mean = float(own.mean())
         found[split] = WorstCase(accuracy[split], mean, drop[split], seeds, count, effects[split])
-    return found
+    return known.setdefault(kind, found)
 
 
 def variants_tried(comparison: Comparison, kind: PerturbationKind) -> dict[str, int]:
