@@ -92,9 +92,9 @@ def coverage(rows, seeds, spread, boldness, trials):
                 method = "train" if seeds > 1 else "harness"
                 runs.append(make_run(selection, original, variants, seed=seed, method=method))
         (comparison,) = comparisons_of(runs)
-        selective = selective_accuracy(comparison)[HARDEST]
+        (errors, _), (tops, areas, _) = calibration(comparison), selective_accuracy(comparison)
         worst = worst_case(comparison, "robustness")[HARDEST].accuracy
-        found = calibration(comparison)[HARDEST].error, selective.top, selective.area, worst
+        found = errors[HARDEST], tops[HARDEST], areas[HARDEST], worst
         for place, figure in enumerate(found):
             gap = random[place] - hard[place]
             hits[place] += _holds(figure, hard[place]), _holds(figure.gap, gap)

@@ -104,10 +104,9 @@ def _without_confidence(result: Result) -> Part | None:
 def _calibration(result: Result) -> Part:
     if lacking := _without_confidence(result):
         return lacking
-    found = calibration(result.lead)
-    errors = {split: own.error for split, own in found.items()}
+    errors, bins = calibration(result.lead)
     rows = {split: {"calibration error": error} for split, error in errors.items()}
-    series = {split.title: _points(own.bins) for split, own in found.items()}
+    series = {split.title: _points(own) for split, own in bins.items()}
     diagonal = _points([(at, at) for at in (result.lead.setting.chance or 0, 1)])
     axes = "Confidence (%)", _ACCURACY
     plot = Plot(result.plot_title, *axes, series, guide=diagonal, guide_name="calibrated")
@@ -118,13 +117,12 @@ def _calibration(result: Result) -> Part:
 def _selective(result: Result) -> Part:
     if lacking := _without_confidence(result):
         return lacking
-    found = selective_accuracy(result.lead)
-    rows = {s: {"surest tenth": own.top, "mean height": own.area} for s, own in found.items()}
-    series = {split.title: _points(own.curve) for split, own in found.items()}
+    tops, areas, curves = selective_accuracy(result.lead)
+    rows = {split: {"surest tenth": tops[split], "mean height": areas[split]} for split in tops}
+    series = {split.title: _points(own) for split, own in curves.items()}
     axes = "Rows answered, the surest first (%)", "Accuracy on them (%)"
     plot = Plot(result.plot_title, *axes, series, markers=False)
-    harms = _harms({split: own.top for split, own in found.items()})
-    return Part([result.by_split("selective", rows)], [plot], harms=harms)
+    return Part([result.by_split("selective", rows)], [plot], harms=_harms(tops))
 
 
 def _points(shares: Iterable[tuple[float, float]]) -> list[Point]:

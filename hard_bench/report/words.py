@@ -16,7 +16,8 @@ from hard_bench.results.estimates import Estimate, Outcomes, mean_of
 # Letters and digits of any script. GLUE's "n't" and a user's "don’t" keep their apostrophe.
 _WORD = re.compile(r"[^\W_]+(?:'[^\W_]+)*")
 # Added to the count of every word under every label, so that a rare word cannot lead.
-SMOOTHING = 10
+_SMOOTHING = 10
+_WORDS_SHOWN = 5
 # The solver keeps some 25 copies of its (labels × words) weights, and its time grows with labels.
 _MOST_LABELS, _MOST_WEIGHTS = 200, 2_000_000
 _ROWS_AT_ONCE = 1024
@@ -54,9 +55,7 @@ def word_overlap(first: str, second: str) -> float:
     return len(wanted & set(words_of(first))) / len(wanted) if wanted else 0.0
 
 
-def label_words(
-    texts: Sequence[str], labels: Sequence[int], most: int = 5, smoothing: float = SMOOTHING
-) -> dict[int, dict[str, float]]:
+def label_words(texts: Sequence[str], labels: Sequence[int]) -> dict[int, dict[str, float]]:
     """Each label's most telling words, with their pointwise mutual information in bits.
 
     A word counts once a row. Words that lean away from a label, or occur once, are left out.
@@ -67,17 +66,17 @@ def label_words(
         found = set(words_of(text))
         counts[label].update(found)
         overall.update(found)
-    totals = {label: each.total() + smoothing * len(overall) for label, each in counts.items()}
+    totals = {label: each.total() + _SMOOTHING * len(overall) for label, each in counts.items()}
     grand_total = sum(totals.values())
 
     def tied(label: int) -> dict[str, float]:
         words = []
         for word, rows in counts[label].items():
-            given_word = (rows + smoothing) / (overall[word] + smoothing * len(counts))
+            given_word = (rows + _SMOOTHING) / (overall[word] + _SMOOTHING * len(counts))
             bits = math.log2(given_word * grand_total / totals[label])
             if rows > 1 and bits > 1e-12:
                 words.append((word, bits))
-        return dict(sorted(words, key=lambda pair: (-pair[1], pair[0]))[:most])
+        return dict(sorted(words, key=lambda pair: (-pair[1], pair[0]))[:_WORDS_SHOWN])
 
     return {label: tied(label) for label in counts}
 

@@ -35,27 +35,9 @@ _DOUBT = 2
 # The points of a curve of selective accuracy, and the groups of rows that are resampled for it.
 _POINTS, _GROUPS = 50, 100
 
-
-@dataclass(frozen=True)
-class Calibration:
-    """One split's calibration error, as a mean over seeds, and its bins, which pool them."""
-
-    error: Compared
-    # Each bin's confidence and accuracy.
-    bins: list[tuple[float, float]]
-
-
-@dataclass(frozen=True)
-class Selective:
-    """One split's accuracy when only its most confident answers count.
-
-    `top` is the accuracy on the most confident tenth, and `area` its mean over all coverages.
-    """
-
-    top: Compared
-    area: Compared
-    # Shares of the rows, the surest first, each with the accuracy on it.
-    curve: list[tuple[float, float]]
+# By split: a figure with its gap to random, and the points of a curve.
+Figures = dict[Selection, Compared]
+Curves = dict[Selection, list[tuple[float, float]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +69,8 @@ class _Resampler:
         return (self._weights @ table / self._totals[:, None]).astype(np.float64)
 
 
-def calibration(comparison: Comparison) -> dict[Selection, Calibration]:
+def calibration(comparison: Comparison) -> tuple[Figures, Curves]:
+    """The calibration error over the seeds, and each pooled bin's confidence and accuracy."""
     errors, bins = {}, {}
     for selection in comparison.runs:
         confidence, correct = _answers(comparison, selection)
@@ -97,10 +80,11 @@ def calibration(comparison: Comparison) -> dict[Selection, Calibration]:
         values, least, most = map(np.array, zip(*seeds, strict=True))
         errors[selection] = _Resampled(values, least, most, rows)
         bins[selection] = _bins(confidence, correct)
-    return {s: Calibration(error, bins[s]) for s, error in _compared(comparison, errors).items()}
+    return _compared(comparison, errors), bins
 
 
-def selective_accuracy(comparison: Comparison) -> dict[Selection, Selective]:
+def selective_accuracy(comparison: Comparison) -> tuple[Figures, Figures, Curves]:
+    """The accuracy on the surest tenth of the rows, its mean over all shares, and its curve."""
     tops, areas, points = {}, {}, {}
     for selection in comparison.runs:
         seeds = list(zip(*_answers(comparison, selection), strict=True))
@@ -113,8 +97,7 @@ def selective_accuracy(comparison: Comparison) -> dict[Selection, Selective]:
         areas[selection] = _moved(curves.mean(axis=1), moves[1], rows)
         counts = sorted({math.ceil(rows * point / _POINTS) for point in range(1, _POINTS + 1)})
         points[selection] = [(n / rows, float(curves[:, n - 1].mean())) for n in counts]
-    top_figures, area_figures = _compared(comparison, tops), _compared(comparison, areas)
-    return {s: Selective(top_figures[s], area_figures[s], points[s]) for s in comparison.runs}
+    return _compared(comparison, tops), _compared(comparison, areas), points
 
 
 def _answers(comparison: Comparison, selection: Selection) -> tuple[Floats, Floats]:
@@ -189,9 +172,7 @@ def _weights(rows: int, key: str) -> tuple[NDArray[np.int64], NDArray[np.float32
     return rng.permutation(rows) % blocks, rng.standard_exponential((_DRAWS, blocks), np.float32)
 
 
-def _compared(
-    comparison: Comparison, sides: Mapping[Selection, _Resampled]
-) -> dict[Selection, Compared]:
+def _compared(comparison: Comparison, sides: Mapping[Selection, _Resampled]) -> Figures:
     """Each split's estimate, and random's minus it."""
 
     def noise(side: _Resampled) -> SeedNoise:

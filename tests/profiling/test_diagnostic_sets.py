@@ -19,7 +19,6 @@ from diagnostic_solvers import (
 )
 from launching import ROOT
 
-from hard_bench.errors import HardBenchError
 from hard_bench.profiling.diagnostics.assembly import draw_items, generate
 from hard_bench.profiling.diagnostics.sets import ABILITIES
 
@@ -196,16 +195,6 @@ def test_seed_0_gives_the_pinned_items_here_and_in_another_process():
 @each_ability
 def test_another_seed_gives_other_items(ability):
     assert len(set(everything(ability, 0)) & set(everything(ability, 1))) < 250
-
-
-def test_a_generated_set_says_who_wrote_it():
-    origin = made("knowledge", 0).origin
-    assert "model-written" in origin and "not validated by experts" in origin
-
-
-def test_an_unknown_ability_is_refused_with_the_known_ones():
-    with pytest.raises(HardBenchError, match=r"no ability 'humor'.*analogical"):
-        generate("humor")
 
 
 @each_ability

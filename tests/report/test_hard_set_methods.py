@@ -9,11 +9,6 @@ from hard_bench.report.words import TERMS, imbalance, label_words, mentions, wor
 from hard_bench.selection.per_label import rank_correlation
 
 
-def test_unsmoothed_information_of_a_word_that_only_one_label_has_is_one_bit():
-    found = label_words(["not it", "Not, not so", "yes it", "yes so"], [0, 0, 1, 1], smoothing=0)
-    assert found[0] == {"not": 1}
-
-
 def test_smoothed_information_equals_that_of_a_table_of_counts():
     rng = np.random.default_rng(0)
     labels = rng.integers(0, 3, 300)

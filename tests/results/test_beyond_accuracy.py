@@ -27,6 +27,14 @@ def compared(*runs):
     return comparison
 
 
+def error_of(comparison):
+    return calibration(comparison)[0][HARDEST]
+
+
+def selective(comparison):
+    return [each[HARDEST] for each in selective_accuracy(comparison)]
+
+
 def noisy(rows, seed=0):
     rng = np.random.default_rng(seed)
     confidence = rng.uniform(0.5, 1, rows)
@@ -36,11 +44,10 @@ def noisy(rows, seed=0):
 def test_the_known_answer():
     correct = [digit == "1" for digit in "01001011011101111011"]
     comparison = compared(make_run("loss", answers(correct, 0.51 + 0.025 * np.arange(20))))
-    assert calibration(comparison)[HARDEST].error.value == pytest.approx(0.2395)
-    selective = selective_accuracy(comparison)[HARDEST]
-    assert selective.area.value == pytest.approx(0.777407, abs=1e-6)
-    assert selective.top.value == pytest.approx(2 / 3)
-    assert selective.curve[-1] == (1, 13 / 20)
+    assert error_of(comparison).value == pytest.approx(0.2395)
+    top, area, curve = selective(comparison)
+    assert (top.value, area.value) == pytest.approx((2 / 3, 0.777407), abs=1e-6)
+    assert curve[-1] == (1, 13 / 20)
 
 
 @pytest.mark.parametrize("rows", [10, 37, 250, 1503])
@@ -48,15 +55,15 @@ def test_the_figures_are_uncertainty_calibrations(rows):
     seeds = [noisy(rows, seed) for seed in range(2)]
     comparison = compared(*(make_run("loss", part, seed=n) for n, part in enumerate(seeds)))
     errors = [peer.get_ece_em(part.probabilities, part.labels, num_bins=10) for part in seeds]
-    assert calibration(comparison)[HARDEST].error.value == pytest.approx(np.mean(errors))
+    assert error_of(comparison).value == pytest.approx(np.mean(errors))
     theirs = [peer.get_selective_stats(p.probabilities.max(1), p.correct) for p in seeds]
-    ours = selective_accuracy(comparison)[HARDEST]
-    assert [ours.area.value, ours.top.value] == pytest.approx(np.mean(theirs, axis=0))
+    top, area, _ = selective(comparison)
+    assert [area.value, top.value] == pytest.approx(np.mean(theirs, axis=0))
 
 
 def test_the_bins_are_scikit_learns():
     part = noisy(500)
-    bins = calibration(compared(make_run("loss", part)))[HARDEST].bins
+    bins = calibration(compared(make_run("loss", part)))[1][HARDEST]
     curve = calibration_curve(
         part.correct, part.probabilities.max(1), n_bins=10, strategy="quantile"
     )
@@ -67,9 +74,9 @@ def test_the_bins_are_scikit_learns():
 def test_rows_of_equal_confidence_have_no_order():
     for correct in ([True] * 15 + [False] * 5, [False] * 5 + [True] * 15):
         comparison = compared(make_run("loss", answers(correct)))
-        selective = selective_accuracy(comparison)[HARDEST]
-        assert (selective.top.value, selective.area.value) == pytest.approx((0.75, 0.75))
-        assert len(calibration(comparison)[HARDEST].bins) == 1
+        top, area, _ = selective(comparison)
+        assert (top.value, area.value) == pytest.approx((0.75, 0.75))
+        assert len(calibration(comparison)[1][HARDEST]) == 1
 
 
 @pytest.mark.parametrize("rows", [1, 2, 30])
@@ -80,7 +87,7 @@ def test_a_few_right_and_certain_answers_are_not_certainty(rows):
     )
     views = calibration(comparison), selective_accuracy(comparison)
     views += (worst_case(comparison, "robustness"),)
-    assert views[0][HARDEST].error.high > 0.05 and views[1][HARDEST].top.low < 0.95
+    assert error_of(comparison).high > 0.05 and selective(comparison)[0].low < 0.95
     assert views[2][HARDEST].accuracy.gap.low < 0 < views[2][HARDEST].accuracy.gap.high
     json.dumps(as_json(views), allow_nan=False)
 
@@ -100,14 +107,14 @@ def test_a_real_difference_in_calibration_exceeds_noise():
     runs = [
         make_run(*side, seed=seed) for side in (("random", part), ("loss", bold)) for seed in (0, 1)
     ]
-    found = calibration(compared(*runs))
-    assert found[HARDEST].error.gap.high < -0.15 and found[RANDOM].error.low > 0.05
-    assert not calibration(compared(*runs[::2]))[HARDEST].error.gap.has_interval
+    errors, _ = calibration(compared(*runs))
+    assert errors[HARDEST].gap.high < -0.15 and errors[RANDOM].low > 0.05
+    assert not error_of(compared(*runs[::2])).gap.has_interval
 
 
 def test_a_method_that_learns_nothing_has_no_gap_in_calibration():
     runs = (make_run(split, noisy(50), method="zero-shot") for split in ("random", "loss"))
-    assert calibration(compared(*runs))[HARDEST].error.gap is None
+    assert error_of(compared(*runs)).gap is None
 
 
 def test_a_row_counts_only_if_it_and_all_its_variants_are_right():

@@ -6,16 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from hard_bench.errors import HardBenchError
 from hard_bench.profiling.diagnostics import logic, quantitative, recall, space_and_time, tables
 from hard_bench.profiling.diagnostics.drawing import Draw, Problem, QuestionType
 from hard_bench.profiling.diagnostics.files import read_sets
-from hard_bench.profiling.diagnostics.sets import (
-    ABILITIES,
-    HELD_OUT_EVERY,
-    DiagnosticSet,
-    Item,
-    require_ability,
-)
+from hard_bench.profiling.diagnostics.sets import ABILITIES, HELD_OUT_EVERY, DiagnosticSet, Item
 
 
 def choose_sets(
@@ -28,8 +23,8 @@ def choose_sets(
     """The user's sets if there are `paths`, else ours. None stands for all the items."""
     own = read_sets(*paths)
     names = [each.ability for each in own] or list(ABILITIES)
-    for name in abilities:
-        require_ability(name, names)
+    if absent := [name for name in abilities if name not in names]:
+        raise HardBenchError(f"There is no ability {absent[0]!r}. Choose from: {', '.join(names)}.")
     wanted = [name for name in names if name in abilities or not abilities]
     sets = [s for s in own if s.ability in wanted] or [generate(name, seed) for name in wanted]
     return [
@@ -80,7 +75,6 @@ def draw_items(ability: str, seed: int) -> list[Drawn]:
 
     The two parts grow side by side, and a fact belongs to the part that first draws it.
     """
-    require_ability(ability, ABILITIES)
     draw = Draw(f"{ability} {seed}")
     if ability in _PUZZLES:
         main_kinds = held_kinds = _PUZZLES[ability]

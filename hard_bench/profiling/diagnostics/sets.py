@@ -1,9 +1,6 @@
 """The abilities, and the set of questions that stands for each."""
 
-from collections.abc import Collection
-
 from hard_bench.catalog.task import Frozen
-from hard_bench.errors import HardBenchError
 from hard_bench.records.versioned import Record
 
 ABILITIES = {
@@ -19,11 +16,6 @@ ABILITIES = {
     "semantic": "Semantic relationships",
 }
 HELD_OUT_EVERY = 5
-
-
-def require_ability(name: str, known: Collection[str]) -> None:
-    if name not in known:
-        raise HardBenchError(f"There is no ability {name!r}. Choose from: {', '.join(known)}.")
 
 
 class Item(Frozen):
