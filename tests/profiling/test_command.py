@@ -130,7 +130,9 @@ def test_tasks_under_the_same_masks_gather_in_one_record(profile, workspace):
     ]
 
 
-def test_other_kinds_of_task(profile, tmp_path):
+def test_other_kinds_of_task(profile, tmp_path, monkeypatch):
+    # A group has the harness index its own thousands of tasks, which lie beside this file.
+    monkeypatch.setattr("lm_eval.tasks.manager.__file__", str(tmp_path / "manager.py"))
     write_task(tmp_path, "written", colours(), **GENERATING)
     write_task(tmp_path, "by_mcc", colours(), metric_list=metric("mcc", "matthews_corrcoef"))
     wide = [

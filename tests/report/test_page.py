@@ -27,7 +27,8 @@ MODEL = "<u>it's; $(a model)"
 
 
 @pytest.fixture
-def written(workspace, tmp_path, cli):
+def written(workspace, tmp_path):
+    """Stores the runs, and gives the address that their page will have."""
     path = tmp_path / "notes.csv"
     with path.open("w", newline="") as file:
         rows = [
@@ -50,19 +51,17 @@ def written(workspace, tmp_path, cli):
         for wording in (1, 2):
             run = made_up_run(source, scores, selection, 4, wording, model=MARKUP)
             as_prompted(run, record.splits[selection], 0, wording).write(workspace.runs_dir)
-    figures = json.loads(cli("report", "--json", "--slice", "site").out)
-    return (workspace.root / "report.html").as_uri(), figures
+    return (workspace.root / "report.html").as_uri()
 
 
 def test_the_page_is_whole_and_readable(written, browser, cli, monkeypatch):
     monkeypatch.setattr(write, "MOST_PLOTS", 1)
-    cli("report", "--slice", "Site")
-    url, figures = written
+    figures = json.loads(cli("report", "--json", "--slice", "Site").out)
     page, requests, errors = browser.new_page(), [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text))
     page.on("pageerror", errors.append)
-    page.goto(url)
+    page.goto(written)
 
     assert not page.locator("#calibration .plot").is_visible()
     page.emulate_media(media="print")
@@ -71,7 +70,7 @@ def test_the_page_is_whole_and_readable(written, browser, cli, monkeypatch):
     page.eval_on_selector_all("details", "all => all.forEach(each => each.open = true)")
 
     assert page.evaluate("window.ran") is None and page.locator("main img, main u").count() == 0
-    assert (requests, errors) == ([url], [])
+    assert (requests, errors) == ([written], [])
     for place, texts in {
         "#hard-sets": [MARKUP, *LABELS],
         "#slices": [*LABELS, "<u>2"],
@@ -106,10 +105,9 @@ def test_a_suggested_report_keeps_the_arguments(written, cli):
 
 def test_the_downloads_have_the_numbers_of_the_json(written, cli, browser, monkeypatch):
     monkeypatch.setattr(write, "MOST_PLOTS", 1)
-    url, _ = written
     figures = json.loads(cli("report", "--json").out)
     page = browser.new_page()
-    page.goto(url)
+    page.goto(written)
 
     def download(selector):
         with page.expect_download() as started:

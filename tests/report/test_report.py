@@ -321,7 +321,8 @@ def test_costs_have_students_interval_and_only_the_commonest_hardware_counts(wor
     assert not {"parameters", "peak_MB"} & costs["loss"].keys()
 
 
-def test_an_export_removes_its_own_stale_files_and_no_others(built, workspace, cli):
+def test_an_export_removes_its_own_stale_files_and_no_others(built, workspace, cli, monkeypatch):
+    monkeypatch.setattr("hard_bench.results.plots.draw", lambda *_: {"pdf": b"%PDF"})
     built("cifar10")
     built("cifar100")
     cli("report", "--export", "paper")

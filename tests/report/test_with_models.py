@@ -1,5 +1,4 @@
 import json
-import shlex
 
 import pytest
 import torch
@@ -7,20 +6,6 @@ import transformers
 from tiny_models import text_model
 
 from hard_bench.splits.build import build_task
-
-
-def test_the_commands_that_it_gives_measure_what_was_missing(standin, workspace, cli):
-    build_task(workspace, standin("cifar10"))
-    home = workspace.root.rename(workspace.root.with_name("it's mine"))
-    settings = ["--epochs", 1, "--learning-rate", 0.003, "--mix", "mixup", "--home", home]
-    cli("train", "cifar10", "--model", "ffn", "--splits", "loss", "--seeds", 1, *settings)
-    for part in ("gap", "examples", "robustness", "curve", None):
-        (task,) = json.loads(cli("report", "--json", "--home", home).out)["tasks"]
-        (result,) = task["results"]
-        if part:
-            assert result["parts"][part]["status"] == "not measured"
-            cli(*shlex.split(result["parts"][part]["command"])[1:])
-    assert all(count["measured"] == count["of"] for count in task["coverage"].values())
 
 
 def test_the_toxic_share_is_the_named_classifiers(standin, workspace, cli, tmp_path):

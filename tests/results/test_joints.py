@@ -19,6 +19,12 @@ from hard_bench.splits.build import build_task
 TASKS = ("sst2", "rte")
 
 
+@pytest.fixture(autouse=True)
+def _blank_plots(monkeypatch):
+    """These tests read no plot, and drawing would take most of their time."""
+    monkeypatch.setattr("hard_bench.results.plots.draw", lambda *_: {"svg": b"<svg/>"})
+
+
 @pytest.fixture
 def fit(standin, workspace):
     """Runs a method that is right on a share of the rows, and a little more with each seed."""
@@ -157,18 +163,21 @@ def test_runs_of_a_methods_earlier_code_are_on_no_page(standin, workspace, cli):
     assert len(json.loads(cli("leaderboard", "--json").out)["boards"]) == 1
 
 
-def test_every_command_on_the_page_runs(standin, workspace, cli):
+def test_every_command_on_the_page_runs_and_measures_what_was_missing(standin, workspace, cli):
     build_task(workspace, standin("cifar10"))
-    cli("train", "cifar10", "--model", "ffn", "--splits", "loss", "--seeds", 1, "--epochs", 1)
+    home = workspace.root.rename(workspace.root.with_name("it's mine"))
+    settings = ["--epochs", 1, "--learning-rate", 0.003, "--mix", "mixup", "--home", home]
+    cli("train", "cifar10", "--model", "ffn", "--splits", "loss", "--seeds", 1, *settings)
     done = set()
     while True:
-        cli("report")
-        page = (workspace.root / "report.html").read_text("utf-8")
+        (task,) = json.loads(cli("report", "--json", "--home", home).out)["tasks"]
+        page = (home / "report.html").read_text("utf-8")
         commands = map(html.unescape, re.findall('<code class="command">(.*?)</code>', page))
         if not (command := next((each for each in commands if each not in done), None)):
             break
         done.add(command)
         cli(*shlex.split(command)[1:])
-    assert all(
-        any(word in each for each in done) for word in ("--perturb", "--seeds 3", "--export")
-    )
+    assert all(word in " ".join(done) for word in ("--perturb", "--seeds 3", "--export"))
+    # Each command repeats the settings, or its runs would be another method's.
+    assert sum(result["model"] == "ffn" for result in task["results"]) == 1
+    assert all(count["measured"] == count["of"] for count in task["coverage"].values())
