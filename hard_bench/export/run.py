@@ -98,6 +98,8 @@ def export_task(workspace: Workspace, name: str, path: Path, options: ExportOpti
         written = write_json(target, objects)
     else:
         table = rows.table(wanted, labels, flat=not is_parquet)
+        if split and rows.original.objects is None:
+            table = table.drop_columns([names[i] for i in header.absent.get(split, ())])
         table = pa.table(table.columns + extra.columns, table.column_names + extra.column_names)
         class_names = {names[position]: each for position, each in header.class_names.items()}
         written = write_table(target, table, class_names, dialect)

@@ -97,6 +97,8 @@ class OriginalHeader(Record):
     dialect: Dialect = Dialect()
     # The columns that a flag named as paths into the user's own.
     inner: tuple[str, ...] = ()
+    # Where the test set came apart: by split, the columns that only the other's file has.
+    absent: dict[str, tuple[int, ...]] = {}
 
 
 @dataclass(frozen=True)

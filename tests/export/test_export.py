@@ -349,7 +349,7 @@ def test_a_test_set_of_the_users_own_stays_out_of_the_cleaned_training_file(cli,
         *[("dev.csv", "x")] * 10,
     ]
     assert "--split test" in cli("export", "notes", "train.csv", "--clean").err
-    assert [[row["text"], row["label"]] for row in read("train.csv")] == train[:-1]
+    assert [list(row.values()) for row in read("train.csv")] == train[:-1]
     cli("export", "notes", "test.csv", "--split", "test", "--no-suspects")
     assert [row["text"] for row in read("test.csv")] == [text for _, text, _ in test]
 

@@ -20,7 +20,7 @@ from hard_bench.records.spool import Lazy, mapped
 from hard_bench.records.tables import ROWS_AT_ONCE
 from hard_bench.sources.files import FileTable
 from hard_bench.sources.files.arrow import has_json
-from hard_bench.sources.files.table import as_text, cell_text
+from hard_bench.sources.files.table import as_text, cell_text, column_key
 from hard_bench.sources.own.columns import Columns
 from hard_bench.sources.own.labels import UNLABELLED, declared_names, plain
 from hard_bench.sources.own.shards import joined
@@ -45,12 +45,15 @@ def original_rows(
         own = (train.header[names[i]] if i in names else n for i, n in enumerate(test.header))
         parts.append(_with_objects(replace(test, header=tuple(own))))
     whole = joined(parts) if read[1:] else train
+    owned = [set(map(column_key, part.header)) for part in parts] if read[1:] else []
+    absent = [[i for i, n in enumerate(whole.header) if column_key(n) not in own] for own in owned]
     header = OriginalHeader(
         columns=whole.header,
         label=ours.label,
         class_names=train.class_names,
         dialect=train.dialect,
         inner=train.inner,
+        absent=dict(zip(splits, map(tuple, absent), strict=False)),
     )
     columns = stored = range(len(whole.header))
     if whole.objects:
