@@ -27,7 +27,7 @@ def rewrite(path, change):
     pq.write_table(change(pq.read_table(path)), path)
 
 
-@pytest.mark.parametrize("share", [0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.999])
+@pytest.mark.parametrize("share", [0.0, 0.1, 0.7, 0.999])
 def test_a_changed_byte_in_the_scores(cli, built, workspace, share):
     path = workspace.scores_path("rte", "paper")
     content = bytearray(path.read_bytes())

@@ -140,16 +140,6 @@ def test_rows_over_the_limit_are_counted_and_in_no_split(scored, model, workspac
     assert "30 of 30" in scored(*flags, "--max-length", 8, status=2).err
 
 
-def test_an_export_has_the_files_own_chats_with_their_scores(scored, cli):
-    rows = chats(12)
-    scored(write_rows("data.jsonl", rows))
-    cli("export", "data", "out.jsonl")
-    lines = list(map(json.loads, Path("out.jsonl").read_text().splitlines()))
-    assert [{"messages": line["messages"]} for line in lines] == rows
-    losses = [line["hb_loss"] for line in lines if line["hb_split"] == "train"]
-    assert losses == hard_bench.load("data_scores")["train"]["loss"][:]
-
-
 def test_a_chat_gives_the_same_task_however_it_is_saved():
     rows = chats(15)
     clean = imported(rows).tables

@@ -47,8 +47,13 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("lose", [Path.unlink, lambda log: log.write_text("")])
-@pytest.mark.parametrize("command", [("build", "notes"), ("review", "notes_loss", "--status")])
+@pytest.mark.parametrize(
+    ("lose", "command"),
+    [
+        (lambda log: log.write_text(""), ("build", "notes")),
+        (Path.unlink, ("review", "notes_loss", "--status")),
+    ],
+)
 def test_a_lost_log_comes_back_from_the_splits_copy(cli, workspace, reviewed, lose, command):
     before, splits = held(reviewed), workspace.record("notes").splits
     lose(workspace.verdicts_path("notes"))

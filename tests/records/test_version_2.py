@@ -86,8 +86,7 @@ def test_its_runs_open_with_the_accuracies_that_were_printed(workspace):
         assert sum(right) / len(right) == pytest.approx(printed["accuracy"])
 
 
-def test_the_report_leaves_no_run_out_and_the_ladder_stands(cli):
-    assert json.loads(cli("report", "--json").out)["left_out"] == []
+def test_its_ladder_stands(cli):
     (ladder,) = json.loads(cli("leaderboard", "--json").out)["submissions"]
     standing = [(each["team"], round(45 * each["accuracy"])) for each in ladder["teams"]]
     assert standing == [("red", 42), ("blue", 35)]
@@ -111,9 +110,11 @@ def test_its_registered_task_files_still_make_prompts():
 
 
 def test_every_accuracy_and_gap_is_what_that_release_printed(cli):
+    report = json.loads(cli("report", "--json").out)
+    assert report["left_out"] == []
     sides = [
         side
-        for task in json.loads(cli("report", "--json").out)["tasks"]
+        for task in report["tasks"]
         for result in task["results"]
         for step in result["curve"]
         for side in step["selections"].values()

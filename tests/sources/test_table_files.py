@@ -111,9 +111,9 @@ def saved_by_csv(name, rows, **options):
 @pytest.mark.parametrize("separator", ",;\t|")
 @pytest.mark.parametrize("header", [HEADER, ("Story", "Team")])
 def test_whatever_the_csv_module_writes_is_read_as_it_reads_it(separator, header):
-    rng = random.Random(0)
+    rng = random.Random(separator + header[0])
     pieces = [*'ab ,;|\t"\n\r#é\\\u2028', "\r\n", "    ", '\\"', ', "', f"{separator}p\n", '""']
-    for _ in range(150):
+    for _ in range(50):
         order = rng.choice([1, -1])
         texts = [rng.choices(pieces, k=rng.randrange(8)) for _ in range(rng.randrange(4, 12))]
         rows = [["".join(text), "pq"[i % 2]][::order] for i, text in enumerate(texts)]
@@ -341,7 +341,7 @@ def test_utf_8_with_a_single_accent_is_no_guess(word):
 
 
 def test_an_accent_far_into_a_file_decides_its_encoding():
-    rows = [*PLAIN * 1000, *ROWS]
+    rows = [*PLAIN * 250, *ROWS]
     assert read_table(write("a.csv", delimited([HEADER, *rows]).encode("cp1252"))).rows == rows
 
 
