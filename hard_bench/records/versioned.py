@@ -21,6 +21,7 @@ from hard_bench.records.files import reading, write_bytes, writing
 
 _HEADER_KEY = b"hard_bench"
 _REMAKE = "Restore it, or delete it and run the command that made it."
+_MEND_LINE = "Correct or remove that line, and keep the file: no command can make it again."
 
 
 class DamagedError(HardBenchError):
@@ -40,22 +41,22 @@ class Record(Frozen):
     format_version: int = 1
 
     @classmethod
-    def parse(cls, text: str | bytes, path: Path) -> Self:
-        """Validates a record's JSON. `path` is only for the error message."""
+    def parse(cls, text: str | bytes, path: Path, fix: str = _REMAKE) -> Self:
+        """Validates a record's JSON. `path` and `fix` are only for the error message."""
         try:
             fields = json.loads(text)
         except (ValueError, RecursionError) as error:
-            raise DamagedError(path, f"it is not JSON ({first_line(error)})") from error
+            raise DamagedError(path, f"it is not JSON ({first_line(error)})", fix) from error
         version = fields.get("format_version") if isinstance(fields, dict) else None
         if not isinstance(version, int):
-            raise DamagedError(path, "it has no format_version")
+            raise DamagedError(path, "it has no format_version", fix)
         cls.require_readable(version, path)
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
             fault = error.errors()[0]
             field = ".".join(map(str, fault["loc"]))
-            raise DamagedError(path, f"{field or 'its content'}: {fault['msg']}") from error
+            raise DamagedError(path, f"{field or 'its content'}: {fault['msg']}", fix) from error
 
     @classmethod
     def require_readable(cls, version: int, path: Path) -> None:
@@ -67,9 +68,9 @@ class Record(Frozen):
             )
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, fix: str = _REMAKE) -> Self:
         with reading(path):
-            return cls.parse(path.read_bytes(), path)
+            return cls.parse(path.read_bytes(), path, fix)
 
     def write(self, path: Path) -> None:
         write_bytes(path, as_lines([self]))
@@ -109,7 +110,7 @@ def read_records(path: Path, kind: type[R], parsed: dict[bytes, R] | None = None
     for number, line in enumerate(content[: _whole_length(content)].splitlines(), start=1):
         if line.strip():
             if line not in parsed:
-                parsed[line] = _parse(kind, line, Path(f"{path}, line {number},"))
+                parsed[line] = kind.parse(line, Path(f"{path}, line {number},"), _MEND_LINE)
             records.append(parsed[line])
     return records
 
@@ -133,14 +134,6 @@ def append_records(path: Path, records: Sequence[Record]) -> None:
         file.write(added)
         file.flush()
         os.fsync(file.fileno())
-
-
-def _parse(kind: type[R], line: bytes, place: Path) -> R:
-    try:
-        return kind.parse(line, place)
-    except DamagedError as error:
-        fix = "Correct or remove that line, and keep the file: no command can make it again."
-        raise DamagedError(place, error.cause, fix) from error
 
 
 def _whole_length(content: bytes) -> int:

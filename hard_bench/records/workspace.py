@@ -153,11 +153,7 @@ class Workspace:
         marker = self.root / MARKER
         if not os.path.isfile(marker):  # noqa: PTH113 (a closed folder is no error)
             return self._has_lost_its_marker()
-        try:
-            Marker.read(marker)
-        except DamagedError as error:
-            fix = f"Nothing else is harmed. Replace its content with: {_MARKER_TEXT}"
-            raise DamagedError(marker, error.cause, fix) from error
+        Marker.read(marker, f"Nothing else is harmed. Replace its content with: {_MARKER_TEXT}")
         return True
 
     def is_writable(self) -> bool:
