@@ -62,7 +62,12 @@ def test_the_parts_of_a_broken_object_are_no_rows():
 
 
 @pytest.mark.parametrize(
-    "content", ["no\nJSON\n{}", json.dumps([chat(1)] * 9).replace("]}, ", "", 1)]
+    "content",
+    [
+        "no\nJSON\n{}",
+        "// All\n" + json.dumps({"data": [chat(1), chat(2)]}),
+        json.dumps([chat(1)] * 9).replace("]}, ", "", 1),
+    ],
 )
 def test_a_broken_list_or_a_mostly_broken_file_is_refused(content):
     with pytest.raises(HardBenchError, match="line 1 is not valid JSON"):

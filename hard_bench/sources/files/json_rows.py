@@ -49,11 +49,12 @@ def read_json(text: Text, expect: frozenset[str], skips_broken: bool) -> FileTab
     broken: list[str] = []
     items: Iterator[_Item] = _values(text, broken)
     top = list(islice(items, _SAMPLE_ITEMS))
-    if len(top) == 1 and not broken and not _ARRAY_OF_OBJECTS.match(text.start):
+    if len(top) == 1 and not _ARRAY_OF_OBJECTS.match(text.start):
         if _is_too_deep(top[0][1]):
             raise _refusal(path, f"line {top[0][0]} {_TOO_DEEP}")
         if (unwrapped := _unwrap(top[0][1], path, expect)) is not None:
             top, unit = [(n, each, "") for n, each in enumerate(unwrapped, 1)], "item"
+            skips_broken = False  # What is broken beside it may hold any number of rows.
     items = islice(chain(top, items), text.most_rows)
     if len(top) > 1 and top[0][0] == top[-1][0]:
         # `json.dump` writes all rows on one line, whose number would find none of them.
