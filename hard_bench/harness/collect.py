@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from hard_bench.catalog import TASKS
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, explained
 from hard_bench.harness.answers import label_probabilities, named_probabilities
 from hard_bench.harness.logs import (
     PROMPT_KEYS,
     QUESTION_KEY,
+    RUN_AGAIN,
     SCORING_KEYS,
     STAMP_KEY,
     UNKNOWN,
@@ -26,7 +27,6 @@ from hard_bench.harness.logs import (
     Stamp,
     config_digest,
     digest,
-    reading,
     results_files,
 )
 from hard_bench.harness.registration import lm_eval_command
@@ -107,7 +107,7 @@ def collect(paths: Sequence[Path], workspace: Workspace | None = None) -> Collec
             log = Log.read(path)
             for name in log.stamped:
                 fault = f"The results of {name} in {path} are damaged"
-                with _noting_faults(skipped), reading(fault):
+                with _noting_faults(skipped), explained(fault, RUN_AGAIN):
                     found.append((path, _read_run(log, name)))
             groups += _groups(log, [run for own, run in found if own == path])
     skipped = list(dict.fromkeys(skipped))

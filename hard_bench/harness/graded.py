@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, explained
 from hard_bench.grouping import grouped
 from hard_bench.harness.log_runs import Keys, Question, RunReader, TaskRun
-from hard_bench.harness.logs import Log, is_log, reading, results_files
+from hard_bench.harness.logs import RUN_AGAIN, Log, is_log, results_files
 from hard_bench.progress import counted, listed, named, printable, progress
 
 # A task and a model's name.
@@ -199,7 +199,7 @@ def _whole_runs(
     faults: dict[tuple[str, str], HardBenchError] = {}
     for log, task in progress("Reading logs", wanted, unit="file"):
         try:
-            with reading(f"{log.samples_path(task)} is damaged"):
+            with explained(f"{log.samples_path(task)} is damaged", RUN_AGAIN):
                 runs.append(reader.read(log, task))
         except HardBenchError as error:
             faults[log.model, task] = error

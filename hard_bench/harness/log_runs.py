@@ -17,6 +17,7 @@ from hard_bench.errors import HardBenchError
 from hard_bench.harness.logs import (
     PROMPT_KEYS,
     QUESTION_KEY,
+    RUN_AGAIN,
     SCORING_KEYS,
     Json,
     Log,
@@ -208,8 +209,7 @@ def _means(
         elif how in _MEANS:
             raise HardBenchError(
                 f"{log.samples_path(task)} was changed, or is from another run: its {metric} is "
-                f"{mean:.4f}, and {log.path.name} has {score:.4f}. Copy it again, or run lm_eval "
-                "again."
+                f"{mean:.4f}, and {log.path.name} has {score:.4f}. {RUN_AGAIN}"
             )
 
 

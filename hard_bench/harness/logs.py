@@ -9,7 +9,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -17,7 +16,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal, Self
 
-from hard_bench.errors import HardBenchError, first_line, warn
+from hard_bench.errors import HardBenchError, explained, warn
+from hard_bench.records.files import reading
 from hard_bench.records.origin import Edition
 from hard_bench.records.runs import Variant
 from hard_bench.records.versioned import Record
@@ -38,8 +38,7 @@ _TIME = re.compile(r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl?$")
 _UNDATED = "results.json"
 # Functions and images are logged with their address in memory.
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-# What reading a file of another shape raises.
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+RUN_AGAIN = "Copy it again, or run lm_eval again."
 
 _NAME_ARGS = ("peft", "delta", "pretrained", "model", "path", "engine")
 # Model arguments that say where or how fast it ran, and so leave the model the same.
@@ -106,7 +105,8 @@ class Log:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with reading(f"{path} is not a whole results file of the harness"):
+        fault = f"{path} is not a whole results file of the harness"
+        with explained(fault, RUN_AGAIN), reading(path):
             results = json.loads(path.read_bytes())
             log = cls(path, results, {task: {**own} for task, own in results["configs"].items()})
             # Every later step takes these for granted.
@@ -247,18 +247,18 @@ class Log:
             fault = "is cut off" if lines.total() < expected * len(filters) else "mixes runs"
             raise HardBenchError(
                 f"{path} {fault}: it has {lines.total():,} lines, and {self.path.name} counts "
-                f"{expected * len(filters):,}. Copy it again, or run lm_eval again."
+                f"{expected * len(filters):,}. {RUN_AGAIN}"
             )
 
 
 def _samples_in(path: Path) -> Iterator[dict[str, Any]]:
-    with path.open("rb") as file:
+    with reading(path), path.open("rb") as file:
         if not _TIME.search(path.name):
             yield from json.load(file)
             return
         for number, line in enumerate(file, 1):
             if line.strip():
-                with reading(f"{path} is cut off or damaged at line {number:,}"):
+                with explained(f"{path} is cut off or damaged at line {number:,}", RUN_AGAIN):
                     sample = json.loads(line)
                 yield sample
 
@@ -298,18 +298,6 @@ def _is_results_file(path: Path) -> bool:
     if path.name == _UNDATED:
         return any(path.parent.glob("*.jsonl"))
     return bool(_TIME.search(path.name)) and not path.name.startswith(".")
-
-
-@contextmanager
-def reading(fault: str) -> Iterator[None]:
-    """Turns what a damaged log raises in the block into one error, which begins with `fault`."""
-    try:
-        yield
-    except OSError as error:
-        raise HardBenchError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    except _MALFORMED as error:
-        reason = f"{type(error).__name__}: {first_line(error)}"
-        raise HardBenchError(f"{fault} ({reason}). Copy it again, or run lm_eval again.") from error
 
 
 def steady_json(value: Any, **options: Any) -> str:
