@@ -60,7 +60,7 @@ def compare(
 
     Runs of Hard-Bench's own tasks are also stored in the workspace.
     """
-    from hard_bench.harness.collect import Collected, collect, store, tasks_in
+    from hard_bench.harness.collect import collect, store
     from hard_bench.harness.graded import read_answers
     from hard_bench.harness.keys import changed_keys, rulings
     from hard_bench.harness.logs import is_log
@@ -68,18 +68,13 @@ def compare(
     from hard_bench.harness.summary import Summary
     from hard_bench.records.workspace import Workspace
 
-    # The one that the harness used. A new one here would take its place in the next run.
-    workspace = Workspace.for_library(home)
     logs = list(filter(is_log, results))
-    has_ours, has_others = tasks_in(logs)
-    ranked, notes = [], []
-    if is_ranked := metric or has_others or logs != results:
+    collected, ranked, notes = collect(logs), [], []
+    if metric or collected.has_others or logs != results or not collected.runs:
         answers = read_answers(results, metric, with_own_tasks=bool(metric))
-        rankings = Rankings(
-            answers, metric, changed_keys(answers, rulings(answers, Workspace.for_runs(home)))
-        )
+        keys = changed_keys(answers, rulings(answers, Workspace.for_runs(home)))
+        rankings = Rankings(answers, metric, keys)
         ranked, notes = rankings.found, rankings.notes()
-    collected = collect(logs, workspace) if has_ours or not is_ranked else Collected([], [], 0, [])
     summary = Summary(collected.runs, collected.groups)
     if json:
         figures = {"models": summary, "skipped": collected.skipped, "rankings": ranked}
@@ -87,12 +82,14 @@ def compare(
     else:
         tables = [table.to_text() for table in summary.tables if table.rows]
         print("\n\n".join([*(each.to_text() for each in ranked), *tables]))
-        for note in dict.fromkeys([*notes, *(summary.notes() if has_ours else ())]):
+        for note in dict.fromkeys([*notes, *summary.notes()]):
             say(note)
     for reason in collected.skipped:
         say(f"Left out: {reason}")
     if collected.repeats:
         say(f"Left out {collected.repeats} runs that another run repeats.")
-    if has_ours:
+    if collected.runs:
+        # The one that the harness used. A new one here would take its place in the next run.
+        workspace = Workspace.for_library(home)
         written = store(collected.runs, workspace)
         say(f"Run records in {workspace.runs_dir}: {written} new, of {len(collected.runs)}.")

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -29,7 +29,6 @@ from hard_bench.harness.logs import (
     digest,
     results_files,
 )
-from hard_bench.harness.registration import lm_eval_command
 from hard_bench.records.runs import (
     GENERATION,
     HARNESS,
@@ -68,6 +67,8 @@ class Collected:
     # How many runs gave way to another with the same settings and seed.
     repeats: int
     groups: list[LoggedGroup]
+    # Whether the logs also have tasks that are not Hard-Bench's.
+    has_others: bool
 
 
 @dataclass(frozen=True)
@@ -84,48 +85,30 @@ class Samples:
     scored_by: str | None = None
 
 
-def tasks_in(paths: Sequence[Path]) -> tuple[bool, bool]:
-    """Whether the results files that can be read have any of our tasks, and any others."""
-    logs = []
-    for path in results_files(paths):
-        with suppress(HardBenchError):
-            logs.append(Log.read(path))
-    has_others = any(len(log.configs) > len(log.stamped) for log in logs)
-    return any(log.stamped for log in logs), has_others
-
-
-def collect(paths: Sequence[Path], workspace: Workspace | None = None) -> Collected:
-    """The newest run of each spec in the files and folders. Refuses a mix of editions or splits.
-
-    `workspace` is only for the command that is suggested when there are no results.
-    """
+def collect(paths: Sequence[Path]) -> Collected:
+    """The newest run of each spec in the files and folders. Refuses a mix of editions or splits."""
     found: list[tuple[Path, Run]] = []
     skipped: list[str] = []
     groups: list[LoggedGroup] = []
+    has_others = False
     for path in results_files(paths):
         with _noting_faults(skipped):
             log = Log.read(path)
+            has_others |= len(log.configs) > len(log.stamped)
             for name in log.stamped:
                 fault = f"The results of {name} in {path} are damaged"
                 with _noting_faults(skipped), explained(fault, RUN_AGAIN):
                     found.append((path, _read_run(log, name)))
             groups += _groups(log, [run for own, run in found if own == path])
     skipped = list(dict.fromkeys(skipped))
-    if not found:
-        flags = "--model hf --model_args pretrained=distilgpt2 --log_samples --output_path results"
-        tasks = ["hardbench_sst2", "hardbench_sst2_random"]
-        example = lm_eval_command(tasks, *flags.split(), workspace=workspace)
-        raise HardBenchError(
-            "\n".join(skipped)
-            or "There are no results of Hard-Bench tasks, or of others, in "
-            f"{', '.join(map(str, paths))}. Make some with: {example}"
-        )
+    if skipped and not found:
+        raise HardBenchError("\n".join(skipped))
     _refuse_mixing(found)
     kept: dict[str, Run] = {}
     for run in sorted((run for _, run in found), key=lambda run: run.record.date):
         name = run.record.spec.name
         kept[name] = _preferred(kept[name], run) if name in kept else run
-    return Collected(list(kept.values()), skipped, len(found) - len(kept), groups)
+    return Collected(list(kept.values()), skipped, len(found) - len(kept), groups, has_others)
 
 
 def store(runs: Iterable[Run], workspace: Workspace) -> int:

@@ -209,7 +209,7 @@ def test_a_missing_or_empty_folder_is_explained(compare):
     with pytest.raises(HardBenchError, match="does not exist"):
         compare()
     OUT.mkdir()
-    with pytest.raises(HardBenchError, match="no results of Hard-Bench tasks"):
+    with pytest.raises(HardBenchError, match="no results of lm_eval"):
         compare()
 
 

@@ -1,8 +1,7 @@
-"""The `lm_eval` lines that `compare` and the report print, pasted into a shell."""
+"""The `lm_eval` line that the report prints, pasted into a shell."""
 
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -30,24 +29,20 @@ def paste(private_harness):
     return run
 
 
-def test_each_suggested_line_measures_what_was_missing(
-    command, paste, tiny_model, tmp_path, monkeypatch
+def test_the_suggested_line_measures_what_was_missing(
+    command, evaluate, paste, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("hard_bench.harness.registration.harness_dir", lambda: tmp_path / "bare")
     build_standin("sst2", Path(HOME).absolute(), tmp_path / "mirror", test_rows=12)
-    # The example's model, for which Transformers takes a folder of that name.
-    shutil.copytree(tiny_model, "distilgpt2")
-    Path("results").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setenv("HARD_BENCH_HOME", HOME)
+        evaluate("hardbench_sst2", "hardbench_sst2_random", out="results")
+    command("compare", "results", "--home", HOME)
 
     def reported():
         (task,) = json.loads(command("report", "--json", "--home", HOME))["tasks"]
         (result,) = task["results"]
         return result
-
-    refusal = command("compare", "results", "--home", HOME, status=2)
-    paste(refusal.partition("Make some with: ")[2].strip())
-    (model,) = json.loads(command("compare", "results", "--json", "--home", HOME))["models"]
-    assert model["tasks"][0]["selections"]["loss"]["gap"]
 
     missing = reported()["parts"]["robustness"]
     assert missing["status"] == "not measured"
