@@ -36,6 +36,7 @@ UNKNOWN = "unknown"
 _TIME = re.compile(r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl?$")
 # Before lm-eval 0.4.3, no name had a time.
 _UNDATED = "results.json"
+_RESULTS_START = re.compile(rb'\s*\{\s*"results":\s*\{')
 # Functions and images are logged with their address in memory.
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 RUN_AGAIN = "Copy it again, or run lm_eval again."
@@ -234,6 +235,10 @@ class Log:
             sample.setdefault("filter", filters[seen[sample["doc_id"]] % len(filters)])
             if isinstance(requests := sample["arguments"], dict):
                 sample["arguments"] = [list(request.values()) for request in requests.values()]
+            # Earlier releases write a mark that is one of NumPy's booleans as a text.
+            sample |= {
+                n: sample[n] == "True" for n, _ in names if sample.get(n) in ("True", "False")
+            }
             seen[sample["doc_id"]] += 1
             lines[sample["filter"]] += 1
             for part in ("doc", "prompt", "target"):
@@ -264,8 +269,11 @@ def _samples_in(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def is_log(path: Path) -> bool:
-    """Whether a path is a folder or a file of the harness, as far as its name tells."""
-    return not path.is_file() or path.name == _UNDATED or bool(_TIME.search(path.name))
+    """Whether a path is a folder or a file of the harness, and so no plain table."""
+    if not path.is_file() or _TIME.search(path.name):
+        return True
+    with reading(path), path.open("rb") as file:
+        return bool(_RESULTS_START.match(file.read(100)))
 
 
 def results_files(paths: Sequence[Path]) -> list[Path]:

@@ -252,6 +252,8 @@ def test_a_repeat_counts_once_and_another_checkpoint_apart(root, compare):
 
 def as_before_0_4_6(results, lines):
     for line in lines:
+        # What became of a mark such as `np.argmax(scores) == key`.
+        line |= {name: str(bool(line[name])) for name in {"acc"} & set(line)}
         del line["filter"], line["metrics"]
     return "".join(json.dumps(line) + "\n" for line in lines)
 
@@ -297,6 +299,13 @@ def test_a_faulty_log_gets_one_error_with_its_name(copied, command, start, damag
     path.write_text(damage(path.read_text()))
     error = command("compare", OUT, status=2)
     assert path.name in error and cause in error
+
+
+def test_a_files_content_tells_a_table_from_renamed_results(copied, compare, command):
+    Path("results.json").write_text('[{"model": "a", "question": "q", "correct": 1}]')
+    assert scores(compare("results.json")["rankings"][0]) == {"a": 1}
+    path = file_of("opt", "results")
+    assert "was renamed" in command("compare", path.rename(path.with_name("opt.json")), status=2)
 
 
 def test_samples_whose_results_file_is_gone_are_named(copied):
