@@ -113,11 +113,14 @@ class Ratings:
         """The share of the vote that each question's most popular wrong answer has, and which.
 
         A model's vote is the square of its rank from the bottom, so the best models decide. In a
-        task without answers, all errors count as one answer.
+        task whose answers were not recorded, all errors count as one answer.
         """
         answers, votes = self._answers, pd.Series(self.grid.totals).rank().to_numpy() ** 2
         is_counted = answers["answer"].notna() & (answers["answer"] != "")
-        is_counted |= ~is_counted.groupby(answers["task"], observed=True).transform("any")
+        facts = pd.DataFrame({"answered": is_counted, "right": answers["correct"] > 0})
+        in_task = facts.groupby(answers["task"], observed=True).transform("any")
+        # If nobody was ever right either, the models gave no answers, as when a filter finds none.
+        is_counted |= in_task["right"] & ~in_task["answered"]
         cast = pd.DataFrame({"question": self._columns, "answer": answers["answer"]})
         cast["votes"] = votes[self._rows] * (1 - answers["correct"])
         cast = cast[is_counted & (cast["votes"] > 0)]

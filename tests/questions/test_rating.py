@@ -54,6 +54,13 @@ def test_agreeing_on_no_answer_or_dissenting_alone_is_no_case_against_a_key():
     assert np.isnan(rated.discrimination["lone"])
 
 
+def test_a_task_in_which_no_model_gave_an_answer_has_no_suspects():
+    silent = simulated().assign(task="silent", answer=None, correct=0)
+    unrecorded = simulated().assign(task="unrecorded", answer=None)
+    rated = rate_questions(pd.concat([silent, unrecorded]), k=30)
+    assert set(rated.task[rated.suspicion > 0]) == {"unrecorded"}
+
+
 def test_a_strong_model_that_was_asked_only_hard_questions_does_not_count_as_weak():
     answers = simulated()
     whole = rate_questions(answers, k=60).set_index("question")
