@@ -147,7 +147,7 @@ def create_app(session: ReviewSession, reviewer: str | None, order: QueueOrder) 
         "subject": store.subject,
         "labels": label_titles(store.label_names),
         "columns": store.inputs,
-        "images": store.has_images,
+        "images": store.png is not None,
         "id_column": store.origins.id_column,
         "suspects": store.suspicion is not None,
         "reviewer": reviewer,
@@ -206,9 +206,8 @@ def _add_label_routes(app: Flask, store: ReviewStore, kind: ReviewerKind | None)
 
     @app.get("/<any(enlarged, image, thumbnail):size>/<int:row>")
     def image(size: str, row: int) -> Response:
-        if not store.has_images:
-            abort(404)
-        return Response(store.png(require_row(row), _LONGEST_SIDES[size]), mimetype="image/png")
+        png = store.png or abort(404)
+        return Response(png(require_row(row), _LONGEST_SIDES[size]), mimetype="image/png")
 
     @app.get("/row/<int:row>")
     def row_to_edit(row: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ may then change it, or was given since, and stands.
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -94,16 +94,16 @@ def export_sheet(
     reviewer = store.known_reviewers().resolve(name, kind) if name else nameless
     entries = _entries(store, snapshot, reviewer, order)
     rows = [row for row, _ in entries]
-    is_csv, has_images = path.suffix.lower() == ".csv", store.has_images
-    if has_images and not is_csv and len(rows) > _MOST_PICTURES:
+    is_csv, png = path.suffix.lower() == ".csv", store.png
+    if png and not is_csv and len(rows) > _MOST_PICTURES:
         raise HardBenchError(
             f"A workbook takes at most {_MOST_PICTURES:,} images, not {len(rows):,}. Use .csv."
         )
-    folder = _write_images(store, rows, path) if has_images and is_csv else None
+    folder = _write_images(png, rows, path) if png and is_csv else None
     titles = label_titles(store.label_names)
     records: list[dict[str, Any]] = []
     for (row, given), texts in zip(entries, store.texts(rows), strict=True):
-        if has_images:
+        if png:
             texts = dict.fromkeys(store.inputs, f"{folder}/{row}.png" if folder else "")
         who = Reviewer.of(given) if given else reviewer
         records.append(
@@ -124,7 +124,7 @@ def export_sheet(
             }
         )
 
-    width = 15 if has_images else 90 // len(store.inputs)
+    width = 15 if png else 90 // len(store.inputs)
     widths = {"row": 8, **{_heading(each): width for each in store.inputs}, **_WIDTHS}
     for column in ("own_id", "in_file", *(() if titles else ("label", "right_label"))):
         if not any(each[column] for each in records):
@@ -134,7 +134,7 @@ def export_sheet(
         if is_csv:
             write_csv(draft, list(widths), lines)
         else:
-            picture = (lambda n: store.png(rows[n], _THUMBNAIL)) if has_images else None
+            picture = (lambda n: png(rows[n], _THUMBNAIL)) if png else None
             write_workbook(draft, widths, lines, {"verdict": get_args(Judgement)}, picture)
     return len(lines)
 
@@ -159,14 +159,14 @@ def _heading(column: str) -> str:
     return f"{column}_text" if re.sub(r"[\s_-]", "", column).lower() in taken else column
 
 
-def _write_images(store: Store, rows: list[int], sheet: Path) -> str:
+def _write_images(png: Callable[[int, int], bytes], rows: list[int], sheet: Path) -> str:
     folder = sheet.with_name(f"{sheet.stem}_images")
     if folder.exists():
         raise HardBenchError(f"{folder} is in the way. Choose another name, or delete it.")
     with replacing(folder, overwrite=False) as draft:
         draft.mkdir()
         for row in progress("Writing images", set(rows), unit="image"):
-            (draft / f"{row}.png").write_bytes(store.png(row, _FULL_SIZE))
+            (draft / f"{row}.png").write_bytes(png(row, _FULL_SIZE))
     return folder.name
 
 

@@ -115,7 +115,8 @@ class Store(ABC):
     # Higher is more doubtful.
     suspicion: Floats | None = None
     selection: str | None = None
-    has_images = False
+    # If the rows are images: from a row and a longest side to its PNG.
+    png: Callable[[int, int], bytes] | None = None
 
     def __init__(self, workspace: Workspace, name: str) -> None:
         self.workspace, self.name = workspace, name
@@ -154,9 +155,6 @@ class Store(ABC):
 
     def refresh(self, final: bool = True) -> None:  # noqa: B027
         """Brings what is stored and follows from the verdicts up to the log."""
-
-    def png(self, row: int, longest_side: int) -> bytes:
-        raise NotImplementedError
 
     def known_reviewers(self) -> KnownReviewers:
         return KnownReviewers(map(Reviewer.of, self.snapshot().log))
@@ -229,7 +227,7 @@ class ReviewStore(Store):
         # Held while the writers' model loads or runs. A tokenizer serves one thread at a time.
         self.model_lock = threading.Lock()
         self._ranking: tuple[object, Ranking] | None = None
-        self.has_images = bool(self._kind.image_columns(self.task))
+        self.png = self._png if self._kind.image_columns(self.task) else None
         self.tries_log, self.checks_log = Log(workspace, name, Try), Log(workspace, name, Check)
         self.tries = watching([self.tries_log.path], self.tries_log.read)
         self.checks = watching([self.checks_log.path], self.checks_log.read)
@@ -266,7 +264,7 @@ class ReviewStore(Store):
         return row >= len(self.source.train)
 
     def texts(self, rows: Sequence[int]) -> list[dict[str, str]]:
-        if self.has_images or not rows:
+        if self.png or not rows:
             return [{} for _ in rows]
         return [self._kind.texts(self.task, cells) for cells in self._cells(rows)]
 
@@ -278,11 +276,11 @@ class ReviewStore(Store):
         return {"turns": turns, "ifd": ifd if np.isfinite(ifd) else None}
 
     def next_step(self) -> str:
-        suffix = "parquet" if self.has_images else "csv" if self.label_names else "jsonl"
+        suffix = "parquet" if self.png else "csv" if self.label_names else "jsonl"
         export = self.workspace.command("export", self.config, f"clean.{suffix}", "--clean")
         return f"For the cleaned data: {export}"
 
-    def png(self, row: int, longest_side: int) -> bytes:
+    def _png(self, row: int, longest_side: int) -> bytes:
         """A row's image. It is decoded and saved anew, so that it shows what a model sees."""
         image, *_ = self._kind.images(self.task, self._cells([row])[0], row)
         image.thumbnail((longest_side, longest_side))
