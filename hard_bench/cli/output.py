@@ -8,12 +8,8 @@ from collections.abc import Iterable, Sequence
 from hard_bench.text_table import text_table
 
 
-def print_table(
-    columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None
-) -> None:
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Prints a table, wrapped to the terminal's width when stdout is one."""
-    if title:
-        print(title)
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
     print(text_table(columns, rows, width))
 

@@ -219,8 +219,8 @@ def _upload(
 
     result = publish(workspace, repo, tasks, public=public, dry_run=dry_run)
     if dry_run:
-        rows = [[path, f"{size:,}"] for path, size in result.files.items()]
-        print_table(["file", "bytes"], rows, title=f"Would publish to {result.url}")
+        print(f"Would publish to {result.url}")
+        print_table(["file", "bytes"], [[path, f"{size:,}"] for path, size in result.files.items()])
     elif result.uploaded or result.deleted:
         uploaded, removed = counted(len(result.uploaded), "file"), len(result.deleted)
         print(f"Published {result.url}: {uploaded} uploaded, {removed} outdated removed.")
