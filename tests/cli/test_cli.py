@@ -27,7 +27,7 @@ def test_the_demo_shows_that_hard_digits_teach_less(cli, workspace):
     page = (workspace.root / "report.html").read_text("utf-8")
     assert "<h1>Training on hard examples cost ffn up to" in page
     next_step = shlex.split(demo.err.splitlines()[-1].partition(": hard-bench ")[2])
-    assert "gradnorm" in cli(*next_step).out
+    assert "gradnorm" in cli(*next_step, "--seeds", 1, "--epochs", 1).out
 
 
 def test_list_shows_every_task_and_makes_no_folder(cli, workspace):

@@ -1,20 +1,19 @@
 """The harness on two processes and against a server, each beside one process with the model."""
 
 import json
-import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
-from launching import ROOT, launch
+from launching import ROOT, launch, python_path
 
 from hard_bench.harness.collect import collect
 from hard_bench.harness.registration import shipped_dir
 
 TASKS = ("hardbench_sst2", "hardbench_mrpc_hardtest")
 # An odd number of questions, with changed forms, gives the processes unequal numbers of requests.
-LIMIT, METADATA = 7, {"perturb": True}
+LIMIT, METADATA = 7, {"perturb": True, "wording": 2}
 # The harness shares its questions out only if it counts several GPUs.
 TWO_DEVICES = """
 import os
@@ -60,13 +59,15 @@ def test_two_processes_give_one_processs_prompts_and_results(
     alone, private_harness, tiny_model, tmp_path
 ):
     site, out = private_harness(), tmp_path / "two"
-    (site / "sitecustomize.py").write_text(TWO_DEVICES)
+    # Python runs only the first such file, and the tests' own makes a process start sooner.
+    startup = (ROOT / "tests/startup/sitecustomize.py").read_text()
+    (site / "sitecustomize.py").write_text(startup + TWO_DEVICES)
     launch(
         *("-m", "lm_eval", "--model", "hf", "--model_args", f"pretrained={tiny_model}"),
         *("--tasks", ",".join(TASKS), "--include_path", shipped_dir(), "--limit", LIMIT),
-        *("--metadata", json.dumps(METADATA), "--log_samples", "--output_path", out),
+        *("--metadata", "perturb=true", "wording=2", "--log_samples", "--output_path", out),
         processes=2,
-        env={"PYTHONPATH": os.pathsep.join([str(site), str(ROOT)]), "ACCELERATE_USE_CPU": "1"},
+        env={"PYTHONPATH": python_path(site, ROOT), "ACCELERATE_USE_CPU": "1"},
     )
     # The first process's questions are logged first, so they were really shared out.
     assert [sample["doc_id"] for sample in logged(out, TASKS[0])] == [0, 2, 4, 6, 1, 3, 5]

@@ -1,11 +1,8 @@
-"""`--metadata perturb=true` and `wording=N`, from the real command to the stored runs."""
+"""`--metadata perturb=true` and `wording=N`, from the real harness to the stored runs."""
 
 import json
-import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 import yaml
-from launching import python_path
+from harness_runs import run_harness
 from simulated_runs import stored_runs
 from standins import standin_task
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -33,7 +30,7 @@ OUT, KEPT = Path("out"), Path("kept/runs")
 
 
 @pytest.fixture(scope="module")
-def commanded(private_harness, tiny_model, tmp_path_factory):
+def asked_rte(tiny_model, tmp_path_factory):
     """A folder with RTE's results, on texts in which every perturbation finds something."""
     folder = tmp_path_factory.mktemp("variants")
     task = standin_task("rte", folder / "mirror", test_rows=24)
@@ -45,13 +42,10 @@ def commanded(private_harness, tiny_model, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HARD_BENCH_DATA", str(folder / "mirror"))
         build_task(Workspace(folder / "hard-bench"), task)
-    command = [sys.executable, "-m", "lm_eval", "--model", "hf", "--include_path", shipped_dir()]
-    command += ["--model_args", f"pretrained={tiny_model}", "--batch_size", "16", "--limit", "20"]
-    command += ["--tasks", "hardbench_rte,hardbench_rte_random,hardbench_rte_hardtest"]
-    command += ["--metadata", "perturb=true", "wording=3", "--log_samples", "--output_path", OUT]
-    env = {**os.environ, "PYTHONPATH": python_path(private_harness())}
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-4000:]
+        patch.setenv("HARD_BENCH_HOME", str(folder / "hard-bench"))
+        tasks = ["hardbench_rte", "hardbench_rte_random", "hardbench_rte_hardtest"]
+        flags = {"metadata": {"perturb": True, "wording": 3}, "batch_size": 16, "limit": 20}
+        run_harness(tasks, shipped_dir(), {"pretrained": str(tiny_model)}, folder / OUT, **flags)
     return folder
 
 
@@ -66,16 +60,16 @@ def compare(cli, capsys):
 
 
 def test_stored_variants_are_the_models_answers_to_the_changed_question(
-    commanded, compare, tiny_model
+    asked_rte, compare, tiny_model
 ):
-    compare(commanded / OUT)
+    compare(asked_rte / OUT)
     model = AutoModelForCausalLM.from_pretrained(tiny_model)
     tokenizer = AutoTokenizer.from_pretrained(tiny_model)
     words = tokenizer.convert_tokens_to_ids(["yes", "no"])
     runs = stored_runs(KEPT)
     assert len(runs) == 3
     for run in runs:
-        (path,) = commanded.glob(f"out/*/samples_{run.record.details['harness_task']}_2*")
+        (path,) = asked_rte.glob(f"out/*/samples_{run.record.details['harness_task']}_2*")
         samples = [json.loads(line) for line in path.read_bytes().splitlines()]
         samples.sort(key=lambda sample: sample["doc"]["row"])
         test = "test" if run.record.spec.selection_role == "train" else "train"
@@ -98,9 +92,9 @@ def test_stored_variants_are_the_models_answers_to_the_changed_question(
 
 
 def test_compares_worst_cases_are_the_harnesss_own(
-    commanded, evaluate, compare, cli, capsys, monkeypatch
+    asked_rte, evaluate, compare, cli, capsys, monkeypatch
 ):
-    monkeypatch.setenv("HARD_BENCH_HOME", str(commanded / "hard-bench"))
+    monkeypatch.setenv("HARD_BENCH_HOME", str(asked_rte / "hard-bench"))
     # This model answers at random, so a variant often turns a right answer wrong.
     flags = {"model": "dummy", "metadata": {"perturb": True, "wording": 3}, "out": OUT}
     theirs = evaluate("hardbench_rte", "hardbench_rte_random", **flags)["results"]
@@ -116,8 +110,8 @@ def test_compares_worst_cases_are_the_harnesss_own(
     assert "robust" in table and "wording 3" in table
 
 
-def test_a_sample_that_lost_a_variants_answers_is_left_out(commanded, compare):
-    shutil.copytree(commanded / OUT, OUT)
+def test_a_sample_that_lost_a_variants_answers_is_left_out(asked_rte, compare):
+    shutil.copytree(asked_rte / OUT, OUT)
     (path,) = OUT.glob("*/samples_hardbench_rte_random_*")
     first, *rest = map(json.loads, path.read_bytes().splitlines())
     del first["filtered_resps"][-2:]
