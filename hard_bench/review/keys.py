@@ -36,7 +36,8 @@ class KeyStore(Store):
         workspace.require_ours()
         super().__init__(workspace, KEYS_LOG)
         self.config = listed(paths)
-        self._compare = workspace.command("compare", *paths, *(["--metric", metric] * bool(metric)))
+        flags = ["--metric", metric] if metric else []
+        self._compare = workspace.command("compare", *paths, *flags)
         answers = read_answers(paths, metric)
         # Rated without the verdicts, so that the rows stay where they are as the review goes on.
         self._ratings = ratings_of(answers, tasks)
