@@ -273,7 +273,7 @@ def is_log(path: Path) -> bool:
     if not path.is_file() or _TIME.search(path.name):
         return True
     with reading(path), path.open("rb") as file:
-        return bool(_RESULTS_START.match(file.read(100)))
+        return path.suffix == ".json" and bool(_RESULTS_START.match(file.read(100)))
 
 
 def results_files(paths: Sequence[Path]) -> list[Path]:
