@@ -236,9 +236,9 @@ class Log:
             if isinstance(requests := sample["arguments"], dict):
                 sample["arguments"] = [list(request.values()) for request in requests.values()]
             # Earlier releases write a mark that is one of NumPy's booleans as a text.
-            sample |= {
-                n: sample[n] == "True" for n, _ in names if sample.get(n) in ("True", "False")
-            }
+            for name, _ in names:
+                if sample.get(name) in ("True", "False"):
+                    sample[name] = sample[name] == "True"
             seen[sample["doc_id"]] += 1
             lines[sample["filter"]] += 1
             for part in ("doc", "prompt", "target"):
