@@ -1,5 +1,6 @@
 """A Transformers causal model as a classifier of its answers, to train, test and score."""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hard_bench.causal_lm.rotations import outgrows_rotations, own_rotations
+from hard_bench.causal_lm.token_rows import IGNORED, TokenRow, collate
 from hard_bench.causal_lm.vocabulary import token_log_probs
 
 # Transformers' model types that obey a 4-D mask and its positions, and whose logits are their
@@ -19,6 +21,7 @@ FAST_FAMILIES = (
 )
 # Keeps log(1 - p) finite for an answer that the model is sure of.
 _LEAST_LOSS = 1e-12
+_SHORT_ROWS, _SHORT_TOKENS, _SHORT_ANSWER = 3, 9, 4
 
 
 class AnswerLogits(nn.Module):
@@ -85,7 +88,7 @@ class AnswerLogits(nn.Module):
 
         head = self.model.get_output_embeddings()
         seen: list[Tensor] = []
-        is_chunked = self._is_fast_family() and _is_plain_linear(head)
+        is_chunked = _is_fast_family(self.model) and _is_plain_linear(head)
 
         def before_head(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
             seen.append(at_answers(arguments[0]))
@@ -103,16 +106,10 @@ class AnswerLogits(nn.Module):
         log_probs = functional.logsigmoid(logits.gather(2, own)[:, :, 0] - others)
         return log_probs.masked_fill(targets < 0, 0)
 
-    def _is_fast_family(self) -> bool:
-        inner = self.model.get_base_model() if hasattr(self.model, "peft_type") else self.model
-        # A subclass may do anything with the head's output.
-        is_original = type(inner).__module__.startswith("transformers.models.")
-        return is_original and inner.config.model_type in FAST_FAMILIES
-
     def _takes_mask(self, longest: int) -> bool:
         """Whether a mask of ours can stand in for the model's, on sequences up to this long."""
         adapter = getattr(self.model, "active_peft_config", None)
-        if not self._is_fast_family() or getattr(adapter, "is_prompt_learning", False):
+        if not _is_fast_family(self.model) or getattr(adapter, "is_prompt_learning", False):
             return False
         window = getattr(self.model.config, "sliding_window", None) or longest
         return longest <= window and self.model.config._attn_implementation in ("sdpa", "eager")
@@ -123,6 +120,32 @@ class AnswerLogits(nn.Module):
         dtype = self.model.dtype
         mask = torch.zeros_like(seen, dtype=dtype).masked_fill_(~seen, torch.finfo(dtype).min)
         return mask[:, None]
+
+
+def short_rows(wrapper: nn.Module, inputs: Mapping[str, Tensor]) -> dict[str, Tensor] | None:
+    """Three short completions, cut from a batch's tokens, on which to check a wrapped model.
+
+    Only `FAST_FAMILIES` get them. In another model, rows may interact once they are long, as they
+    do where an expert takes only so many tokens.
+    """
+    size = _SHORT_ROWS * _SHORT_TOKENS
+    is_plain = "answer_ids" in inputs and inputs.keys().isdisjoint({"has_choice", "sequences"})
+    if not is_plain or inputs["input_ids"].numel() < size:
+        return None
+    if not any(map(_is_fast_family, wrapper.children())):
+        return None
+    ids = inputs["input_ids"].flatten()[:size].view(_SHORT_ROWS, -1).cpu()
+    labels = ids.clone()
+    # Answers of one token take a path of their own.
+    labels[:, : -min(inputs["answer_ids"].shape[1], _SHORT_ANSWER)] = IGNORED
+    return collate(list(map(TokenRow.completion, ids.numpy(), labels.numpy())))
+
+
+def _is_fast_family(model: Any) -> bool:
+    inner = model.get_base_model() if hasattr(model, "peft_type") else model
+    # A subclass may do anything with the head's output.
+    is_original = type(inner).__module__.startswith("transformers.models.")
+    return is_original and inner.config.model_type in FAST_FAMILIES
 
 
 def _in_one_sequence(sequences: Tensor, width: int) -> Tensor:

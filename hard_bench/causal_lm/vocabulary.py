@@ -68,7 +68,8 @@ class ChunkedSoftmax:
         self._live = targets.flatten().ge(0).nonzero()[:, 0] if targets.is_cpu else None
         self._rows, self._row_targets = self._flat(self.hidden), self._flat(targets).clamp(min=0)
         size = CPU_CHUNK if hidden.is_cpu else GPU_CHUNK
-        width = max(size // max(len(self._rows), 1) // _LEAST_WIDTH, 1) * _LEAST_WIDTH
+        # A chunk of the weight, or of its gradient, is no larger than that either.
+        width = max(size // max(self._rows.shape) // _LEAST_WIDTH, 1) * _LEAST_WIDTH
         self._chunks = [slice(start, start + width) for start in range(0, len(weight), width)]
         self._kept: dict[int, Tensor] = {}
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 from torch import Tensor, nn
 
+from hard_bench.causal_lm.answer_logits import short_rows
 from hard_bench.errors import HardBenchError, first_line, warn
 from hard_bench.scoring.batch import (
     Batch,
@@ -57,28 +58,38 @@ class Scorer:
     now, less those whose name contains one of `exclude`. The model is left as it was found.
     The first batch takes longer than the rest, because a few of its rows are checked.
     With the `precision` "bfloat16" the model runs under autocast; norms are still added in float32.
+    A pass keeps `room` bytes of activations, by default a share of the memory at hand. A
+    Transformers model's blocks beyond that are computed twice.
     """
 
     names: tuple[str, ...] = ("loss", "gradnorm")
 
     def __init__(
-        self, model: nn.Module, exclude: Sequence[str] = (), precision: str = "float32"
+        self,
+        model: nn.Module,
+        exclude: Sequence[str] = (),
+        precision: str = "float32",
+        room: int | None = None,
     ) -> None:
         self._model = model
         self._parameters = scored_parameters(model, exclude)
-        self._precision = require_precision(precision, device_of(self._parameters))
+        self._device = device_of(self._parameters)
+        self._precision = require_precision(precision, self._device)
         self._fast: set[Tensor] = set(self._parameters.values())
-        self._room = activation_room(model, device_of(self._parameters))
+        self._room = activation_room(model, self._device) if room is None else room
         is_coarse = any(each.dtype.itemsize < 4 for each in model.parameters())
         self._least_rounding = _COARSE_ROUNDING if is_coarse else _ROUNDING
-        self._sweeps_lone_rows = True
+        self._sweeps_lone_rows = self._is_first = True
         self._axes: Axes = {}
-        self._trusted: set[Step] = set()
+        # The paths that passed a check, by whether their batch was one row.
+        self._trusted: dict[bool, set[Step]] = {True: set(), False: set()}
 
     def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores:
-        device = device_of(self._parameters)
-        with _scoring(self._model, self._precision, device):
-            batch = Batch.checked(inputs, labels, device, self._room)
+        with _scoring(self._model, self._precision, self._device):
+            batch = Batch.checked(inputs, labels, self._device, self._room)
+            if self._is_first and (short := short_rows(self._model, batch.inputs)):
+                self._check_on(short)
+            self._is_first = False
             if not self._fast or (len(batch) == 1 and not self._sweeps_lone_rows):
                 return self._slowly(batch)
             if result := self._on_a_trusted_path(batch) or self._with_a_quick_check(batch):
@@ -89,8 +100,15 @@ class Scorer:
             self._sweeps_lone_rows = False
             return self._slowly(batch)
 
+    def _check_on(self, short: Mapping[str, Tensor]) -> None:
+        """Checks the paths of a batch and of a lone row on three short rows, which cost little."""
+        batch = Batch.checked(short, torch.zeros(3, dtype=torch.long), self._device, self._room)
+        logits, squares = one_at_a_time(self._model, batch.take([1, 2]), list(self._fast))
+        self._compared(batch, [1, 2], logits, squares)
+        self._compared(batch.take([2]), [0], logits[1:], squares[:, 1:])
+
     def _on_a_trusted_path(self, batch: Batch) -> Sweep | None:
-        if not self._trusted:
+        if not (trusted := self._trusted[len(batch) == 1]):
             return None
         try:
             result = self._sweep(batch)
@@ -98,30 +116,35 @@ class Scorer:
             _raise_if_hopeless(error)
             # Other sizes choose other kernels. The checks tell their faults from the model's.
             return None
-        return result if result.path in self._trusted and not result.missed else None
+        return result if result.path in trusted and not result.missed else None
 
     def _with_a_quick_check(self, batch: Batch) -> Sweep | None:
         """Trust a new path through the model if two rows agree with autograd in each parameter."""
         # Reversing the examples moves the last, and interleaving them moves the second.
         rows = [1, len(batch) - 1] if len(batch) > 2 else list(range(len(batch)))
-        pair, parameters = batch.take(rows), list(self._fast)
         # The plain runs come first, so that a fault of the model's own is raised as it is.
-        logits, squares = one_at_a_time(self._model, pair, parameters)
+        logits, squares = one_at_a_time(self._model, batch.take(rows), list(self._fast))
+        return self._compared(batch, rows, logits, squares)
+
+    def _compared(
+        self, batch: Batch, rows: list[int], logits: Tensor, squares: Tensor
+    ) -> Sweep | None:
+        """The batch's sweep, if these rows of it have plain autograd's logits and squares."""
         try:
-            self._axes |= survey(self._model, pair) if len(pair) > 1 else {}
+            self._axes |= survey(self._model, batch.take(rows)) if len(rows) > 1 else {}
             result = self._sweep(batch, is_weighted=True)
         except Exception as error:
             _raise_if_hopeless(error)
             return None
         found = dict(zip(result.parameters, result.squares, strict=True))
         absent = squares.new_zeros(len(batch))
-        swept = torch.stack([found.get(each, absent)[rows] for each in parameters])
+        swept = torch.stack([found.get(each, absent)[rows] for each in self._fast])
         drift, rounding = _drift(result.logits[rows], logits), self._rounding()
         # Comparisons with NaN are false, so that one fails.
         is_close = (swept - squares).abs() <= (rounding + 4 * drift) * squares.sum(0)
         if result.missed or not is_close.all() or _has_drifted(drift, logits, rounding):
             return None
-        self._trusted.add(result.path)
+        self._trusted[len(batch) == 1].add(result.path)
         return result
 
     def _with_checks(self, batch: Batch) -> BatchScores:
@@ -149,7 +172,7 @@ class Scorer:
         if lost:
             self._warn_of(lost)
         self._fast = fast
-        self._trusted.add(result.path)
+        self._trusted[False].add(result.path)
         return scores
 
     def _sweep(self, batch: Batch, is_weighted: bool = False) -> Sweep:
@@ -182,7 +205,7 @@ class Scorer:
         self._least_rounding = max(self._least_rounding, min(change, _COARSE_ROUNDING))
 
     def _rounding(self) -> float:
-        is_cast = torch.is_autocast_enabled(device_of(self._parameters).type)
+        is_cast = torch.is_autocast_enabled(self._device.type)
         return _COARSE_ROUNDING if is_cast else self._least_rounding
 
     def _slowly(self, batch: Batch) -> BatchScores:

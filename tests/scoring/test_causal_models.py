@@ -12,7 +12,8 @@ import hard_bench
 from hard_bench.causal_lm import vocabulary
 from hard_bench.causal_lm.answer_logits import FAST_FAMILIES, AnswerLogits
 from hard_bench.causal_lm.token_rows import TokenRow, collate
-from hard_bench.scoring import LossScorer, Scorer, ledger, lora
+from hard_bench.errors import HardBenchWarning
+from hard_bench.scoring import LossScorer, Scorer, ledger, linear, lora
 
 pytestmark = [
     pytest.mark.filterwarnings("error::hard_bench.errors.HardBenchWarning"),
@@ -202,6 +203,45 @@ def test_a_head_that_is_computed_from_its_parameter_is_exact():
     expected = tiny.plain_scores(map(functional.cross_entropy, sums, labels), model)
     found = Scorer(model)({"states": states, "targets": targets}, labels)
     assert_close(found.gradnorm, expected[:, 1], rtol=1e-4, atol=0)
+
+
+def long_rows(answer):
+    ids = (tiny.words(size) for size in (30, 20, 19, 18))
+    return [{"input_ids": x, "labels": [-100] * (len(x) - answer) + x[-answer:]} for x in ids]
+
+
+@pytest.mark.parametrize("answer", [1, 6])
+@pytest.mark.parametrize("family", ["llama", "gpt2", "mixtral"])
+def test_a_known_family_is_checked_on_short_rows_and_each_batch_runs_once(family, answer):
+    model, rows, shapes = tiny.causal_model(family), long_rows(answer), []
+    expected = tiny.plain_scores((tiny.completion_loss(model, row) for row in rows), model)
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, x: shapes.append(x[0].shape))
+    scorer, labels = Scorer(AnswerLogits(model)), torch.zeros(3, dtype=torch.long)
+    found = [scorer(completion_batch(x), labels[: len(x)]).gradnorm for x in (rows[:1], rows[1:])]
+    assert_close(torch.cat(found), expected[:, 1], rtol=1e-4, atol=0)
+    assert [shape for shape in shapes if shape[1] > 8] == [(1, 29), (3, 19)]
+
+
+def test_short_rows_show_a_rule_that_is_wrong(monkeypatch):
+    right = linear.Outer.squares
+    monkeypatch.setattr(linear.Outer, "squares", lambda term: 1.02 * right(term))
+    with pytest.warns(HardBenchWarning, match="plain autograd"):
+        assert_exact_on_long_rows(tiny.causal_model("llama"))
+
+
+def test_another_family_is_checked_on_its_real_rows_which_may_interact_when_long():
+    model = tiny.causal_model("opt")
+    model.get_input_embeddings().register_forward_hook(
+        lambda _layer, _ids, y: y + (y.shape[1] > 10) * (y.detach().mean(0) - y.detach())
+    )
+    with pytest.warns(HardBenchWarning, match="interact"):
+        assert_exact_on_long_rows(model)
+
+
+def assert_exact_on_long_rows(model):
+    rows = long_rows(6)
+    losses = (tiny.completion_loss(model, row) for row in rows)
+    assert_scores(model, completion_batch(rows), torch.zeros(4, dtype=torch.long), losses)
 
 
 def test_a_question_goes_through_the_model_once():
