@@ -33,7 +33,6 @@ import hard_bench.regenerate.run  # noqa: F401
 from hard_bench.catalog import TASKS
 from hard_bench.cli import regenerate_main
 from hard_bench.regenerate import predictor, score_rows
-from hard_bench.scoring import scorer
 from hard_bench.training import loop, memory
 
 _LORA = ["--lora", "--epochs", "1", "--batch-size", "5", "--learning-rate", "0.003", "--k", "2"]
@@ -75,7 +74,7 @@ def _troubled_in_mid_pass():
 
 def _short_of_room():
     """Recomputes every block, and prints how many matrices are whole as each loading ends."""
-    scorer.activation_room = memory.memory_at_hand = lambda *_: 0
+    predictor.activation_room = memory.memory_at_hand = lambda *_: 0
     load = PreTrainedModel.from_pretrained.__func__
 
     def noted(*given, **options):

@@ -23,7 +23,6 @@ from hard_bench.models.adapters import apply_adapter, can_be_a_base
 from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.names import Checkpoint
 from hard_bench.models.weights import WeightOptions, quantization_config, require_room
-from hard_bench.training.memory import keep_lean
 from hard_bench.training.processes import new_accelerator
 from hard_bench.training.sharding import load_split
 
@@ -122,12 +121,7 @@ def load_causal_lm(request: ModelRequest) -> Classifier:
         )
     network, encoder = _network_and_encoder(transformers.AutoModelForCausalLM, config, request)
     answers = AnswerLogits(network)
-    classifier = _classifier(network, encoder, lambda _, inputs: answers(**inputs))
-    # A CPU may widen each bfloat16 weight as it uses it, which needs the heap to be quick.
-    is_exact_scoring = request.weights in (WeightOptions(), WeightOptions(shard=True))
-    if is_exact_scoring and new_accelerator().device.type == "cpu":
-        keep_lean(classifier)
-    return classifier
+    return _classifier(network, encoder, lambda _, inputs: answers(**inputs))
 
 
 def _classifier(network: Any, encoder: Any, logits: Any, head: Sequence[Any] = ()) -> Classifier:

@@ -43,7 +43,7 @@ from hard_bench.selection.per_label import (
 from hard_bench.sources import Source
 from hard_bench.sources.row_origins import row_origins
 from hard_bench.training.loop import Job, fit
-from hard_bench.training.memory import token_budget
+from hard_bench.training.memory import activation_room, token_budget
 from hard_bench.training.processes import from_first, launcher_shards, require_shared
 
 Columns = dict[str, NDArray[np.float64]]
@@ -159,15 +159,19 @@ class Predictors:
         from_logits = {} if only_losses else {**built_in, **settings.functions}
         if settings.options.backend:
             return Scoring(cast(BatchScorer, model.scorer), from_logits, _TOKENS_PER_SERVED_BATCH)
-        tokens = token_budget(model, examples, self.accelerator.device)
-        return Scoring(self._scorer_for(only_losses), from_logits, tokens)
+        scorer = self._scorer_for(only_losses)
+        lean = "gradnorm" in scorer.names and not kind_of(settings.task).has_classes
+        tokens = token_budget(model, examples, self.accelerator.device, lean)
+        return Scoring(scorer, from_logits, tokens)
 
     def _scorer_for(self, only_losses: bool = False) -> Scorer | LossScorer:
         options, model, precision = self.settings.options, self._loaded(), self.settings.precision
         if only_losses or options.loss_only:
             return LossScorer(model, precision)
+        lean = not kind_of(self.settings.task).has_classes
+        room = activation_room(model, self.accelerator.device, lean)
         # It is kept, because its first batch is checked at some cost.
-        self._scorer = self._scorer or Scorer(model, options.exclude or (), precision)
+        self._scorer = self._scorer or Scorer(model, options.exclude or (), precision, room)
         return self._scorer
 
     def _loaded(self) -> Classifier:

@@ -1,15 +1,12 @@
 """Fitting batches into memory: by an estimate beforehand, and by halving if that was wrong."""
 
-import ctypes
 import math
-import platform
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from unittest.mock import patch
-from weakref import WeakSet
 
 import numpy as np
 import psutil
@@ -36,10 +33,7 @@ _LEAST_BYTES_PER_BATCH = 24 * 2**20
 _MOST_TOKENS_OF_A_LIGHT_MODEL = 16384
 # A CPU gains no speed from a batch that keeps more, unless the weights are many times that.
 _MOST_BYTES_PER_CPU_BATCH = 3 * 2**29
-_MOST_BYTES_PER_LEAN_BATCH = 3 * 2**26
-_lean_models: WeakSet[nn.Module] = WeakSet()
-# glibc's M_MMAP_THRESHOLD, and its value: larger blocks go back to the system as they are freed.
-_RETURN_FREED_BLOCKS = (-3, 2**18)
+_MOST_BYTES_PER_LEAN_BATCH = 5 * 2**26
 # PyTorch and Transformers, once imported.
 _LIBRARY_BYTES = 2**30
 # Memory grows with the tokens, so a short row tells what a long one needs.
@@ -79,26 +73,22 @@ def memory_at_hand(device: torch.device) -> int:
     return max(share - _LIBRARY_BYTES, 0)
 
 
-def keep_lean(model: nn.Module) -> None:
-    """Has a large model scored in little more than its weights on a CPU, at some cost in time."""
-    if held_bytes(model) > _MOST_BYTES_PER_LEAN_BATCH:
-        _lean_models.add(model)
-        # The heap would otherwise grow to more than twice what a batch keeps.
-        if platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).mallopt(*_RETURN_FREED_BLOCKS)
+def activation_room(model: nn.Module, device: torch.device, lean: bool = False) -> int:
+    """The bytes that one batch may keep for its backward pass.
 
-
-def activation_room(model: nn.Module, device: torch.device) -> int:
-    """The bytes that one batch may keep for its backward pass."""
+    With `lean`, a CPU holds little more than the weights, and takes longer over long rows.
+    """
     weights = held_bytes(model)
     room = max(memory_at_hand(device) - weights, 0) * _SHARE_FOR_ACTIVATIONS
     if device.type == "cpu":
-        most = _MOST_BYTES_PER_LEAN_BATCH if model in _lean_models else _MOST_BYTES_PER_CPU_BATCH
+        most = _MOST_BYTES_PER_LEAN_BATCH if lean else _MOST_BYTES_PER_CPU_BATCH
         room = min(room, max(most, weights / 8))
     return int(room)
 
 
-def token_budget(model: nn.Module, inputs: "Examples", device: torch.device) -> int:
+def token_budget(
+    model: nn.Module, inputs: "Examples", device: torch.device, lean: bool = False
+) -> int:
     """Tokens in a batch that is run forward and backward: the fastest number, or what fits."""
     per_token = _bytes_per_token(model, inputs, device)
     catch_up()
@@ -106,7 +96,7 @@ def token_budget(model: nn.Module, inputs: "Examples", device: torch.device) -> 
         return tokens_per_batch(device)
     light = min(_LEAST_BYTES_PER_BATCH / per_token, _MOST_TOKENS_OF_A_LIGHT_MODEL)
     fastest = max(tokens_per_batch(device), light)
-    room = activation_room(model, device)
+    room = activation_room(model, device, lean)
     if device.type == "cpu":
         room = min(room, _MOST_BYTES_PER_CPU_BATCH // 2)
     return max(int(min(fastest, room / per_token)), 1)

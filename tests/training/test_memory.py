@@ -79,11 +79,9 @@ def test_a_lean_model_has_smaller_batches(monkeypatch):
     # As above, a token keeps 8 bytes times the width.
     model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Tanh())
     monkeypatch.setattr(memory, "_MOST_BYTES_PER_LEAN_BATCH", 8 * 64 * 30)
-    monkeypatch.setattr(memory.platform, "libc_ver", lambda: ("", ""))
     rows = SimpleNamespace(lengths=np.array([9]), batch=lambda _: {"input": torch.zeros(1, 9, 64)})
     assert token_budget(model, rows, CPU) == 16384
-    memory.keep_lean(model)
-    assert token_budget(model, rows, CPU) == 30
+    assert token_budget(model, rows, CPU, lean=True) == 30
 
 
 def test_images_are_decoded_while_the_model_works_but_only_a_few_batches_ahead():
