@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.overrides import handle_torch_function, has_torch_function
 
 # Logits are made this many at a time. A CPU is fastest when they stay in its cache.
-CPU_CHUNK = 2**21
+CPU_CHUNK = 2**19
 GPU_CHUNK = 2**26
 # So many are kept for the backward pass, which makes the others again.
 MOST_KEPT = 2**25

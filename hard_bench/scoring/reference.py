@@ -67,6 +67,7 @@ def _add_and_drop(total: Tensor, gradient: Tensor | None) -> Tensor | None:
     values = gradient.coalesce().values() if gradient.is_sparse else gradient
     # A gradient that is laid out as its transpose would be copied to be flattened.
     values = values.mT if values.ndim > 1 and values.mT.is_contiguous() else values
-    for part in values.flatten().split(budget(values.device)):
+    # Each part is copied to float64, and large copies would leave holes in the heap.
+    for part in values.flatten().split(budget(values.device) // 16):
         total += torch.linalg.vector_norm(part, dtype=total.dtype).to(total.device) ** 2
     return None if gradient.is_sparse else gradient.new_zeros(()).expand_as(gradient)

@@ -33,7 +33,7 @@ _LEAST_BYTES_PER_BATCH = 24 * 2**20
 _MOST_TOKENS_OF_A_LIGHT_MODEL = 16384
 # A CPU gains no speed from a batch that keeps more, unless the weights are many times that.
 _MOST_BYTES_PER_CPU_BATCH = 3 * 2**29
-_MOST_BYTES_PER_LEAN_BATCH = 5 * 2**26
+_MOST_BYTES_PER_LEAN_BATCH = 3 * 2**26
 # PyTorch and Transformers, once imported.
 _LIBRARY_BYTES = 2**30
 # Memory grows with the tokens, so a short row tells what a long one needs.
