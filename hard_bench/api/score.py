@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence, Sized
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from hard_bench.api.completions import are_completions, completion_batches
 from hard_bench.api.user_model import UserModel, in_precision, warn_if_mostly_frozen
 from hard_bench.api.user_rows import Row, batches_by_shape, class_rows, naming_the_row, open_rows
 from hard_bench.causal_lm.token_rows import collate
-from hard_bench.errors import HardBenchError
+from hard_bench.errors import HardBenchError, require_count
 from hard_bench.progress import progress
 from hard_bench.scoring import LossScorer, Scorer
 from hard_bench.scoring.difficulty import FROM_LOGITS, score_columns
@@ -68,8 +67,8 @@ def score(
         >>> hard_bench.score(model, rows)["loss"].round(2).tolist()
         [0.13, 2.13]
     """
-    if batch_size is not None and (not isinstance(batch_size, Integral) or batch_size < 1):
-        raise HardBenchError(f"batch_size must be at least 1, or None, not {batch_size!r}.")
+    if batch_size is not None:
+        require_count("batch_size", batch_size)
     wrapped = UserModel(model, output)
     first, items = open_rows(dataset)
     wrapped.reads_completions = are_completions(wrapped, first, label)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from hard_bench.causal_lm.answer_logits import AnswerLogits
 from hard_bench.causal_lm.rotations import own_rotations
+from hard_bench.causal_lm.vocabulary import autocast_dtype
 from hard_bench.errors import HardBenchError, warn
 from hard_bench.scoring.batch import without_autocast
 
@@ -107,7 +108,7 @@ def _warning_of_rounding(model: nn.Module, device: torch.device) -> Iterator[Non
         causes.add("has 16-bit weights, which `model.float()` converts")
 
     def watch(*_: object) -> None:
-        if torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type):
+        if autocast_dtype(device):
             causes.add("turns autocast on in its forward")
 
     def report(*_: object) -> None:

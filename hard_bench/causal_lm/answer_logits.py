@@ -21,7 +21,7 @@ FAST_FAMILIES = (
 )
 # Keeps log(1 - p) finite for an answer that the model is sure of.
 _LEAST_LOSS = 1e-12
-_SHORT_ROWS, _SHORT_TOKENS, _SHORT_ANSWER = 3, 9, 4
+_SHORT_TOKENS, _SHORT_ANSWER = 9, 4
 
 
 class AnswerLogits(nn.Module):
@@ -128,13 +128,13 @@ def short_rows(wrapper: nn.Module, inputs: Mapping[str, Tensor]) -> dict[str, Te
     Only `FAST_FAMILIES` get them. In another model, rows may interact once they are long, as they
     do where an expert takes only so many tokens.
     """
-    size = _SHORT_ROWS * _SHORT_TOKENS
     is_plain = "answer_ids" in inputs and inputs.keys().isdisjoint({"has_choice", "sequences"})
-    if not is_plain or inputs["input_ids"].numel() < size:
+    if not is_plain or not any(map(_is_fast_family, wrapper.children())):
         return None
-    if not any(map(_is_fast_family, wrapper.children())):
+    ids, size = inputs["input_ids"], 3 * _SHORT_TOKENS
+    if ids.shape[1] < _SHORT_TOKENS or ids.numel() < size:
         return None
-    ids = inputs["input_ids"].flatten()[:size].view(_SHORT_ROWS, -1).cpu()
+    ids = ids.flatten()[:size].view(3, -1).cpu()
     labels = ids.clone()
     # Answers of one token take a path of their own.
     labels[:, : -min(inputs["answer_ids"].shape[1], _SHORT_ANSWER)] = IGNORED

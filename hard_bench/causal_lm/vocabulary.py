@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.overrides import handle_torch_function, has_torch_function
+from torch.overrides import wrap_torch_function
 
 # Logits are made this many at a time. A CPU is fastest when they stay in its cache.
-CPU_CHUNK = 2**19
+CPU_CHUNK = 2**20
 GPU_CHUNK = 2**26
 # So many are kept for the backward pass, which makes the others again.
 MOST_KEPT = 2**25
@@ -21,16 +21,28 @@ _LEAST_WIDTH = 64
 Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 
+def autocast_dtype(device: torch.device) -> torch.dtype | None:
+    """The type to which autocast rounds the device's products, if it is on."""
+    is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if is_on else None
+
+
+# So that the scorer sees one call, for which it has a rule.
+@wrap_torch_function(lambda hidden, *_, **__: (hidden,))
 def token_log_probs(
-    hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, cap: float | None
+    hidden: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    targets: Tensor,
+    cap: float | None,
+    linear: Linear = functional.linear,
 ) -> Tensor:
     """The log-probability (B, A) of each target, from `hidden` (B, A, D) and a linear head.
 
     A negative target is padding, and gives 0. `cap` limits the logits softly, as Gemma's are.
     """
-    if has_torch_function((hidden,)):  # So that the scorer sees one call, for which it has a rule.
-        return handle_torch_function(token_log_probs, (hidden,), hidden, weight, bias, targets, cap)
-    return ChunkedSoftmax(hidden, weight, bias, targets, cap).log_probs(hidden, weight, bias)
+    softmax = ChunkedSoftmax(hidden, weight, bias, targets, cap, linear)
+    return softmax.log_probs(hidden, weight, bias)
 
 
 class ChunkedSoftmax:
@@ -52,13 +64,9 @@ class ChunkedSoftmax:
         bias: Tensor | None,
         targets: Tensor,
         cap: float | None,
-        linear: Linear = functional.linear,
+        linear: Linear,
     ) -> None:
-        kind = hidden.device.type
-        is_cast = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-        self.hidden = hidden.detach().to(
-            torch.get_autocast_dtype(kind) if is_cast else weight.dtype
-        )
+        self.hidden = hidden.detach().to(autocast_dtype(hidden.device) or weight.dtype)
         # Is shown each chunk (B, A, width) of the gradient at the head's output, and its input.
         self.observe: Callable[[Tensor, Tensor], None] | None = None
         self._weight, self._bias = weight.detach(), None if bias is None else bias.detach()

@@ -14,8 +14,8 @@ from hard_bench.models.classifier import Classifier, ModelRequest
 from hard_bench.models.names import (
     ADAPTER_CONFIG,
     Checkpoint,
-    cannot_load,
     is_pretrained,
+    loading,
     locate,
     require_model,
     require_unchanged,
@@ -67,17 +67,11 @@ def opened(checkpoint: Checkpoint, task: Task | None = None) -> Iterator[Checkpo
     quiet: Callable = nullcontext
     if checkpoint.library == "transformers":
         from hard_bench.models.from_transformers import quietly as quiet
-    try:
+    with loading(checkpoint.name, task), quiet():
         require_unchanged(checkpoint)
-        with quiet():
-            if checkpoint.folder and (checkpoint.folder / ADAPTER_CONFIG).is_file():
-                yield replace(checkpoint, path=str(merged_checkpoint(checkpoint)), base=None)
-            else:
-                yield checkpoint
-    except HardBenchError:
-        raise
-    except Exception as error:  # Three libraries and a download, each with errors of its own.
-        raise cannot_load(checkpoint.name, task, error) from error
+        if checkpoint.folder and (checkpoint.folder / ADAPTER_CONFIG).is_file():
+            checkpoint = replace(checkpoint, path=str(merged_checkpoint(checkpoint)), base=None)
+        yield checkpoint
 
 
 def _loader(checkpoint: Checkpoint, task: Task) -> Callable[[ModelRequest], Classifier]:

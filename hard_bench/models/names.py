@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cache
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, UnavailableError, first_line
+from hard_bench.errors import HardBenchError, UnavailableError, explained
 from hard_bench.kinds import KINDS, kind_of
 from hard_bench.models.presets import PRESETS, Library
 from hard_bench.records.files import sha256_of
@@ -90,7 +90,7 @@ def locate(
     The Hub is asked for its commit, or its cache when there is no network. Only a task with images
     takes timm's names, and only those that are not a full Hub id need timm, and so PyTorch.
     """
-    try:
+    with loading(name, task):
         if preset := PRESETS.get(name):
             if preset.loader == "convnet":
                 return Checkpoint(name, "convnet", name, f"built-in:{name}")
@@ -104,25 +104,20 @@ def locate(
             if name.startswith("timm/") or ("/" not in name and _timm_knows(name)):
                 return _in_timm(name, name, is_pretrained(name, pretrained))
         return locate_path(name, revision, task)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise cannot_load(name, task, error) from error
 
 
 def locate_path(name: str, revision: str | None = None, task: Task | None = None) -> Checkpoint:
     """Finds a folder or a Hub id as Transformers would, to which a preset's name means nothing."""
-    try:
+    with loading(name, task):
         folder = model_folder(name)
         return _in_folder(name, folder) if folder else _on_hub(name, "transformers", name, revision)
-    except (OSError, ValueError) as error:
-        raise cannot_load(name, task, error) from error
 
 
-def cannot_load(name: str, task: Task | None, error: Exception) -> UnavailableError:
-    presets = f", or a preset: {presets_for(task)}" if task else ""
-    return UnavailableError(
-        f"Cannot load the model {name} ({first_line(error)}). Check the name and the network, "
-        f"or give a folder that holds the model{presets}."
-    )
+def loading(name: str, task: Task | None) -> AbstractContextManager[None]:
+    """Turns whatever a model's library or its download raises in the block into one message."""
+    presets = f", or a preset: {_presets_for(task)}" if task else ""
+    fix = f"Check the name and the network, or give a folder that holds the model{presets}."
+    return explained(f"Cannot load the model {name}", fix, UnavailableError)
 
 
 def require_unchanged(checkpoint: Checkpoint) -> None:
@@ -240,7 +235,7 @@ def require_model(name: str, task: Task) -> None:
             verb = "reads" if kind_of(task).has_classes else "classifies"
             raise HardBenchError(
                 f"{name} {verb} {reads}, but {task.name} has {has}. "
-                f"Choose another model, such as: {presets_for(task)}."
+                f"Choose another model, such as: {_presets_for(task)}."
             )
         if preset.loader == "transformers" and model_folder(preset.checkpoint):
             raise HardBenchError(
@@ -287,7 +282,7 @@ def model_label(name: str) -> str:
     return f"{folder.name}@{hashlib.sha256(hashes.encode()).hexdigest()[:8]}"
 
 
-def presets_for(task: Task) -> str:
+def _presets_for(task: Task) -> str:
     return ", ".join(name for name in PRESETS if _suits(name, task))
 
 

@@ -19,7 +19,7 @@ from lm_eval.models.api_models import TemplateAPI
 from torch import Tensor, nn
 
 from hard_bench.catalog import Task
-from hard_bench.errors import HardBenchError, first_line
+from hard_bench.errors import HardBenchError, explained, first_line
 from hard_bench.kinds import kind_of
 from hard_bench.kinds.tokens import length_limit, load_tokenizer
 from hard_bench.models.classifier import Classifier
@@ -62,13 +62,9 @@ class ServedScorer:
 
     def __init__(self, backend: Backend, files: Checkpoint, limit: int) -> None:
         self._backend, self._echo = backend, ""
-        try:
+        fix = "Install what it needs, or give --backend local-completions for a server."
+        with explained(f"Cannot use the back end {backend.name}", fix):
             model_class: Any = get_model(backend.name)
-        except (ValueError, ImportError) as error:
-            raise HardBenchError(
-                f"Cannot use the back end {backend.name} ({first_line(error)}). Install what it "
-                "needs, or give --backend local-completions for a server."
-            ) from error
         if not issubclass(model_class, TemplateLM) or "chat" in model_class.__name__.lower():
             raise HardBenchError(
                 f"The back end {backend.name} gives no log-probabilities for a prompt's tokens. "

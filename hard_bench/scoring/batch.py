@@ -117,14 +117,16 @@ def device_of(parameters: Mapping[str, Tensor]) -> torch.device:
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Eval mode, autograd and exact float32. Afterwards each submodule has its own mode back."""
     modes = [(module, module.training) for module in model.modules()]
+    device = next(model.parameters(), torch.empty(0)).device
+    cudnn, has_cudnn = torch.backends.cudnn, torch.backends.cudnn.enabled
     try:
         model.eval()
-        is_recurrent = any(isinstance(module, nn.RNNBase) for module, _ in modes)
-        device = next(model.parameters(), torch.empty(0)).device
-        cudnn = without_cudnn() if is_recurrent and device.type == "cuda" else nullcontext()
-        with torch.inference_mode(False), torch.enable_grad(), exact_float32(device), cudnn:
+        # cuDNN's recurrent layers have no backward pass in eval mode.
+        cudnn.enabled = has_cudnn and not any(isinstance(each, nn.RNNBase) for each, _ in modes)
+        with torch.inference_mode(False), torch.enable_grad(), exact_float32(device):
             yield
     finally:
+        cudnn.enabled = has_cudnn
         # Parents come first, so a child that differed from its parent has the last word.
         for module, training in modes:
             if module.training != training:
@@ -174,14 +176,9 @@ def as_scores(logits: Tensor, labels: Tensor, squares: Tensor | None = None) -> 
     return BatchScores(losses(logits, labels).to(logits.dtype), gradnorm, logits)
 
 
-_PRECISIONS = get_args(Precision)
-
-
 def require_precision(precision: str, device: torch.device) -> str:
-    if precision not in _PRECISIONS:
-        raise HardBenchError(
-            f"There is no precision {precision!r}. Choose {' or '.join(_PRECISIONS)}."
-        )
+    if precision not in (known := get_args(Precision)):
+        raise HardBenchError(f"There is no precision {precision!r}. Choose {' or '.join(known)}.")
     if precision == "bfloat16" and device.type == "cuda" and not is_gpu_with_bfloat16(device):
         raise HardBenchError("This GPU has no instructions for bfloat16. Choose float32.")
     return precision
@@ -217,16 +214,6 @@ def exact_float32(device: torch.device) -> Iterator[None]:
             for each in operations:
                 each.fp32_precision = "ieee"
         yield
-
-
-@contextmanager
-def without_cudnn() -> Iterator[None]:
-    """Turns cuDNN off, whose recurrent layers have no backward pass in eval mode."""
-    was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.enabled = was_enabled
 
 
 def _older_matmul_setting() -> str:

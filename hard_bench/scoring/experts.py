@@ -3,16 +3,14 @@
 Each layer of experts becomes one call, so that the routing inside it hides no example.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import handle_torch_function, has_torch_function
+from torch.overrides import wrap_torch_function
 
 from hard_bench.scoring import kernels
 from hard_bench.scoring.linear import Outer
@@ -21,16 +19,12 @@ from hard_bench.scoring.terms import Rules, Site, Use
 _UNSUPPORTED = ("_is_expert_parallel", "has_post_expert_norm", "forward")
 
 
-@contextmanager
-def fused_experts(model: nn.Module) -> Iterator[None]:
-    """Has the model's layers of experts call `mixture`."""
-    with ExitStack() as undo:
-        for layer in model.modules():
-            settings = vars(layer)
-            is_stacked = {"has_gate", "has_bias", "is_transposed"} <= settings.keys()
-            if is_stacked and not any(map(settings.get, _UNSUPPORTED)):
-                undo.enter_context(patch.object(layer, "forward", partial(_forward, layer)))
-        yield
+def fused_forward(layer: nn.Module) -> Callable[..., Tensor] | None:
+    """A `forward` that calls `mixture`, if the layer is one of stacked experts."""
+    settings = vars(layer)
+    is_stacked = {"has_gate", "has_bias", "is_transposed"} <= settings.keys()
+    is_supported = is_stacked and not any(map(settings.get, _UNSUPPORTED))
+    return partial(_forward, layer) if is_supported else None
 
 
 def _forward(layer: Any, states: Tensor, *args: Any, **options: Any) -> Tensor:
@@ -42,10 +36,9 @@ def _forward(layer: Any, states: Tensor, *args: Any, **options: Any) -> Tensor:
     return mixture(layer, states, args[0], args[1], weights, biases)
 
 
+@wrap_torch_function(lambda _layer, states, *_: (states,))
 def mixture(layer: Any, states: Tensor, chosen: Tensor, shares: Tensor, *operands: Any) -> Tensor:
     """States (N, D) through their `chosen` (N, k) experts, whose results are added by `shares`."""
-    if has_torch_function((states,)):
-        return handle_torch_function(mixture, (states,), layer, states, chosen, shares, *operands)
     return type(layer).forward(layer, states, chosen, shares)
 
 

@@ -62,12 +62,4 @@ def head(
     return softmax.log_probs(site.tap(hidden, uses, []), site.cut(weight), site.cut(bias))
 
 
-def frozen_head(
-    hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, cap: float | None
-) -> Tensor:
-    """`token_log_probs` with the scorer's kernels."""
-    softmax = ChunkedSoftmax(hidden, weight, bias, targets, cap, kernels.linear)
-    return softmax.log_probs(hidden, weight, bias)
-
-
 RULES: Rules = {token_log_probs: head}

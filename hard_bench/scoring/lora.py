@@ -5,36 +5,26 @@ which costs far more than the adapter's products. The reference runs peft's own 
 """
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.overrides import handle_torch_function, has_torch_function
+from torch.overrides import wrap_torch_function
 
+from hard_bench.causal_lm.vocabulary import autocast_dtype
 from hard_bench.scoring import kernels
 from hard_bench.scoring.linear import Outer
 from hard_bench.scoring.terms import Rules, Site, Use
 
 
-@contextmanager
-def fused_adapters(model: nn.Module) -> Iterator[None]:
-    """Has the model's plain LoRA layers call `adapted_linear`. Other variants run as they are."""
+def fused_forward(layer: Any) -> Callable[..., Tensor] | None:
+    """A `forward` that calls `adapted_linear`, if the layer is plain LoRA and no other variant."""
     # Whoever has such a layer has imported the library.
-    library = sys.modules.get("peft.tuners.lora.layer")
-    with ExitStack() as undo:
-        for module in model.modules() if library else ():
-            if library and type(module) is library.Linear and (name := _plain_adapter(module)):
-                undo.enter_context(patch.object(module, "forward", partial(_forward, module, name)))
-        yield
-
-
-def _plain_adapter(layer: Any) -> str | None:
-    """The name of the layer's adapter, if `adapted_linear` is all that the layer computes."""
+    if type(layer) is not getattr(sys.modules.get("peft.tuners.lora.layer"), "Linear", None):
+        return None
     names = [name for name in layer.active_adapters if name in layer.lora_A]
     if len(names) != 1 or layer.merged or layer.disable_adapters or layer.lora_variant:
         return None
@@ -48,43 +38,29 @@ def _plain_adapter(layer: Any) -> str | None:
         or up.bias is not None
     ):
         return None
-    return names[0]
+    return partial(_forward, layer, down.weight, up.weight, layer.scaling[names[0]])
 
 
-def _forward(layer: Any, name: str, x: Tensor, *args: Any, **options: Any) -> Tensor:
-    kind = x.device.type
-    is_cast = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-    if args or options or is_cast:
-        return type(layer).forward(layer, x, *args, **options)
-    base, down, up = layer.base_layer, layer.lora_A[name], layer.lora_B[name]
-    weight = base.weight if type(base) is nn.Linear else base.weight.T
-    return adapted_linear(x, weight, base.bias, down.weight, up.weight, layer.scaling[name])
-
-
-def adapted_linear(
-    input: Tensor, weight: Tensor, bias: Tensor | None, down: Tensor, up: Tensor, scale: float
+def _forward(
+    layer: Any, down: Tensor, up: Tensor, scale: float, x: Tensor, *args: Any, **options: Any
 ) -> Tensor:
+    if args or options or autocast_dtype(x.device):
+        return type(layer).forward(layer, x, *args, **options)
+    return adapted_linear(layer, x, down, up, scale)
+
+
+@wrap_torch_function(lambda _layer, input, *_: (input,))
+def adapted_linear(layer: Any, input: Tensor, down: Tensor, up: Tensor, scale: float) -> Tensor:
     """A frozen linear layer, plus a scaled product through `down` (r, n) and `up` (m, r)."""
-    if has_torch_function((input,)):
-        operands = input, weight, bias, down, up, scale
-        return handle_torch_function(adapted_linear, (input,), *operands)
-    low = functional.linear(input, down) * scale
-    return kernels.linear(input, weight, bias) + functional.linear(low, up)
+    return type(layer).forward(layer, input)
 
 
 class _Adapted(torch.autograd.Function):
     """`low` is input·downᵀ, made outside so that its gradient can be watched."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        input: Tensor,
-        low: Tensor,
-        weight: Tensor,
-        bias: Tensor | None,
-        down: Tensor,
-        up: Tensor,
-    ) -> Tensor:
+    def forward(ctx: Any, input: Tensor, low: Tensor, *constants: Any) -> Tensor:
+        weight, bias, down, up = constants
         ctx.save_for_backward(weight, down, up)
         rows = kernels.linear(input.detach().flatten(0, -2), weight, bias)
         return rows.addmm_(low.flatten(0, -2), up.T).unflatten(0, input.shape[:-1]).detach()
@@ -100,22 +76,18 @@ class _Adapted(torch.autograd.Function):
 
 
 def lora(
-    site: Site,
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    down: Tensor,
-    up: Tensor,
-    scale: float,
+    site: Site, layer: Any, input: Tensor, down: Tensor, up: Tensor, scale: float
 ) -> Tensor | None:
     """The rule for `adapted_linear`."""
     if site.is_common(input) or not site.holds_batch(input.shape[:-1]):
         return None
+    base = layer.base_layer
+    weight = base.weight if type(base) is nn.Linear else base.weight.T
     plain_low = functional.linear(input.detach(), site.cut(down))
     of_down: Use = (down, lambda gradient: Outer(site.tokens(gradient), site.tokens(input)))
     of_up: Use = (up, lambda gradient: Outer(site.tokens(gradient), site.tokens(plain_low) * scale))
     low = site.tap(plain_low, [of_down], [input])
-    output = _Adapted.apply(input, low, weight, bias, site.cut(down), site.cut(up) * scale)
+    output = _Adapted.apply(input, low, weight, base.bias, site.cut(down), site.cut(up) * scale)
     return site.tap(output, [of_up], [])
 
 

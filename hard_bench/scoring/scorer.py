@@ -1,7 +1,7 @@
 """The fast scorer: a sweep where the rules hold, and the reference where they do not."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 
 import torch
 from torch import Tensor, nn
@@ -22,8 +22,7 @@ from hard_bench.scoring.reference import one_at_a_time
 from hard_bench.scoring.survey import Axes, Step, survey
 from hard_bench.scoring.sweep import FastKernels, Sweep, sweep
 from hard_bench.training.memory import activation_room, is_out_of_memory
-from hard_bench.training.precision import autocast
-from hard_bench.training.widening import widened_products
+from hard_bench.training.precision import running_in
 
 _NAMES_SHOWN = 8
 # The relative difference that rounding alone may cause, in float32 and in fewer bits.
@@ -31,10 +30,7 @@ _ROUNDING, _COARSE_ROUNDING = 1e-4, 2e-2
 
 
 class LossScorer:
-    """Each example's cross-entropy in eval mode, with no backward pass and no trainable weight.
-
-    It is called as a `Scorer` is.
-    """
+    """Each example's cross-entropy in eval mode, with no backward pass and no trainable weight."""
 
     names: tuple[str, ...] = ("loss",)
 
@@ -43,9 +39,9 @@ class LossScorer:
         self._precision = require_precision(precision, self._device)
 
     def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores:
-        with _scoring(self._model, self._precision, self._device), torch.no_grad():
+        with evaluating(self._model), running_in(self._precision, self._model, self._device):
             batch = Batch.checked(inputs, labels, self._device)
-            with FastKernels():
+            with torch.no_grad(), FastKernels():
                 logits = self._model(**batch.copied_inputs())
             require_logits(logits, batch)
             return as_scores(logits, batch.labels)
@@ -85,7 +81,7 @@ class Scorer:
         self._trusted: dict[bool, set[Step]] = {True: set(), False: set()}
 
     def __call__(self, inputs: Mapping[str, Tensor], labels: Tensor) -> BatchScores:
-        with _scoring(self._model, self._precision, self._device):
+        with evaluating(self._model), running_in(self._precision, self._model, self._device):
             batch = Batch.checked(inputs, labels, self._device, self._room)
             if self._is_first and (short := short_rows(self._model, batch.inputs)):
                 self._check_on(short)
@@ -228,14 +224,6 @@ class Scorer:
             "That part is computed one example at a time: exact, but slower."
         )
         warn(message, stacklevel=4)
-
-
-@contextmanager
-def _scoring(model: nn.Module, precision: str, device: torch.device) -> Iterator[None]:
-    has_bfloat16 = any(each.dtype == torch.bfloat16 for each in model.parameters())
-    widening = widened_products("bfloat16" if has_bfloat16 else precision, device)
-    with evaluating(model), autocast(precision, device), widening:
-        yield
 
 
 def _raise_if_hopeless(error: Exception) -> None:

@@ -6,18 +6,18 @@ and the axis that grows in step is the batch's.
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from enum import Enum, auto
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from hard_bench.scoring import experts, lora
 from hard_bench.scoring.batch import Batch
-from hard_bench.scoring.experts import fused_experts
-from hard_bench.scoring.lora import fused_adapters
 from hard_bench.scoring.recompute import Activations
 
 
@@ -43,7 +43,10 @@ _ARRANGING = {
 @contextmanager
 def fused(model: nn.Module) -> Iterator[None]:
     """Turns the layers that have a rule as a whole into one call each."""
-    with fused_adapters(model), fused_experts(model):
+    with ExitStack() as undo:
+        for layer in model.modules():
+            if forward := lora.fused_forward(layer) or experts.fused_forward(layer):
+                undo.enter_context(patch.object(layer, "forward", forward))
         yield
 
 
@@ -175,15 +178,11 @@ def opened_attention(*args: Any, **options: Any) -> tuple[Tensor, Tensor | None]
     if packed is not None and inputs[0] is inputs[1] is inputs[2]:
         query, key, value = functional.linear(inputs[0], packed, bias).chunk(3, -1)
     else:
-        weights = [given[name] for name in _SEPARATE] if packed is None else _thirds(packed)
-        biases = [None] * 3 if bias is None else _thirds(bias)
+        weights = [given[name] for name in _SEPARATE] if packed is None else packed.chunk(3)
+        biases = [None] * 3 if bias is None else bias.chunk(3)
         query, key, value = map(functional.linear, inputs, weights, biases)
     identity = torch.eye(query.shape[-1], dtype=query.dtype, device=query.device)
     bare = dict.fromkeys(_PROJECTIONS) | dict.fromkeys(_WEIGHTS, identity)
     projected = {"query": query, "key": key, "value": value, "use_separate_proj_weight": True}
     mixed, attention = _FORWARD(**{**given, **bare, **projected})
     return functional.linear(mixed, given["out_proj_weight"], given["out_proj_bias"]), attention
-
-
-def _thirds(packed: Tensor) -> list[Any]:
-    return list(packed.chunk(3))

@@ -57,7 +57,7 @@ RULES: Rules = {
 _FROZEN: dict[Any, Callable[..., Tensor]] = {
     functional.linear: kernels.linear,
     torch.addmm: kernels.addmm,
-    token_log_probs: head.frozen_head,
+    token_log_probs: partial(token_log_probs, linear=kernels.linear),
     functional.max_pool2d: kernels.max_pool2d,
 }
 

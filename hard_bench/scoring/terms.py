@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from hard_bench.scoring.batch import at_least_float32
-from hard_bench.training.widening import lacks_bfloat16
+from hard_bench.training.precision import lacks_bfloat16
 
 # Per-example gradients of a layer are made for only as many examples as fit in this many numbers.
 # A CPU is fastest when they stay in its cache; a GPU, when it is given much at once.

@@ -38,10 +38,9 @@ from hard_bench.training.batches import (
 )
 from hard_bench.training.checkpoint import Position, Timer, load_checkpoint, save_checkpoint
 from hard_bench.training.memory import Halving, is_out_of_memory, recomputing_if_needed
-from hard_bench.training.precision import autocast, own_precision
+from hard_bench.training.precision import autocast, running_in, widened_products
 from hard_bench.training.processes import from_first, new_accelerator, share_batch_norm
 from hard_bench.training.sharding import catch_up, is_split
-from hard_bench.training.widening import widened_products
 
 CHECKPOINT_SECONDS = 120.0
 # Reading a loss makes the CPU wait for a GPU, so there several are read at once.
@@ -236,7 +235,7 @@ def may_skip_parameters(model: nn.Module, job: Job, device: torch.device) -> boo
         if getattr(module, "layerdrop", 0) or name.endswith("experts"):
             return True
     row = job.inputs.lengths.argmin(axis=0, keepdims=True)
-    with own_precision(model, device):
+    with running_in(None, model, device):
         logits = model.to(device).eval()(**all_sent(job.inputs.batch(row), device))
     # The graph is only walked: cuDNN's recurrent layers have no backward pass in eval mode.
     reached: set[object] = set()
@@ -337,7 +336,7 @@ def predict(
     mine = batches[accelerator.process_index :: accelerator.num_processes]
 
     def work(rows: Ints, tensors: dict[str, Tensor]) -> tuple[Ints, Tensor]:
-        with autocast(precision, device), widened_products(precision, device):
+        with running_in(precision, model, device):
             logits = model(**all_sent(tensors, device))
         return rows, logits.float().softmax(dim=1)
 

@@ -19,7 +19,7 @@ from hard_bench.cores import local_processes
 from hard_bench.errors import HardBenchError, first_line
 from hard_bench.progress import counted, say_from_any_process
 from hard_bench.training.batches import Ints, all_sent, tokens_per_batch
-from hard_bench.training.precision import own_precision
+from hard_bench.training.precision import running_in
 from hard_bench.training.sharding import blocks_of, catch_up, held_bytes
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _LEAST_BYTES_PER_BATCH = 24 * 2**20
 _MOST_TOKENS_OF_A_LIGHT_MODEL = 16384
 # A CPU gains no speed from a batch that keeps more, unless the weights are many times that.
 _MOST_BYTES_PER_CPU_BATCH = 3 * 2**29
-_MOST_BYTES_PER_LEAN_BATCH = 3 * 2**26
+_MOST_BYTES_PER_LEAN_BATCH = 160 * 2**20
 # PyTorch and Transformers, once imported.
 _LIBRARY_BYTES = 2**30
 # Memory grows with the tokens, so a short row tells what a long one needs.
@@ -184,6 +184,6 @@ def bytes_kept(model: nn.Module, inputs: dict[str, Tensor], device: torch.device
         return tensor.detach() if total < _MOST_BYTES_WHILE_MEASURING else None
 
     counting = torch.autograd.graph.saved_tensors_hooks(note, lambda _: _)
-    with torch.enable_grad(), own_precision(model, device), counting:
+    with torch.enable_grad(), running_in(None, model, device), counting:
         model(**all_sent(inputs, device))
     return total

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, distributed, nn
@@ -137,9 +138,9 @@ def load_split(load: Callable[[], nn.Module], device: torch.device) -> Any:
         if layer in in_blocks and is_read and weight.ndim > 1 and not _matrices([weight]):
             _Matrix(weight, mesh)
 
-    # Transformers' threads would read the whole checkpoint ahead.
-    os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
     with (
+        # Transformers' threads would read the whole checkpoint ahead.
+        patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1"),
         modules.register_module_module_registration_hook(note),
         modules.register_module_parameter_registration_hook(split),
     ):

@@ -13,7 +13,7 @@ from hard_bench.causal_lm import vocabulary
 from hard_bench.causal_lm.answer_logits import FAST_FAMILIES, AnswerLogits
 from hard_bench.causal_lm.token_rows import TokenRow, collate
 from hard_bench.errors import HardBenchWarning
-from hard_bench.scoring import LossScorer, Scorer, ledger, linear, lora
+from hard_bench.scoring import LossScorer, Scorer, ledger, linear, survey
 
 pytestmark = [
     pytest.mark.filterwarnings("error::hard_bench.errors.HardBenchWarning"),
@@ -115,7 +115,7 @@ def test_the_kernels_for_large_models_are_exact(adapt):
 def test_only_a_plain_adapter_is_fused_and_all_are_exact(settings, is_fused):
     model = tiny.with_lora(tiny.causal_model("qwen2"), **settings)
     layer = model.get_submodule("base_model.model.model.layers.0.self_attn.q_proj")
-    with lora.fused_adapters(model):
+    with survey.fused(model):
         assert ("forward" in vars(layer)) == is_fused
     assert_exact_on_completions(model)
     assert "forward" not in vars(layer)

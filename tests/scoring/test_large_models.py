@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import hard_bench
 from hard_bench.errors import HardBenchError
 from hard_bench.scoring import scorer
-from hard_bench.training import widening
+from hard_bench.training import precision
 
 pytestmark = [
     pytest.mark.filterwarnings("error::hard_bench.errors.HardBenchWarning"),
@@ -90,7 +90,7 @@ def test_bfloat16_weights_are_close_and_multiplied_in_float32_where_that_is_fast
                 assert args[0].dtype != torch.bfloat16, function
             return function(*args, **(kwargs or {}))
 
-    monkeypatch.setattr(widening, "lacks_bfloat16", lambda _: True)
+    monkeypatch.setattr(precision, "lacks_bfloat16", lambda _: True)
     monkeypatch.setattr(scorer, "activation_room", lambda *_: 0)
     model = tiny.causal_model(family, vocab_size=600).bfloat16()
     twin = tiny.causal_model(family, vocab_size=600)

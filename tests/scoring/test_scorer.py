@@ -8,7 +8,7 @@ from torch import nn
 
 from hard_bench.errors import HardBenchError, HardBenchWarning
 from hard_bench.scoring import Scorer, kernels, linear, reference_scores
-from hard_bench.scoring.batch import Batch, without_cudnn
+from hard_bench.scoring.batch import Batch, evaluating
 from hard_bench.scoring.survey import survey
 from hard_bench.scoring.sweep import sweep
 
@@ -156,7 +156,7 @@ def test_bfloat16_multiplies_in_bfloat16_and_reports_in_float32(model, batch):
 
 
 def test_cudnn_is_off_for_a_recurrent_model_and_then_as_it_was():
-    with without_cudnn():
+    with evaluating(nn.GRU(2, 2)):
         assert not torch.backends.cudnn.enabled
     assert torch.backends.cudnn.enabled
 
