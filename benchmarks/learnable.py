@@ -1,10 +1,11 @@
-"""Which hard splits rank learners as random rows do?
+"""Is the learnable split hard, and does it rank learners as random rows do?
 
-    python benchmarks/learnable.py choose sst2 trec
-    python benchmarks/learnable.py confirm sst2 emotion banking77 cifar10 ag_news
+    python benchmarks/learnable.py choose sst2 trec ag_news mrpc
+    python benchmarks/learnable.py confirm sst2 ag_news emotion banking77 clinc_oos cifar10
+    python benchmarks/learnable.py confirm cola mrpc rte
     python benchmarks/learnable.py plot
 
-`choose` compares recipes on rows held out from the training set, and `confirm` tries the default
+`choose` compares settings on rows held out from the training set, and `confirm` tries the default
 on the test set. Both need a mirror, resume, and add their figures to learnable.json.
 """
 
@@ -12,69 +13,41 @@ import hashlib
 import json
 import re
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
-from learners import IMAGE_LEARNERS, TEXT_LEARNERS, Probe, Rows
+from learners import LEARNERS, TEXT_LEARNERS, Probe, Rows
 from matplotlib.figure import Figure
 from scipy.stats import kendalltau
 
 from hard_bench.catalog import TASKS
 from hard_bench.kinds.images import decode
 from hard_bench.labels.judges import SampledJudge, duplicate_groups, find_judge
-from hard_bench.labels.learnable import ensure_judgements
+from hard_bench.labels.learnable import default_judges, ensure_judgements
+from hard_bench.labels.strictness import MILDER_SETTINGS, Panel, Setting, harder_settings, trials
 from hard_bench.records.files import write_bytes
 from hard_bench.records.tables import as_dataset, as_table, column_values, labels_of
 from hard_bench.records.workspace import Workspace, cache_dir
 from hard_bench.regenerate.own_data import tasks_to_regenerate
 from hard_bench.selection import Selection, select_rows
-from hard_bench.selection.per_label import (
-    hardest_per_label,
-    random_scores,
-    rank_within_label,
-    top_share_per_label,
-)
+from hard_bench.selection.per_label import hardest_per_label, random_scores
 from hard_bench.sources import open_source
 from hard_bench.sources.locations import mirror
 from hard_bench.sources.own.options import OwnOptions
-from hard_bench.sources.paper_scores import read_paper_scores
 from hard_bench.splits.editions import paper_scores
 
 FIGURES = Path(__file__).with_suffix(".json")
 WORK = cache_dir() / "benchmark-learnable"
 SEEDS, DEV_ROWS = range(3), 800
-MINILM, E5 = "sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"
-
-
-@dataclass(frozen=True)
-class Recipe:
-    predictor: str = "tfidf"
-    judges: tuple[str, ...] = (MINILM, E5)
-    # None is one over the number of labels, as in the default recipe.
-    least_support: float | None = 0.5
-    # Shares of each label's ranking, from the top: the one left out, and the one shuffled.
-    skipped: float = 0
-    shuffled: float = 0
-
-
-RECIPES = {
-    "two judges": Recipe(),
-    "two judges, chance": Recipe(least_support=None),
-    "no judge": Recipe(judges=()),
-    "one judge": Recipe(judges=(E5,)),
-    "two judges, 0.2": Recipe(least_support=0.2),
-    "two judges, 0.4": Recipe(least_support=0.4),
-    "two judges, 0.65": Recipe(least_support=0.65),
-    "two judges, 0.8": Recipe(least_support=0.8),
-    "two judges, skip 5%": Recipe(skipped=0.05),
-    "two judges, shuffle 25%": Recipe(shuffled=0.25),
-    "no judge, paper's predictor": Recipe(predictor="paper", judges=()),
-    "two judges, paper's predictor": Recipe(predictor="paper"),
-    "one judge, MiniLM predicts": Recipe(predictor=MINILM, judges=(E5,)),
-}
+# These have k = 100, and are measured by the mean accuracy over labels.
+SMALL_GLUE = ("cola", "mrpc", "rte")
+# Samples of the test sets that would take longest.
+TEST_ROWS = {"ag_news": 2000, "cifar10": 5000}
+# Beside the settings that a build tries: no judge, with the top cut off and with a draw.
+UNJUDGED = [Setting(0), Setting(0, temperature=0.5)]
 
 
 @cache
@@ -87,115 +60,83 @@ def source_of(name):
     return open_source(tasks_to_regenerate(Workspace(WORK / "home"), [path], options)[0][0])
 
 
+def k_of(task):
+    return 100 if task.name in SMALL_GLUE else task.k
+
+
 def rows_of(source, split):
-    cells = list(column_values(split, source.task.inputs[0]))
+    columns = [list(column_values(split, name)) for name in source.task.inputs]
     if source.task.image:
-        return Rows(
-            np.array([decode(cell, row) for row, cell in enumerate(cells)]), labels_of(split)
-        )
-    return Rows(np.array(cells, dtype=object), labels_of(split))
-
-
-class Choice:
-    """A task's training set, less the rows that stand in for its test set."""
-
-    def __init__(self, name):
-        whole = source_of(name)
-        rows, groups = rows_of(whole, whole.train), duplicate_groups(whole)
-        order = np.random.default_rng(0).permutation(len(groups))
-        if name == "sst2":
-            # It is tested on sentences, but most of its training rows are phrases of sentences.
-            order = order[[t.endswith(". ") and t.count(" ") > 10 for t in rows.inputs[order]]]
-        self.dev = rows[order[:DEV_ROWS]]
-        held_out = "\n".join(self.dev.inputs)
-        is_part = np.array([text.count(" ") > 2 and text in held_out for text in rows.inputs])
-        self.kept = np.flatnonzero(~is_part & ~np.isin(groups, groups[order[:DEV_ROWS]]))
-        self.train, self.groups = rows[self.kept], groups[self.kept]
-        train = as_dataset(as_table(whole.train).take(self.kept), whole.train.features)
-        self.source = replace(whole, train=train, train_digests=whole.train_digests[self.kept])
-        self.folder = WORK / name
-        self.judge = cache(
-            lambda judge: SampledJudge(
-                self.source, find_judge(whole.task, judge), self.groups, self.folder
-            )
-        )
-        self.difficulty = cache(self._difficulty)
-
-    def _difficulty(self, predictor):
-        if predictor == "paper":
-            return np.asarray(read_paper_scores(self.source.task)["loss"])[self.kept]
-        return 1 - self.judge(predictor).support(np.arange(len(self.kept)))
-
-    def select(self, recipe):
-        labels, k = self.train.labels, self.source.task.k
-        difficulty = self.difficulty(recipe.predictor).copy()
-        skipped = top_share_per_label(difficulty, labels, recipe.skipped)
-        shuffled = top_share_per_label(difficulty, labels, recipe.shuffled)
-        difficulty[shuffled] = difficulty.max() + 1 + self.groups[shuffled] / 2**64
-        difficulty[skipped] = -1
-        least = recipe.least_support or 1 / len(self.source.task.labels)
-        return approved_rows(difficulty, labels, k, [*map(self.judge, recipe.judges)], least)
-
-
-def approved_rows(difficulty, labels, k, judges, least_support):
-    ranked, chosen = hardest_per_label(difficulty, labels, len(labels)), np.empty(0, int)
-    for top in np.array_split(ranked, len(ranked) // 200):
-        top = top[np.bincount(labels[chosen], minlength=labels.max() + 1)[labels[top]] < k]
-        for judge in judges:
-            top = top[judge.support(top) >= least_support]
-        chosen = np.concatenate([chosen, top])
-    return chosen[rank_within_label(labels[chosen]) < k]
-
-
-def choose(name, recipes=RECIPES):
-    choice, learners = Choice(name), probes_of(TEXT_LEARNERS)
-    task = choice.source.task
-    trial = Trial("choose", name, choice.train, choice.dev, learners, task.k)
-    for title, recipe in recipes.items():
-        if recipe.predictor != "paper" or task.paper:
-            trial.measure(title, choice.select(recipe))
-
-
-def confirm(name):
-    source = source_of(name)
-    task, labels = source.task, source.labels
-    workspace = Workspace(WORK / "home")
-    judged = ensure_judgements(workspace, source, task.k)
-    approved = np.flatnonzero(judged.approved)
-    splits = {"learnable": hardest_per_label(judged.difficulty, labels, task.k, approved)}
-    keep("confirm", name, "recipe", judged.header.recipe.model_dump())
-    if task.paper:
-        scores = paper_scores(source)
-        for by in ("loss", "gradnorm", "random"):
-            splits[by] = select_rows(Selection(by), scores, task.k).rows
-        doubtful = doubtful_rows(name, labels)
-        for title, rows in {**splits, "all": np.arange(len(labels))}.items():
-            rated = doubtful[rows].compressed()
-            keep("ratings", name, title, {"rated": len(rated), "doubtful": int(rated.sum())})
-    train, test = rows_of(source, source.train), rows_of(source, source.tests["test"])
-    if name == "ag_news":  # Its texts are long.
-        test = test[np.random.default_rng(0).choice(len(test.labels), 2000, replace=False)]
-    learners = IMAGE_LEARNERS if task.image else TEXT_LEARNERS
-    trial = Trial("confirm", name, train, test, learners, task.k)
-    trial.measure("learnable", splits["learnable"])
-    if name == "sst2":
-        trial.measure("loss", splits["loss"])
+        inputs = np.array([decode(cell, row) for row, cell in enumerate(columns[0])])
     else:
-        # How much of a gap judges give up, and what that buys.
-        groups, features = duplicate_groups(source), workspace.features_dir(task.name)
-        judges = [
-            SampledJudge(source, find_judge(task, each), groups, features)
-            for each in judged.header.locations
+        cells = columns[0] if len(columns) == 1 else zip(*columns, strict=True)
+        inputs = np.fromiter(cells, dtype=object)
+    return Rows(inputs, labels_of(split))
+
+
+def without_dev_rows(whole):
+    """A task's source less the training rows that stand in for its test set, and those rows."""
+    rows, groups = rows_of(whole, whole.train), duplicate_groups(whole)
+    order, is_part = np.random.default_rng(0).permutation(len(groups)), False
+    if whole.task.name == "sst2":
+        # It is tested on sentences, but most of its training rows are phrases of sentences.
+        order = order[[t.endswith(". ") and t.count(" ") > 10 for t in rows.inputs[order]]]
+        held_out = "\n".join(rows.inputs[order[:DEV_ROWS]])
+        is_part = np.array([text.count(" ") > 2 and text in held_out for text in rows.inputs])
+    kept = np.flatnonzero(~(is_part | np.isin(groups, groups[order[:DEV_ROWS]])))
+    train = as_dataset(as_table(whole.train).take(kept), whole.train.features)
+    source = replace(whole, train=train, train_digests=whole.train_digests[kept])
+    return source, rows[order[:DEV_ROWS]]
+
+
+def choose(name):
+    source, dev = without_dev_rows(source_of(name))
+    task, labels, groups, k = (
+        source.task,
+        source.labels,
+        duplicate_groups(source),
+        k_of(source.task),
+    )
+    predictor, *judges = (
+        SampledJudge(source, find_judge(task, each), groups, WORK / name)
+        for each in ("tfidf", *default_judges(task)[0])
+    )
+    difficulty = 1 - predictor.support(np.arange(len(labels)))
+    panel = Panel(judges, labels, np.full(len(labels), np.nan), laxest=0)
+    settings = [*MILDER_SETTINGS[:2], *harder_settings(1 / len(task.labels)), *UNJUDGED]
+    probes = {name: each for name, each in LEARNERS[name].items() if isinstance(each, Probe)}
+    learners = Learners("choose", name, rows_of(source, source.train), dev, probes, k)
+    for setting, trial in trials(panel, predictor, difficulty, groups, k, settings):
+        rows = panel.approve(panel.ranking(difficulty, setting, k), setting.least_support, k)
+        title = "support {:.3g}, breadth {}, temperature {}".format(*vars(setting).values())
+        predicted = trial.model_dump(include={"gap", "tau", "ranks_rightly"})
+        learners.measure(title, rows, predicted=predicted)
+
+
+def confirm(name, is_control_only=False):
+    source = source_of(name)
+    labels, k = source.labels, k_of(source.task)
+    train, test = rows_of(source, source.train), rows_of(source, source.tests["test"])
+    if name in TEST_ROWS:
+        test = test[
+            np.random.default_rng(0).choice(len(test.labels), TEST_ROWS[name], replace=False)
         ]
-        trial.measure("support 0.5", approved_rows(judged.difficulty, labels, task.k, judges, 0.5))
-        trial.measure("no judge", hardest_per_label(judged.difficulty, labels, task.k))
-    rows, k = splits["learnable"], task.k // 4
-    quarter = Trial("a quarter of k", name, train, test, probes_of(learners), k)
-    quarter.measure("learnable", rows[rank_within_label(labels[rows]) < k])
-
-
-def probes_of(learners):
-    return {name: each for name, each in learners.items() if isinstance(each, Probe)}
+    learners = Learners("confirm", name, train, test, LEARNERS[name], k)
+    if is_control_only:
+        return
+    judged = ensure_judgements(Workspace(WORK / "home"), source, k)
+    rows = hardest_per_label(judged.difficulty, labels, k, np.flatnonzero(judged.approved))
+    learners.measure("learnable", rows, recipe=judged.header.recipe.model_dump())
+    if name in ("sst2", "cifar10"):
+        scores, doubtful = paper_scores(source), doubtful_rows(name, labels)
+        splits = {
+            by: select_rows(Selection(by), scores, k).rows for by in ("loss", "gradnorm", "random")
+        }
+        for title, chosen in {**splits, "learnable": rows, "all": np.arange(len(labels))}.items():
+            rated = doubtful[chosen].compressed()
+            keep("ratings", name, title, {"rated": len(rated), "doubtful": int(rated.sum())})
+        if name == "sst2":
+            learners.measure("loss", splits["loss"])
 
 
 def doubtful_rows(name, labels):
@@ -213,42 +154,62 @@ def doubtful_rows(name, labels):
     return np.ma.masked_invalid(shares) <= 0.5
 
 
-class Trial:
+class Learners:
     """Trains every learner on a split's rows, beside a new random draw for each seed."""
 
     def __init__(self, stage, name, train, test, learners, k):
         self.stage, self.name, self.learners = stage, name, learners
         self.train, self.test = train, test
+        # What each test row adds to an accuracy.
+        counts = (
+            np.bincount(test.labels)[test.labels]
+            if name in SMALL_GLUE
+            else np.ones(len(test.labels))
+        )
+        self.weights = 100 / counts / np.sum(1 / counts)
         scores = (random_scores(len(train.labels), seed) for seed in SEEDS)
-        draws = [hardest_per_label(each, train.labels, k) for each in scores]
-        self.control = None
-        self.control = self._record("random", draws)
+        self.control = self._right([hardest_per_label(each, train.labels, k) for each in scores])
+        self._keep("random", self.control, {"k": k, "test_rows": len(test.labels)})
 
-    def measure(self, title, rows):
-        self._record(title, [rows] * len(SEEDS))
-
-    def _record(self, title, draws):
-        found = {
-            name: [self._accuracy(learner, rows, seed) for seed, rows in enumerate(draws)]
-            for name, learner in self.learners.items()
+    def measure(self, title, rows, **entry):
+        right = self._right([rows] * len(SEEDS))
+        means = [(each @ self.weights).mean(axis=1) for each in (self.control, right)]
+        figures = {
+            "rows": len(rows),
+            "tau": round(float(kendalltau(*means).statistic), 2),
+            "gap": round(float(np.mean(means[0] - means[1])), 1),
+            "gap_error": round(self._error(self.control.mean(axis=0) - right.mean(axis=0)), 1),
         }
-        means = np.mean(list(found.values()), axis=1)
-        entry = {"rows": len(draws[0])}
-        if self.control is not None:
-            entry["tau"] = round(float(kendalltau(self.control, means).statistic), 2)
-            entry["gap"] = round(float(np.mean(self.control - means)), 1)
-        print(self.name, f"{title:32}", *(f"{mean:5.1f}" for mean in means), entry, flush=True)
-        keep(self.stage, self.name, title, entry | {"accuracy": found})
-        return means
+        self._keep(title, right, figures | entry)
 
-    def _accuracy(self, learner, rows, seed):
+    def _error(self, lost):
+        """The standard error of a gap, from the seeds and from the test rows. `lost` has both."""
+        by_row = lost.mean(axis=0)
+        of_rows = np.sum((self.weights * (by_row - by_row @ self.weights / 100)) ** 2)
+        return float(np.sqrt(of_rows + np.var(lost @ self.weights, ddof=1) / len(SEEDS)))
+
+    def _keep(self, title, right, entry):
+        found = (right @ self.weights).round(1)
+        print(self.name, f"{title:44}", found.mean(axis=1).round(1), entry, flush=True)
+        accuracy = dict(zip(self.learners, found.tolist(), strict=True))
+        keep(self.stage, self.name, title, entry | {"accuracy": accuracy})
+
+    def _right(self, draws):
+        """(learners, seeds, test rows): whether the answer was right."""
+        guesses = [
+            [self._guesses(learner, np.sort(rows), seed) for seed, rows in enumerate(draws)]
+            for learner in self.learners.values()
+        ]
+        return np.array(guesses) == self.test.labels
+
+    def _guesses(self, learner, rows, seed):
         folder, seed = WORK / self.name, seed * learner.is_seeded
-        key = f"{self.stage} {learner} {seed} {hashlib.sha256(np.sort(rows)).hexdigest()}"
-        path = folder / "runs.json"
-        if key not in read_json(path):
-            found = learner.accuracy(self.train[np.sort(rows)], self.test, seed, folder)
-            write_bytes(path, json.dumps(read_json(path) | {key: round(100 * found, 2)}).encode())
-        return read_json(path)[key]
+        key = hashlib.sha256(f"{self.stage} {learner} {seed} {rows.tolist()}".encode())
+        path = folder / "runs" / f"{key.hexdigest()[:24]}.json"
+        if not path.is_file():
+            guesses = learner.guesses(self.train[rows], self.test, seed, folder)
+            write_bytes(path, json.dumps(guesses.tolist()).encode())
+        return read_json(path)
 
 
 def keep(stage, task, title, entry):

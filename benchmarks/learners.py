@@ -6,6 +6,8 @@ all their weights. Everything is sized for one CPU core.
 
 import copy
 import pickle
+import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 
@@ -23,12 +25,13 @@ from hard_bench.records.files import write_bytes
 
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 MOBILENET, TINY_VIT = "mobilenetv3_small_100.lamb_in1k", "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+MARCO, NLI = "cross-encoder/ms-marco-MiniLM-L6-v2", "cross-encoder/nli-MiniLM2-L6-H768"
 BATCH = 32
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Texts, or images as one uint8 array, with their labels."""
+    """Texts, tuples of two texts, or images as one uint8 array, with their labels."""
 
     inputs: np.ndarray
     labels: np.ndarray
@@ -38,11 +41,15 @@ class Rows:
 
 
 class TextNetwork(nn.Module):
+    """`name` may end in the number of layers to keep, such as roberta-base:3."""
+
     def __init__(self, name):
         super().__init__()
+        name, _, layers = name.partition(":")
+        kept = {"num_hidden_layers": int(layers)} if layers else {}
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
-        body = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+        body = transformers.AutoModel.from_pretrained(name, dtype=torch.float32, **kept)
         self.body = body.get_encoder() if body.config.is_encoder_decoder else body
         self.width = body.config.hidden_size
         # A step then touches only the words of its batch.
@@ -53,8 +60,7 @@ class TextNetwork(nn.Module):
 
     def forward(self, texts):
         batch = self.tokenizer(list(texts), padding=True, return_tensors="pt")
-        mask = batch["attention_mask"]
-        states = self.body(input_ids=batch["input_ids"], attention_mask=mask)[0]
+        mask, states = batch["attention_mask"], self.body(**batch)[0]
         return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
@@ -85,15 +91,15 @@ class Probe:
     is_int8: bool = False
     is_seeded = False
 
-    def accuracy(self, train, test, seed, folder):
+    def guesses(self, train, test, seed, folder):
         model = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=300))
         model.fit(self.features(train.inputs, folder), train.labels)
-        return model.score(self.features(test.inputs, folder), test.labels)
+        return model.predict(self.features(test.inputs, folder))
 
     def features(self, inputs, folder):
         path = folder / f"{self.name.rpartition('/')[2]}.pickle"
         known = pickle.loads(path.read_bytes()) if path.is_file() else {}
-        keys = [each if isinstance(each, str) else each.tobytes() for each in inputs]
+        keys = [each.tobytes() if isinstance(each, np.ndarray) else each for each in inputs]
         if new := {key: row for row, key in enumerate(keys) if key not in known}:
             found = encode(frozen(self.name, self.is_int8), inputs[list(new.values())])
             known |= dict(zip(new, found.numpy(), strict=True))
@@ -106,9 +112,10 @@ class FineTuned:
     name: str
     rate: float
     epochs: int
+    batch: int = BATCH
     is_seeded = True
 
-    def accuracy(self, train, test, seed, folder):
+    def guesses(self, train, test, seed, folder):
         torch.manual_seed(seed)
         rng, network = np.random.default_rng(seed), copy.deepcopy(frozen(self.name, False)).train()
         head, lengths = (
@@ -120,7 +127,7 @@ class FineTuned:
         groups = [{"params": dense}, {"params": head.parameters(), "lr": 10 * self.rate}]
         optimizers = [torch.optim.Adam(groups, self.rate, fused=True)]
         optimizers += [torch.optim.SparseAdam(words, self.rate)] if words else []
-        batches = [rows for _ in range(self.epochs) for rows in shuffled_batches(lengths, rng)]
+        batches = [rows for _ in range(self.epochs) for rows in shuffled(lengths, self.batch, rng)]
         steps = len(batches)
         schedules = [
             torch.optim.lr_scheduler.LambdaLR(
@@ -137,8 +144,7 @@ class FineTuned:
                 optimizer.zero_grad()
                 schedule.step()
         with torch.inference_mode():
-            guesses = head(encode(network.eval(), test.inputs)).argmax(1).numpy()
-        return float(np.mean(guesses == test.labels))
+            return head(encode(network.eval(), test.inputs)).argmax(1).numpy()
 
 
 @cache
@@ -153,11 +159,12 @@ def frozen(name, is_int8):
             linear.weight.data, linear.bias = layer.weight.data.T.contiguous(), layer.bias
             network.set_submodule(path, linear)
     # The last layer of a feed-forward block reads outliers, which int8 would lose.
+    outliers = r"(wo|mlp\.c_proj|lin2|\d\.output\.dense)$"
     by_channel = torch.ao.quantization.per_channel_dynamic_qconfig
     layers = {
         path: by_channel
         for path, layer in network.named_modules()
-        if isinstance(layer, nn.Linear) and not path.endswith((".wo", "mlp.c_proj", ".lin2"))
+        if isinstance(layer, nn.Linear) and not re.search(outliers, path)
     }
     return torch.ao.quantization.quantize_dynamic(network, layers, inplace=True)
 
@@ -169,10 +176,10 @@ def encode(network, inputs):
     return torch.cat(parts)[np.argsort(order)]
 
 
-def shuffled_batches(lengths, rng):
-    """One epoch. A batch has rows of roughly one length, to save on padding."""
+def shuffled(lengths, size, rng):
+    """One epoch's batches. A batch has rows of roughly one length, to save on padding."""
     order = np.argsort(lengths * rng.uniform(0.8, 1.25, len(lengths)))
-    batches = np.array_split(order, max(len(order) // BATCH, 1))
+    batches = np.array_split(order, max(len(order) // size, 1))
     return [batches[each] for each in rng.permutation(len(batches))]
 
 
@@ -192,3 +199,24 @@ IMAGE_LEARNERS = {
     "MobileNetV3, fine-tuned": FineTuned(f"{MOBILENET}@32", 5e-4, 2),
     "ViT-tiny, fine-tuned": FineTuned(f"{TINY_VIT}@32", 2e-4, 1),
 }
+# From 200 rows, most of those are at chance on grammar and on pairs. These beat it on held-out
+# training rows. The judge of these tasks is a DeBERTa, which is unrelated to any MiniLM.
+MRPC_LEARNERS = {
+    "DistilBERT": TEXT_LEARNERS["DistilBERT"],
+    "T5-small": TEXT_LEARNERS["T5-small"],
+    "MiniLM for MS MARCO": Probe(MARCO),
+    "MiniLMv2 for NLI": Probe(NLI, is_int8=True),
+    "BERT-tiny, fine-tuned": FineTuned(TINY_BERT, 3e-4, 4, batch=16),
+    "MiniLM for MS MARCO, fine-tuned": FineTuned(MARCO, 1e-4, 2, batch=16),
+}
+RTE_LEARNERS = {
+    "MiniLM for MS MARCO": Probe(MARCO),
+    "MiniLMv2 for NLI, 3 layers": Probe(f"{NLI}:3", is_int8=True),
+    "MiniLMv2 for NLI, 4 layers": Probe(f"{NLI}:4", is_int8=True),
+    "MiniLMv2 for NLI": Probe(NLI, is_int8=True),
+    "BERT-tiny, fine-tuned": FineTuned(TINY_BERT, 3e-4, 4, batch=16),
+    "MiniLMv2 for NLI, fine-tuned": FineTuned(NLI, 5e-5, 1, batch=8),
+}
+LEARNERS = defaultdict(
+    lambda: TEXT_LEARNERS, cifar10=IMAGE_LEARNERS, mrpc=MRPC_LEARNERS, rte=RTE_LEARNERS
+)

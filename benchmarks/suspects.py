@@ -56,7 +56,7 @@ def noisy_labels(name, truth):
 
 def feature_matrix(source, judge, cache):
     rows = np.arange(len(source.train))
-    return find_judge(source.task, judge).features(source, cache, rows)(rows)
+    return find_judge(source.task, judge).features(source, cache, rows)(rows)[-1]
 
 
 def probabilities_of(features, labels, groups):

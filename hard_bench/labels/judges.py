@@ -32,6 +32,8 @@ Floats = NDArray[np.float64]
 Groups = NDArray[np.uint64]
 # From training rows to their probabilities, of shape (rows, labels).
 Probabilities = Callable[[Ints], Floats]
+# From training rows to their features at one depth or more, dense or sparse. The deepest is last.
+Depths = Callable[[Ints], list[NDArray]]
 
 # The usual image judges learned ImageNet's labels, and would vouch for the wrong ones.
 IMAGENET_JUDGE = "facebook/dinov2-small"
@@ -64,30 +66,35 @@ class Judge:
         elif self.checkpoint:
             self.features(source, cache, np.arange(1))
 
-    def features(self, source: Source, cache: Path, sample: Ints) -> Callable[[Ints], NDArray]:
+    def features(self, source: Source, cache: Path, sample: Ints, is_deep: bool = False) -> Depths:
         """Any rows' features. A network's are kept in `cache`, and centred on `sample`."""
         from hard_bench.labels.features import centred, pixels, tfidf
 
         if not self.checkpoint:
-            return {"tfidf": tfidf, "pixels": pixels}[self.name](source).__getitem__
+            plain = {"tfidf": tfidf, "pixels": pixels}[self.name](source)
+            return lambda rows: [plain[rows]]
         from hard_bench.labels.pretrained_features import CachedFeatures
 
-        encode = CachedFeatures(source, self.checkpoint, cache)
-        mean = encode(sample).mean(axis=0, dtype=np.float64)
-        return lambda rows: centred(encode(rows), mean)
+        encode = CachedFeatures(source, self.checkpoint, cache, is_deep)
+        means = [each.mean(axis=0, dtype=np.float64) for each in encode(sample)]
+        return lambda rows: list(map(centred, encode(rows), means))
 
     def fit(self, source: Source, groups: Groups, cache: Path, sample: Ints) -> Probabilities:
         """Learns from `sample`. No row is judged by a model that saw it, or a copy of it."""
-        from hard_bench.labels.out_of_fold import out_of_fold
-
         if self.file:
             return read_probabilities(self.file, source).__getitem__
-        features, count = self.features(source, cache, sample), len(source.task.labels)
-        fitted = out_of_fold(features(sample), source.labels[sample], groups[sample], count)
-        _, group_of_row = np.unique(groups, return_inverse=True)
-        fold_of_group = np.zeros(len(groups), dtype=np.int64)
-        fold_of_group[group_of_row[sample]] = fitted.folds
-        return lambda rows: fitted.probabilities(features(rows), fold_of_group[group_of_row[rows]])
+        return _linear_model(self.features(source, cache, sample), source, groups, sample)
+
+
+def _linear_model(depths: Depths, source: Source, groups: Groups, sample: Ints) -> Probabilities:
+    from hard_bench.labels.out_of_fold import out_of_fold
+
+    count = len(source.task.labels)
+    fitted = out_of_fold(depths(sample)[-1], source.labels[sample], groups[sample], count)
+    _, group_of_row = np.unique(groups, return_inverse=True)
+    fold_of_group = np.zeros(len(groups), dtype=np.int64)
+    fold_of_group[group_of_row[sample]] = fitted.folds
+    return lambda rows: fitted.probabilities(depths(rows)[-1], fold_of_group[group_of_row[rows]])
 
 
 def find_judge(task: Task, name: str) -> Judge:
@@ -170,10 +177,14 @@ class SampledJudge:
     def __init__(self, source: Source, judge: Judge, groups: Groups, cache: Path) -> None:
         self.judge, self._labels = judge, source.labels
         rows = training_sample(source.labels, groups)
-        fitted = judge.fit(source, groups, cache, rows)
-        # Without the sample's prior, or a linear model would doubt every row of a rare label.
-        prior = 1 if judge.file else np.maximum(source.label_counts(rows), 1)
-        self._likelihoods: Probabilities = lambda rows: fitted(rows) / prior
+        if judge.file:
+            self._likelihoods = judge.fit(source, groups, cache, rows)
+        else:
+            self.depths = judge.features(source, cache, rows, is_deep=True)
+            fitted = _linear_model(self.depths, source, groups, rows)
+            # Without the sample's prior, a linear model would doubt every row of a rare label.
+            prior = np.maximum(source.label_counts(rows), 1)
+            self._likelihoods = lambda rows: fitted(rows) / prior
         _, _, guess = weigh(self._likelihoods, source.labels, rows)
         self.accuracy = mean_over_labels(source.labels[rows], guess == source.labels[rows]) or 0.0
 

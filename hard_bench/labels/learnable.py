@@ -22,42 +22,48 @@ from hard_bench.labels.judges import (
     require_made_by,
     training_sample,
 )
+from hard_bench.labels.strictness import Panel, choose_setting, harder_settings
 from hard_bench.labels.verdicts import rejected_among, stored_verdicts
 from hard_bench.models.names import model_label
 from hard_bench.models.presets import PRESETS
-from hard_bench.progress import listed, progress, say
+from hard_bench.progress import listed, say
 from hard_bench.records.files import write_text
 from hard_bench.records.judgements import Judgements, JudgementsHeader, is_near_chance
 from hard_bench.records.splits import LearnableRecipe, RatedModel
 from hard_bench.records.workspace import Workspace
-from hard_bench.selection import LEARNABLE, Mask
-from hard_bench.selection.per_label import Ints, hardest_per_label, rank_within_label
+from hard_bench.selection import LEARNABLE
 from hard_bench.sources import Source
 from hard_bench.sources.files import column_key
 
-# By the kind's plain features. The quicker goes first, and spares the other the rows it refuses.
-DEFAULT_JUDGES = {
-    "tfidf": ("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2"),
-    "pixels": ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"),
+# The quicker goes first, and spares the other the rows it refuses.
+SENTENCE_JUDGES = ("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2")
+IMAGE_JUDGES = ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k")
+# It reads a pair's texts at once, and knows grammar from its pretraining.
+CLOSE_READER = "cross-encoder/nli-deberta-v3-xsmall"
+# The built-in tasks that have no default judge, and why.
+_NO_DEFAULT = {
+    "mnli": "were trained on its rows, and would vouch for wrong labels",
+    "wnli": "are near chance on it",
 }
-# The built-in tasks on which a default judge is near chance: docs/guides/learnable.md.
-_NEAR_CHANCE = ("cola", "mnli", "rte", "wnli")
+_OTHER_JUDGES = (
+    "Give --judge a stronger model, or a file of out-of-fold probabilities from a fine-tuned one. "
+    "To do without the split, add --no-learnable."
+)
 # Approved rows beyond k, which take the place of those that a review rejects.
 _SPARE_SHARE = 0.1
-_FEWEST_ROWS_AT_ONCE = 64
 
 
 def should_suggest_learnable(workspace: Workspace, name: str) -> bool:
     """Whether `build --learnable` would give a task that split, as far as is known."""
     record = workspace.record(name)
     if record is None:
-        return name in TASKS and name not in _NEAR_CHANCE
+        return name in TASKS and name not in _NO_DEFAULT
     if not kind_of(record.task).has_classes or LEARNABLE in record.splits:
         return False
     path, fingerprint = workspace.judgements_path(name), record.origin.source_fingerprint
     if Judgements.read_of(path, fingerprint, record.origin.source_rows):
         return True
-    return name not in _NEAR_CHANCE and not _refusal_path(workspace, name, fingerprint).exists()
+    return name not in _NO_DEFAULT and not _refusal_path(workspace, name, fingerprint).exists()
 
 
 def stored_judgements(workspace: Workspace, source: Source) -> Judgements | None:
@@ -67,46 +73,50 @@ def stored_judgements(workspace: Workspace, source: Source) -> Judgements | None
 
 
 def ensure_judgements(
-    workspace: Workspace, source: Source, k: int, names: Sequence[str] = ()
+    workspace: Workspace, source: Source, k: int, names: Sequence[str] = (), depth: int = 0
 ) -> Judgements:
     """The stored judgements, once `judge_further` has nothing to add to them."""
     path = workspace.judgements_path(source.task.name)
     with workspace.lock(f"judgements-{source.task.name}"):
-        if judgements := judge_further(workspace, source, k, names):
+        if judgements := judge_further(workspace, source, k, names, depth):
             judgements.write(path)
         return judgements or Judgements.read(path)
 
 
 def judge_further(
-    workspace: Workspace, source: Source, k: int, names: Sequence[str]
+    workspace: Workspace, source: Source, k: int, names: Sequence[str], depth: int = 0
 ) -> Judgements | None:
-    """Judges until each label has k approved rows that no verdict rejects, or has no more.
+    """Chooses the setting for a split of k rows per label, and judges the rows that it needs.
 
-    The result is not stored. It is None if the stored judgements already go that far. Without
-    `names`, the judges are the ones that the task had before, or else its kind's defaults.
+    Each label gets k approved rows that no verdict rejects, or `depth` if that is more, or all that
+    it has. The result is not stored. It is None if the stored judgements already go that far.
+    Without `names`, the judges are the ones that the task had before, or else its defaults.
     """
-    task, stored = source.task, stored_judgements(workspace, source)
-    usable = ~rejected_among(len(source.train), stored_verdicts(workspace, source))
+    task, stored, labels = source.task, stored_judgements(workspace, source), source.labels
+    usable, depth = ~rejected_among(len(labels), stored_verdicts(workspace, source)), max(k, depth)
     judges = [find_judge(task, name) for name in names]
     if stored and judges and not made_by(stored.header, judges):
         stored = None
-    if stored and not len(_next_rows(stored, source.labels, usable, k)):
-        return None
-    judges = judges or [find_judge(task, name) for name in _usual_judges(workspace, source)]
+    # Judgements that were made without a trial keep their setting at any k.
+    trial = stored.header.recipe.trial if stored else None
+    kept = stored if trial is None or trial.k == k else None
+    if kept:
+        least = kept.header.recipe.least_support
+        panel = Panel((), labels, kept.support, least)
+        if not len(panel.next_rows(kept.difficulty, least, depth, usable)):
+            return None
+    judges = judges or [find_judge(task, name) for name in _earlier_judges(workspace, source)]
     if stored:
         require_made_by(stored.header, judges, workspace.command("build", task.name, "--learnable"))
-    asked = " and ".join(judge.name for judge in judges)
-    say(f"{task.name}: asking {asked} which hard rows can be learned.")
-    groups, cache, panel = duplicate_groups(source), workspace.features_dir(task.name), []
-    for judge in judges:
-        panel.append(SampledJudge(source, judge, groups, cache))
-        if not stored:
-            _require_skill(workspace, source, judge, panel[-1].accuracy)
-    if stored:
-        judgements = replace(stored, support=stored.support.copy())
+    groups, cache = duplicate_groups(source), workspace.features_dir(task.name)
+    fitted = _fitted_judges(workspace, source, groups, judges)
+    if kept:
+        judgements = replace(kept, support=kept.support.copy())
     else:
-        judgements = _unjudged(source, panel, groups, cache)
-    _judge(judgements, panel, source.labels, usable, k + math.ceil(_SPARE_SHARE * k))
+        judgements = _chosen(source, fitted, groups, cache, k)
+    least, spare = judgements.header.recipe.least_support, math.ceil(_SPARE_SHARE * depth)
+    panel = Panel(fitted, labels, judgements.support, least)
+    panel.approve(judgements.difficulty, least, depth + spare, usable)
     if not judgements.approved.any():
         raise HardBenchError(f"The judges approve no row of {task.name}. Use another --judge.")
     return judgements
@@ -151,8 +161,8 @@ def _model_key(name: str) -> str:
     return column_key(re.sub(r"\.[a-z]\w*$", "", name.rpartition("/")[2]))
 
 
-def _usual_judges(workspace: Workspace, source: Source) -> Sequence[str]:
-    """The judges that the task had last, even on other data, or else its kind's defaults."""
+def _earlier_judges(workspace: Workspace, source: Source) -> Sequence[str]:
+    """The judges that the task had last, even on other data, if it had any."""
     name = source.task.name
     if (path := workspace.judgements_path(name)).is_file():
         header = Judgements.read(path).header
@@ -165,57 +175,78 @@ def _usual_judges(workspace: Workspace, source: Source) -> Sequence[str]:
         return header.locations
     if (record := workspace.record(name)) and record.learnable:
         return [judge.partition("@")[0] for judge in record.learnable.judge_names]
-    return _default_judges(source.task)
+    return ()
 
 
-def _default_judges(task: Task) -> Sequence[str]:
-    if task.family == "imagenet":
-        return (IMAGENET_JUDGE,)
-    return DEFAULT_JUDGES[kind_of(task).plain_features]
+def default_judges(task: Task) -> list[Sequence[str]]:
+    """Sets of judges, of which the first that is not near chance on the task is used."""
+    if task.name in _NO_DEFAULT:
+        raise HardBenchError(
+            f"{task.name} can have no learnable split from the default judges, which "
+            f"{_NO_DEFAULT[task.name]}. {_OTHER_JUDGES}"
+        )
+    if task.image:
+        return [(IMAGENET_JUDGE,) if task.family == "imagenet" else IMAGE_JUDGES]
+    close = (CLOSE_READER,)
+    return [close, SENTENCE_JUDGES] if len(task.inputs) > 1 else [SENTENCE_JUDGES, close]
 
 
-def _require_skill(workspace: Workspace, source: Source, judge: Judge, accuracy: float) -> None:
+def _fitted_judges(
+    workspace: Workspace, source: Source, groups: Groups, judges: Sequence[Judge]
+) -> list[SampledJudge]:
+    """Fits these judges, or the default ones if there are none. One near chance is refused."""
     task, chance = source.task, _chance(source)
-    if not is_near_chance(accuracy, chance):
-        return
+    for names in [()] if judges else default_judges(task):
+        candidates = judges or [find_judge(task, name) for name in names]
+        asked = " and ".join(judge.name for judge in candidates)
+        say(f"{task.name}: asking {asked} which hard rows can be learned.")
+        fitted = []
+        for judge in candidates:
+            fitted.append(SampledJudge(source, judge, groups, workspace.features_dir(task.name)))
+            if is_near_chance(fitted[-1].accuracy, chance):
+                break
+        else:
+            return fitted
     refusal = (
         f"{task.name} can have no learnable split from {judge.location}, which is near chance on "
-        f"it: its mean accuracy over labels is {accuracy:.0%}, and chance is {chance:.0%}. Give "
-        "--judge a stronger model, or a file of out-of-fold probabilities from a fine-tuned one. "
-        "To do without the split, add --no-learnable."
+        f"it: its mean accuracy over labels is {fitted[-1].accuracy:.0%}, and chance is "
+        f"{chance:.0%}. {_OTHER_JUDGES}"
     )
-    if judge.location in _default_judges(task):
+    if not judges:
         write_text(_refusal_path(workspace, task.name, source.fingerprint), refusal)
     raise HardBenchError(refusal)
 
 
 def _refusal_path(workspace: Workspace, name: str, fingerprint: str) -> Path:
-    """Where it is noted that a default judge is near chance on these rows."""
-    return workspace.features_dir(name) / f"refused-{fingerprint}.txt"
+    """Where it is noted that the default judges are near chance on these rows."""
+    return workspace.features_dir(name) / f"near-chance-{fingerprint}.txt"
 
 
 def _chance(source: Source) -> float:
     return 1 / len(np.unique(source.labels))
 
 
-def _unjudged(
-    source: Source, panel: Sequence[SampledJudge], groups: Groups, cache: Path
+def _chosen(
+    source: Source, fitted: Sequence[SampledJudge], groups: Groups, cache: Path, k: int
 ) -> Judgements:
-    """The predictor's difficulty of every row, and no row's support yet."""
-    task, judges = source.task, [each.judge for each in panel]
-    plain = find_judge(task, kind_of(task).plain_features)
+    """Every row's difficulty under the setting that suits k, and the support that is known."""
+    task, labels, judges = source.task, source.labels, [each.judge for each in fitted]
+    plain, chance = find_judge(task, kind_of(task).plain_features), _chance(source)
     if plain in judges:
         message = f"{task.name}: the judge {plain.name} is also the predictor, so it approves "
         warn(message + "none of the rows that are hard.")
     predictor = SampledJudge(source, plain, groups, cache)
+    difficulty = 1 - predictor.support(np.arange(len(labels)))
+    laxest = harder_settings(chance)[-1].least_support
+    panel = Panel(fitted, labels, np.full(len(labels), np.nan), laxest)
+    setting, trial = choose_setting(panel, predictor, difficulty, groups, k, chance)
     recipe = LearnableRecipe(
         predictor=RatedModel(name=plain.name, accuracy=predictor.accuracy),
-        judges=tuple(RatedModel(name=each.judge.name, accuracy=each.accuracy) for each in panel),
-        chance=_chance(source),
-        sample_rows=len(training_sample(source.labels, groups)),
-        # With two labels, a row that a judge gets wrong teaches the opposite rule. With more, the
-        # errors scatter, and strict judges only give up the gap: docs/guides/learnable.md.
-        least_support=_chance(source),
+        judges=tuple(RatedModel(name=each.judge.name, accuracy=each.accuracy) for each in fitted),
+        chance=chance,
+        sample_rows=len(training_sample(labels, groups)),
+        least_support=setting.least_support,
+        trial=trial,
     )
     header = JudgementsHeader(
         source_fingerprint=source.fingerprint,
@@ -223,31 +254,4 @@ def _unjudged(
         identities=tuple(judge.identity for judge in judges),
         recipe=recipe,
     )
-    difficulty = 1 - predictor.support(np.arange(len(groups)))
-    return Judgements(header, difficulty, np.full(len(groups), np.nan))
-
-
-def _judge(
-    judgements: Judgements, panel: Sequence[SampledJudge], labels: Ints, usable: Mask, k: int
-) -> None:
-    """Fills in `judgements.support`. A row that one judge refuses is not shown to the next."""
-    support, least = judgements.support, judgements.header.recipe.least_support
-    total = int(np.bincount(labels).clip(max=k).sum())
-    with progress("Approved", total=total, unit="row") as bar:
-        while len(rows := _next_rows(judgements, labels, usable, k)):
-            support[rows] = 1
-            for judge in panel:
-                support[rows] = np.minimum(support[rows], judge.support(rows))
-                rows = rows[support[rows] >= least]
-            bar.update(int(np.bincount(labels[judgements.approved]).clip(max=k).sum()) - bar.n)
-
-
-def _next_rows(judgements: Judgements, labels: Ints, usable: Mask, k: int) -> Ints:
-    """The hardest unjudged rows of each label that is short of k, about as many as it lacks."""
-    lacking = k - np.bincount(labels[judgements.approved & usable], minlength=labels.max() + 1)
-    unjudged = np.flatnonzero(np.isnan(judgements.support) & (lacking[labels] > 0))
-    if not len(unjudged):
-        return unjudged
-    wanted = np.maximum(lacking, _FEWEST_ROWS_AT_ONCE // len(np.unique(labels[unjudged])))
-    rows = hardest_per_label(judgements.difficulty, labels, int(wanted.max()), unjudged)
-    return rows[rank_within_label(labels[rows]) < wanted[labels[rows]]]
+    return Judgements(header, panel.ranking(difficulty, setting, k), panel.support)

@@ -37,9 +37,21 @@ class Extractor:
     """A Transformers or timm network, as a function from rows to features.
 
     It runs in float32 everywhere, so that its figures do not depend on the processor.
+
+    Args:
+        crosses: Whether a classifier reads a pair's texts at once, as it learned to, and not apart.
+        is_deep: Whether to give the features of an early and a middle layer before the last one's.
     """
 
-    def __init__(self, checkpoint: Checkpoint, task: Task, max_length: int | None = None) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        task: Task,
+        max_length: int | None = None,
+        crosses: bool = False,
+        is_deep: bool = False,
+    ) -> None:
+        self._is_deep = is_deep
         self._name, self._task, self._is_timm = checkpoint.name, task, checkpoint.library == "timm"
         if checkpoint.library == "convnet":
             raise HardBenchError(
@@ -47,16 +59,16 @@ class Extractor:
                 "neither. Try timm/resnet18.a1_in1k."
             )
         with opened(checkpoint, task) as files:
-            self._encoders = self._load(files, max_length)
+            self._encoders = self._load(files, max_length, crosses)
         accelerator = torch.accelerator.current_accelerator(check_available=True)
         self._device = accelerator or torch.device("cpu")
         self._network.to(self._device).eval()
 
     def __call__(self, rows: Dataset) -> Features:
-        return np.concatenate(list(self.in_parts(rows)))
+        return np.concatenate([depths[-1] for depths in self.in_parts(rows)])
 
-    def in_parts(self, rows: Dataset) -> Iterator[Features]:
-        """The features of one part of the rows after another. A pair's texts go in apart."""
+    def in_parts(self, rows: Dataset) -> Iterator[list[Features]]:
+        """Each depth's features, for one part of the rows after another."""
         cut_off = 0
         with progress(f"Encoding with {self._name}", total=len(rows), unit="row") as bar:
             for start in range(0, len(rows), _SAVED_AT_ONCE):
@@ -64,12 +76,12 @@ class Extractor:
                 sides = [encode(part) for encode in self._encoders]
                 cut_off += np.any([getattr(side, "cut_off", False) for side in sides], 0).sum()
                 found = [self._features(side) for side in sides]
-                yield found[0] if len(found) == 1 else _compared(*found)
+                yield found[0] if len(found) == 1 else list(map(_compared, *found))
                 bar.update(len(part))
         if cut_off:
             say(f"{self._task.name}: {self._name} reads only part of {counted(cut_off, 'row')}.")
 
-    def _load(self, files: Checkpoint, max_length: int | None) -> list[_Encode]:
+    def _load(self, files: Checkpoint, max_length: int | None, crosses: bool) -> list[_Encode]:
         """Gives an encoder for each input. `classes` is the size of the checkpoint's own head."""
         task, kind = self._task, kind_of(self._task)
         if self._is_timm:
@@ -91,66 +103,85 @@ class Extractor:
             transform = _transform(network, task)
             return [partial(transformed_images, column=task.inputs[0], transform=transform)]
         config = network.config
-        sides = [task.model_copy(update={"inputs": (column,)}) for column in task.inputs]
-        encoders = [kind.encoder(s, files, config, max_length) for s in sides]
-        encoders[0].adapt(network)
         is_classifier = any("Classif" in each for each in config.architectures or ())
         self.classes = config.num_labels if is_classifier else 0
+        apart = [task.model_copy(update={"inputs": (column,)}) for column in task.inputs]
+        sides = [task] if crosses and is_classifier else apart
+        encoders = [kind.encoder(side, files, config, max_length) for side in sides]
+        encoders[0].adapt(network)
         self._network = network.get_encoder() if config.is_encoder_decoder else network
         return [encoder.encode for encoder in encoders]
 
     @torch.inference_mode()
-    def _features(self, examples: Examples) -> Features:
+    def _features(self, examples: Examples) -> list[Features]:
         lengths, done = examples.lengths, []
         batches = sorted_batches(np.arange(len(lengths)), lengths, self._device)
         for batch in batches:
             inputs = all_sent(examples.batch(batch), self._device)
-            if self._is_timm:
-                pixels = inputs["pixel_values"].to(memory_format=torch.channels_last)
-                done.append(self._network(pixels).cpu())
+            states, mask = self._states(inputs), inputs.get("attention_mask")
+            done.append([_pooled(each, mask).cpu() for each in states])
+        order = np.argsort(np.concatenate(batches))
+        return [torch.cat(depth).numpy()[order] for depth in zip(*done, strict=True)]
+
+    def _states(self, inputs: dict[str, Tensor]) -> list[Tensor]:
+        network, layers = self._network, []
+        if not self._is_timm:
+            output = network(**inputs, output_hidden_states=self._is_deep)
+            last, layers = output[0], output.get("hidden_states", ())
+        else:
+            pixels = inputs["pixel_values"].to(memory_format=torch.channels_last)
+            if self._is_deep and hasattr(network, "forward_intermediates"):
+                last, layers = network.forward_intermediates(pixels)
+                last = network.forward_head(last)
             else:
-                done.append(_pooled(self._network(**inputs)[0], inputs.get("attention_mask")).cpu())
-        return torch.cat(done).numpy()[np.argsort(np.concatenate(batches))]
+                last = network(pixels)
+        # An image network's first stage knows only colours, and a text's embeddings know words.
+        early = len(layers) // 4 if self._task.image else 0
+        depths = sorted({early, (early + len(layers)) // 2} - {len(layers) - 1}) if layers else []
+        return [*(layers[depth] for depth in depths), last]
 
 
 class CachedFeatures:
-    """Called with rows of the training set, it gives their features, and keeps them in `cache`.
+    """Called with training rows, it gives each depth's features, and keeps them in `cache`.
 
     They are filed by the rows' content, so they outlive a crash, and edits to other rows. The
     network is loaded only if some row is new.
     """
 
-    def __init__(self, source: Source, checkpoint: Checkpoint, cache: Path) -> None:
-        self._source, self._checkpoint, task = source, checkpoint, source.task
+    def __init__(
+        self, source: Source, checkpoint: Checkpoint, cache: Path, is_deep: bool = False
+    ) -> None:
+        self._source, self._checkpoint, self._is_deep = source, checkpoint, is_deep
+        task = source.task
         # A task's image size decides how far its images are enlarged.
         size = task.image.size if task.image else token_limit(task, None)
-        self._folder = cache / short_hash([checkpoint.identity, size])
+        reading = [size, *task.inputs[1:], *(["deep"] if is_deep else [])]
+        self._folder = cache / short_hash([checkpoint.identity, *reading])
         # Copies of a row share a slot, and the first of them stands for all.
         self._digests, self._firsts, self._slots = np.unique(
             source.train_digests.view("S16"), return_index=True, return_inverse=True
         )
         self._known = np.zeros(len(self._digests), dtype=bool)
-        self._values: Features | None = None
+        self._values: list[Features] = []
         for path in sorted(self._folder.glob("[!.]*.npz")):
             if part := read_arrays(path):
-                self._keep(part["digests"], part["values"])
+                self._keep(part.pop("digests"), [part[name] for name in sorted(part)])
             else:
                 remove(path)
 
-    def __call__(self, rows: Ints) -> Features:
+    def __call__(self, rows: Ints) -> list[Features]:
         slots = self._slots[rows]
         if len(missing := np.unique(self._firsts[slots[~self._known[slots]]])):
             new = self._source.train.select(missing, keep_in_memory=True)
-            for values in self._extractor.in_parts(new):
-                self._save(missing[: len(values)], values)
-                missing = missing[len(values) :]
-        assert self._values is not None
-        return self._values[slots]
+            for depths in self._extractor.in_parts(new):
+                done, missing = np.split(missing, [len(depths[0])])
+                self._save(done, depths)
+        return [values[slots] for values in self._values]
 
     @cached_property
     def _extractor(self) -> Extractor:
         task = self._source.task
-        extractor = Extractor(self._checkpoint, task)
+        extractor = Extractor(self._checkpoint, task, crosses=True, is_deep=self._is_deep)
         if extractor.classes == len(task.labels):
             warn(
                 f"The judge {self._checkpoint.name} was trained to classify {extractor.classes:,} "
@@ -160,22 +191,25 @@ class CachedFeatures:
             )
         return extractor
 
-    def _save(self, rows: Ints, values: Features) -> None:
-        if not np.isfinite(values).all():
+    def _save(self, rows: Ints, depths: list[Features]) -> None:
+        if not all(np.isfinite(values).all() for values in depths):
             name = self._checkpoint.name
             raise HardBenchError(f"{name} gives features that are NaN. Use another --judge.")
         digests = self._digests[self._slots[rows]]
         path = self._folder / f"{hashlib.sha256(digests.tobytes()).hexdigest()[:16]}.npz"
-        write_arrays(path, {"digests": digests, "values": values})
-        self._keep(digests, values)
+        write_arrays(path, {"digests": digests} | {f"depth{n}": v for n, v in enumerate(depths)})
+        self._keep(digests, depths)
 
-    def _keep(self, digests: NDArray[np.bytes_], values: Features) -> None:
-        if self._values is None:
-            # Pages that are never written take no memory.
-            self._values = np.empty((len(self._known), values.shape[1]), dtype=np.float32)
+    def _keep(self, digests: NDArray[np.bytes_], depths: list[Features]) -> None:
+        # Pages that are never written take no memory.
+        self._values = self._values or [
+            np.empty((len(self._known), each.shape[1]), dtype=np.float32) for each in depths
+        ]
         slots = np.searchsorted(self._digests, digests).clip(max=len(self._known) - 1)
         is_ours = self._digests[slots] == digests
-        self._values[slots[is_ours]], self._known[slots[is_ours]] = values[is_ours], True
+        for kept, values in zip(self._values, depths, strict=True):
+            kept[slots[is_ours]] = values[is_ours]
+        self._known[slots[is_ours]] = True
 
 
 def _transform(network: torch.nn.Module, task: Task) -> Callable:
@@ -191,7 +225,9 @@ def _transform(network: torch.nn.Module, task: Task) -> Callable:
 
 
 def _pooled(states: Tensor, mask: Tensor | None) -> Tensor:
-    """The mean of the last layer over a row's tokens or patches."""
+    """The mean of a layer over a row's tokens or patches."""
+    if states.ndim == 2:
+        return states
     if mask is not None:
         return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
     # A convolutional network has its channels before its positions.

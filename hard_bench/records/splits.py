@@ -100,6 +100,25 @@ class RatedModel(Frozen):
     accuracy: float
 
 
+def hard_gap(chance: float) -> int:
+    """The gap from which a split is called hard. Two labels leave half the room above chance."""
+    return 10 if chance < 0.5 else 5
+
+
+class LearnableTrial(Frozen):
+    """The setting that a learnable split chose for its k, and what held-out rows showed of it."""
+
+    k: int
+    breadth: float
+    temperature: float
+    held_out_rows: int
+    probes: int
+    # In points of accuracy.
+    gap: float
+    tau: float | None
+    ranks_rightly: bool
+
+
 class LearnableRecipe(Frozen):
     """How a learnable split was made: the predictor ranks rows, and every judge must approve."""
 
@@ -110,10 +129,28 @@ class LearnableRecipe(Frozen):
     sample_rows: int
     # The least share that a judge gives a row's label, of that label and its likeliest rival.
     least_support: float
+    # None if no setting could be tried, or if the split is from before settings were.
+    trial: OmittedIfNone[LearnableTrial | None] = None
 
     @property
     def judge_names(self) -> list[str]:
         return [judge.name for judge in self.judges]
+
+    @property
+    def quality(self) -> str:
+        """How hard the split is and whether it ranks models, in sentences for its user."""
+        if not (trial := self.trial):
+            return "Its gap and its ranking of models were not measured."
+        tau = "random rows cannot order them" if trial.tau is None else f"τ is {trial.tau:+.2f}"
+        text = (
+            f"On {trial.held_out_rows:,} held-out training rows, the gap of "
+            f"{counted(trial.probes, 'probe')} is {trial.gap:.1f} points, and {tau}."
+        )
+        if not trial.ranks_rightly:
+            text += " No setting kept them in order and above chance, so it may misrank models."
+        if trial.gap < (least := hard_gap(self.chance)):
+            text += f" The split is not hard, which takes a gap of {least} points."
+        return text
 
 
 class Lengths(Frozen):

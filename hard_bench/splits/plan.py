@@ -139,16 +139,16 @@ def _judgements(
     record = workspace.record(source.task.name)
     if record and LEARNABLE in record.splits and not record.learnable:
         return None  # It is of a stored score, from before the name was reserved.
-    k = k or (record.k if record else source.task.k)
-    judgements = ensure_judgements(workspace, source, k)
+    split_k = record.k if record else source.task.k
+    judgements = ensure_judgements(workspace, source, split_k, depth=k or 0)
     built = record and record.learnable
-    if built and built.judge_names != judgements.header.recipe.judge_names:
+    if built and built != judgements.header.recipe:
         name = source.task.name
         raise HardBenchError(
-            f"{name}_learnable was built with other judges than it has now, because a command "
-            f"ended halfway. Run: {workspace.command('build', name)}"
+            f"{name}_learnable was built with other judges or settings than it has now, because a "
+            f"command ended halfway. Run: {workspace.command('build', name)}"
         )
-    warn_of_few_approved(judgements, source, k)
+    warn_of_few_approved(judgements, source, k or split_k)
     return judgements
 
 

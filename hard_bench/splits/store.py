@@ -92,6 +92,8 @@ def write_splits(
         activate(workspace, record)
         reload_cached(workspace, configs(record))
     warn_of_lost_rounds(workspace, active, record)
+    if record.learnable:
+        say(f"{task.name}_learnable: {record.learnable.quality}")
     if record.screened_splits:
         _tell_of_suspects(workspace, record)
     if active and active.task != record.task:

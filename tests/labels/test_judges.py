@@ -60,6 +60,22 @@ def test_a_pairs_features_show_whether_its_texts_differ(make, tmp_path):
     assert difference[0].max() < 1e-5 < difference[1].max()
 
 
+def test_a_judge_that_is_a_classifier_reads_a_pair_at_once_and_gives_three_depths(make, tmp_path):
+    pairs = list(zip(sentences(6), sentences(6, seed=1), strict=True))
+    source, folder = make(pairs, [0, 1] * 3, name="rte"), tmp_path / "model"
+    config = transformers.AutoConfig.from_pretrained(text_model(folder), num_hidden_layers=4)
+    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    network = transformers.AutoModel.from_pretrained(folder, output_hidden_states=True).eval()
+    with torch.no_grad():
+        states = [network(**tokenizer(*pair, return_tensors="pt")).hidden_states for pair in pairs]
+    expected = [[each[layer][0].mean(0).numpy() for each in states] for layer in (0, 2, 4)]
+    # The second time, they come from the cache.
+    for _ in range(2):
+        found = CachedFeatures(source, locate(str(folder)), tmp_path / "cache", is_deep=True)
+        np.testing.assert_allclose(found(np.arange(6)), expected, atol=1e-5)
+
+
 def test_images_are_encoded_in_float32_on_any_cpu_but_not_by_a_text_model(
     standin, tmp_path, monkeypatch
 ):
@@ -76,6 +92,9 @@ def test_images_are_encoded_in_float32_on_any_cpu_but_not_by_a_text_model(
     expected = network.forward_head(network.forward_features(images), pre_logits=True).detach()
     found = load_extractor(str(folder), source.task)(source.train)
     assert np.linalg.norm(found - expected.numpy()) < 1e-5 * np.linalg.norm(found)
+    deep = Extractor(locate(str(folder), source.task), source.task, is_deep=True)
+    early, middle, last = next(deep.in_parts(source.train))
+    assert early.shape[1] < middle.shape[1] and np.allclose(last, found, atol=1e-5)
     vit = image_model(tmp_path / "vit")
     assert load_extractor(vit, source.task)(source.train).shape == (20, 16)
     with pytest.raises(HardBenchError, match="cannot read cifar10's images"):
@@ -87,7 +106,7 @@ def test_no_row_is_encoded_twice_after_a_crash_damage_or_an_edit(make, tmp_path,
         if len(seen) == fatal:
             raise KeyboardInterrupt
         seen.extend(examples["sentence"][:])
-        return np.array([[float(text)] for text in examples["sentence"][:]], dtype=np.float32)
+        return [np.array([[float(text)] for text in examples["sentence"][:]], dtype=np.float32)]
 
     def load(self, *_):
         self._network, self.classes = torch.nn.Identity(), 0
@@ -95,7 +114,7 @@ def test_no_row_is_encoded_twice_after_a_crash_damage_or_an_edit(make, tmp_path,
 
     def features(numbers):
         source = make([str(number) for number in numbers], [0] * len(numbers))
-        return CachedFeatures(source, model, tmp_path / "cache")(np.arange(len(numbers)))[:, 0]
+        return CachedFeatures(source, model, tmp_path / "cache")(np.arange(len(numbers)))[0][:, 0]
 
     model = locate(text_model(tmp_path / "model"))
     monkeypatch.setattr(Extractor, "_load", load)

@@ -17,9 +17,10 @@ from hard_bench.catalog import TASKS
 from hard_bench.harness.registration import register
 from hard_bench.labels import learnable
 from hard_bench.labels.learnable import ensure_judgements, stored_judgements, warn_of_related_model
+from hard_bench.labels.strictness import Setting
 from hard_bench.models.names import model_label
 from hard_bench.records.scores import Scores
-from hard_bench.records.splits import LearnableRecipe, RatedModel
+from hard_bench.records.splits import LearnableRecipe, LearnableTrial, RatedModel
 from hard_bench.review.store import ReviewStore
 from hard_bench.selection import Selection
 from hard_bench.sources import open_source
@@ -207,15 +208,21 @@ def test_the_flag_is_suggested_only_where_it_can_work(cli, workspace, source, st
         )
         return "--learnable" in str(caught.value)
 
-    standin("cola")
-    assert not is_suggested("cola")
+    flags = ("--learnable", "--predictor", text_model(Path("model")))
+    for name, cause in {"mnli": "trained on its rows", "wnli": "near chance"}.items():
+        standin(name)
+        assert not is_suggested(name)
+        assert cause in cli("regenerate", name, *flags, status=2).err
     np.save("weak", np.random.default_rng(0).dirichlet([1, 1], ROWS))
     cli("build", "sst2", "--learnable", "--judge", "weak.npy", status=2)
     assert is_suggested("sst2")
-    monkeypatch.setitem(learnable.DEFAULT_JUDGES, "tfidf", [str(Path("weak.npy").resolve())])
+    monkeypatch.setattr(learnable, "SENTENCE_JUDGES", ["weak.npy"])
+    monkeypatch.setattr(learnable, "CLOSE_READER", "weak.npy")
     assert "near chance" in cli("build", "sst2", "--learnable", status=2).err
     assert not is_suggested("sst2")
-    cli("build", "sst2", "--learnable", *JUDGES)
+    monkeypatch.setattr(learnable, "CLOSE_READER", "first.npy")
+    assert "not measured" in cli("build", "sst2", "--learnable").err
+    assert workspace.record("sst2").learnable.judge_names[0].startswith("file:first.npy")
     assert not learnable.should_suggest_learnable(workspace, "sst2")
 
 
@@ -224,8 +231,8 @@ def test_a_build_gives_way_to_one_that_ends_while_it_judges(cli, workspace, sour
         store_of(workspace, source, 3)
         return real(*arguments)
 
-    real = learnable._judge
-    monkeypatch.setattr(learnable, "_judge", judge)
+    real = learnable._chosen
+    monkeypatch.setattr(learnable, "_chosen", judge)
     cli("build", "sst2", "--learnable", *JUDGES)
     assert len(rows_of(workspace)) == len(rows_of(workspace, "loss")) == 6
 
@@ -294,6 +301,61 @@ def test_regenerate_makes_it_for_a_users_file_with_a_pretrained_judge(cli, works
     )
     with pytest.warns(HardBenchWarning, match="is a judge of notes_learnable"):
         manager.load(["hardbench_notes_learnable"])
+
+
+@pytest.fixture
+def with_network(cli, workspace, standin, monkeypatch, tmp_path):
+    """Builds a task whose label's word is sometimes outnumbered, with a network as its judge."""
+    rng, labels = np.random.default_rng(0), np.arange(600) % 2
+    words = [[LABEL_WORDS[label ^ (rng.random() < 0.15)] for _ in range(3)] for label in labels]
+    texts = [" ".join([*each, *rng.choice(WORDS, 4)]) for each in words]
+    source = text_task(standin, monkeypatch, texts, labels)
+    store_of(workspace, source, K)
+    judge = text_model(tmp_path / "model")
+    return source, cli("build", "sst2", "--learnable", "--judge", judge).err
+
+
+def test_build_and_the_card_say_how_good_it_is_and_only_a_new_k_tries_settings_again(
+    cli, workspace, with_network, monkeypatch
+):
+    source, told = with_network
+    recipe, rows = workspace.record("sst2").learnable, rows_of(workspace)
+    assert (recipe.trial.k, recipe.trial.held_out_rows) == (K, 120)
+    assert f"is {recipe.trial.gap:.1f} points" in recipe.quality
+    assert recipe.quality in told and recipe.quality in workspace.card_path.read_text()
+    with monkeypatch.context() as patch:
+        patch.setattr(learnable, "choose_setting", lambda *_: pytest.fail())
+        gather_evidence(workspace, source, [Selection("learnable")], compute=True, k=20 * K)
+        cli("build", "sst2")
+        cli("verify", "sst2")
+    assert rows_of(workspace) == rows
+    cli("build", "sst2", "--k", 3 * K)
+    assert workspace.record("sst2").learnable.trial.k == 3 * K
+    cli("verify", "sst2")
+
+
+def test_judgements_from_before_trials_keep_their_rows_at_any_k(
+    cli, workspace, with_network, monkeypatch, tmp_path
+):
+    workspace.judgements_path("sst2").unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(learnable, "choose_setting", lambda *_: (Setting(0.5), None))
+        cli("build", "sst2", "--learnable", "--judge", tmp_path / "model")
+    rows, recipe = rows_of(workspace), workspace.record("sst2").learnable
+    assert "trial" not in workspace.record_path("sst2").read_text()
+    cli("build", "sst2", "--learnable", "--k", 10 * K)
+    assert rows_of(workspace)[: 2 * K] == rows and workspace.record("sst2").learnable == recipe
+
+
+@pytest.mark.parametrize(
+    ("gap", "ranks_rightly", "flaws"),
+    [(10, True, []), (9.9, True, ["not hard"]), (30, False, ["misrank"])],
+)
+def test_a_split_that_is_not_hard_or_may_misrank_says_so(gap, ranks_rightly, flaws):
+    setting = {"k": K, "breadth": 1, "temperature": 0, "held_out_rows": 800, "probes": 7}
+    trial = LearnableTrial(**setting, gap=gap, tau=None, ranks_rightly=ranks_rightly)
+    quality = LearnableRecipe.model_construct(trial=trial, chance=0.25).quality
+    assert [flaw for flaw in ("not hard", "misrank") if flaw in quality] == flaws
 
 
 def test_with_ten_labels_a_judge_refuses_only_a_label_with_under_a_tenth_of_the_support(workspace):

@@ -1,0 +1,111 @@
+"""Probes: quick linear learners that show, on held-out training rows, what a split does to models.
+
+They read the judges' networks at several depths, which gives weak and strong learners for no more
+encoding. A judge's last layer alone would understate the gap, as the rows have its approval.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import RidgeClassifier
+
+from hard_bench.labels.judges import Floats, Groups, SampledJudge
+from hard_bench.labels.out_of_fold import Matrix
+from hard_bench.metrics import mean_over_labels
+from hard_bench.selection.per_label import Ints, rank_within_label
+
+# Rows to hold out, and the fewest of each label. No label gives more than a fifth of its rows.
+_HELD_OUT, _HELD_OUT_PER_LABEL = 800, 5
+_FEWEST_HELD_OUT = 50
+_RANDOM_DRAWS = 3
+_LEAST_TAU = 0.6
+_HASHED_TERMS = 1024
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What the probes make of one split, beside random rows."""
+
+    # Their mean loss of accuracy, in points.
+    gap: float
+    # Kendall's τ over the pairs of probes that random rows tell apart, or None if there are none.
+    tau: float | None
+    # Whether they keep their order, and stay above chance.
+    ranks_rightly: bool
+
+
+class Probes:
+    """Ridge classifiers on the predictor's features, and on each depth of each judge's."""
+
+    def __init__(
+        self, models: Sequence[SampledJudge], labels: Ints, groups: Groups, k: int
+    ) -> None:
+        """The first of `models` is the predictor. Check `can_tell` before anything else."""
+        self._models, self._labels = models, labels
+        # A group is a hash, so this is a shuffle, and one that starts with rows already encoded.
+        order, counts = np.argsort(groups, kind="stable"), np.bincount(labels)
+        chance = 1 / np.count_nonzero(counts)
+        quotas = (counts // 5).clip(max=max(round(_HELD_OUT * chance), _HELD_OUT_PER_LABEL))
+        self.held_out = order[rank_within_label(labels[order]) < quotas[labels[order]]]
+        self._is_free = ~np.isin(groups, groups[self.held_out])
+        self.can_tell = False
+        if len(models) < 2 or len(self.held_out) < _FEWEST_HELD_OUT or not self._is_free.any():
+            return
+        self._chance, self._tests = chance, self._features(self.held_out)
+        # Two standard errors of an accuracy, at most.
+        self._noise = len(self.held_out) ** -0.5
+        draws = self._random_draws(order[self._is_free[order]], k)
+        self._control = np.mean([self._accuracies(rows) for rows in draws], axis=0)
+        self.skilled = self._control > chance + self._noise
+        self.can_tell = bool(self.skilled[1:].any())
+
+    def outcome(self, rows: Ints) -> Outcome:
+        """Only the probes that clearly beat chance from random rows have a say."""
+        found = self._accuracies(rows[self._is_free[rows]])
+        # The rows are chosen to mislead the predictor, so its own probe may fall below chance.
+        is_learned = (found > self._chance)[1:][self.skilled[1:]].all()
+        found, control = found[self.skilled], self._control[self.skilled]
+        is_better = control[:, None] > control + self._noise
+        signs = np.sign(found[:, None] - found)[is_better]
+        tau = round(float(signs.mean()), 2) if len(signs) else None
+        is_in_order = tau is None or tau >= _LEAST_TAU
+        gap = round(100 * float(np.mean(control - found)), 1)
+        return Outcome(gap, tau, bool(is_learned and is_in_order))
+
+    def _random_draws(self, shuffled: Ints, k: int) -> list[Ints]:
+        """Each has about as many rows as a split keeps, once it has lost the held-out ones."""
+        labels, size = self._labels[shuffled], max(round(k * self._is_free.mean()), 1)
+        ranks, counts = rank_within_label(labels), np.bincount(labels)[labels]
+        # Large draws vary little, and each would take new rows through the networks.
+        draws = int(np.clip(2 * _HELD_OUT * self._chance // size, 1, _RANDOM_DRAWS))
+        return [shuffled[(ranks - draw * size) % counts < size] for draw in range(draws)]
+
+    def _features(self, rows: Ints) -> list[Matrix]:
+        return [_dense(each) for model in self._models for each in model.depths(rows)]
+
+    def _accuracies(self, rows: Ints) -> Floats:
+        """Each probe's mean accuracy over labels, after it has learned from `rows`."""
+        labels, truth = self._labels[rows], self._labels[self.held_out]
+        if len(np.unique(labels)) < 2:
+            return np.full(len(self._tests), self._chance)
+        found = []
+        for features, test in zip(self._features(rows), self._tests, strict=True):
+            # Rows have about unit length, so this is a feature's mean sum of squares.
+            probe = RidgeClassifier(len(rows) / features.shape[1], class_weight="balanced")
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The number of unique classes")
+                guesses = probe.fit(features, labels).predict(test)
+            found.append(mean_over_labels(truth, guesses == truth))
+        return np.array(found)
+
+
+def _dense(features: Matrix) -> Matrix:
+    """TF-IDF's many terms share a few columns, with random signs, which keeps a fit quick."""
+    if not sparse.issparse(features):
+        return features
+    terms = np.arange(features.shape[1])
+    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), len(terms))
+    return (features @ sparse.csr_matrix((signs, (terms, terms % _HASHED_TERMS)))).toarray()

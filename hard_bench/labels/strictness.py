@@ -1,0 +1,155 @@
+"""How a learnable split picks its rows, and the search for the setting that suits a task.
+
+The reasons and the measurements are in docs/guides/learnable.md.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logit
+
+from hard_bench.labels.judges import Floats, Groups, SampledJudge
+from hard_bench.progress import progress
+from hard_bench.records.splits import LearnableTrial, hard_gap
+from hard_bench.selection import Mask
+from hard_bench.selection.per_label import Ints, hardest_per_label, random_scores, rank_within_label
+
+# The search goes this many points past a hard gap, to allow for the probes' error.
+_MARGIN = 3
+_FEWEST_ROWS_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Setting:
+    least_support: float
+    # The k rows are the most alike of this many times k hard ones.
+    breadth: float = 1
+    # Above 0, rows are drawn by hardness. The higher it is, the more the draw is left to chance.
+    temperature: float = 0
+
+
+def harder_settings(chance: float) -> list[Setting]:
+    """From the cleanest labels and the most varied rows to the widest gap."""
+    settings = [Setting(0.5), *(Setting(chance, breadth) for breadth in (1, 1.5, 2, 3))]
+    # With two labels, a row that a judge gets wrong teaches the opposite rule. With more, the
+    # errors scatter.
+    if chance < 0.5:
+        settings += [Setting(chance / 2, 2), Setting(chance / 2, 3), Setting(chance / 4, 3)]
+    return list(dict.fromkeys(settings))
+
+
+# For a task on which none of those ranks the probes rightly.
+MILDER_SETTINGS = [Setting(0.5, temperature=each) for each in (0.5, 1, 1.5, 3)]
+
+
+class Panel:
+    """Judges, and the least support that they give each row. They read a row only when asked."""
+
+    def __init__(
+        self, judges: Sequence[SampledJudge], labels: Ints, support: Floats, laxest: float
+    ) -> None:
+        """`support` is filled in where it is NaN. No setting may be below `laxest`."""
+        self.judges, self.labels, self.support, self._laxest = judges, labels, support, laxest
+
+    def approve(self, difficulty: Floats, least: float, k: int, usable: Mask | bool = True) -> Ints:
+        """Judges from the hardest down until each label has k approved rows, and gives those."""
+        with progress("Judged", unit="row") as bar:
+            while len(rows := self.next_rows(difficulty, least, k, usable)):
+                bar.update(len(rows))
+                self.support[rows] = 1
+                for judge in self.judges:
+                    self.support[rows] = np.minimum(self.support[rows], judge.support(rows))
+                    rows = rows[self.support[rows] >= self._laxest]
+        return self._approved(difficulty, least, k, usable)
+
+    def next_rows(self, difficulty: Floats, least: float, k: int, usable: Mask | bool) -> Ints:
+        """The hardest unjudged rows that could be among a label's k, about as many as it lacks."""
+        labels, approved = self.labels, self._approved(difficulty, least, k, usable)
+        lacking = k - np.bincount(labels[approved], minlength=labels.max() + 1)
+        easiest = np.full(len(lacking), np.inf)
+        np.minimum.at(easiest, labels[approved], difficulty[approved])
+        is_open = (lacking[labels] > 0) | (difficulty > easiest[labels])
+        if not len(unjudged := np.flatnonzero(np.isnan(self.support) & is_open)):
+            return unjudged
+        wanted = np.maximum(lacking, _FEWEST_ROWS_AT_ONCE // len(np.unique(labels[unjudged])) + 1)
+        rows = hardest_per_label(difficulty, labels, int(wanted.max()), unjudged)
+        return rows[rank_within_label(labels[rows]) < wanted[labels[rows]]]
+
+    def _approved(self, difficulty: Floats, least: float, k: int, usable: Mask | bool) -> Ints:
+        rows = np.flatnonzero((self.support >= least) & usable)
+        return hardest_per_label(difficulty, self.labels, k, rows)
+
+    def ranking(self, difficulty: Floats, setting: Setting, k: int) -> Floats:
+        """The difficulty by which this setting's split is each label's k hardest approved rows."""
+        if setting.temperature:
+            # Gumbel noise makes the top k a draw, with weights that grow with the log-odds.
+            odds = logit(difficulty.clip(1e-6, 1 - 1e-6))
+            noise = -np.log(-np.log((random_scores(len(odds), 29) + 0.5) / 2**53))
+            difficulty = odds + setting.temperature * odds.std() * noise
+        if setting.breadth == 1:
+            return difficulty
+        pool = self.approve(difficulty, setting.least_support, math.ceil(setting.breadth * k))
+        labels, raised = self.labels[pool], difficulty.copy()
+        harder_half = (np.bincount(self.labels) // 2).clip(min=k)
+        pool = pool[rank_within_label(labels) < harder_half[labels]]
+        network = next(each for each in self.judges if each.judge.checkpoint)
+        for label in np.unique(labels):
+            rows = pool[self.labels[pool] == label]
+            place = _along_main_axis(network.depths(rows)[-1], difficulty[rows])
+            raised[rows[np.argsort(-place, kind="stable")[:k]]] += np.ptp(difficulty) + 1
+        return raised
+
+
+def _along_main_axis(features: Floats, difficulty: Floats) -> Floats:
+    """Each row's place on the axis along which the rows differ most. The harder end is higher."""
+    place = np.linalg.svd(features - features.mean(axis=0), full_matrices=False)[0][:, 0]
+    return place if place @ difficulty >= 0 else -place
+
+
+def trials(
+    panel: Panel,
+    predictor: SampledJudge,
+    difficulty: Floats,
+    groups: Groups,
+    k: int,
+    settings: Sequence[Setting],
+) -> Iterator[tuple[Setting, LearnableTrial]]:
+    """Tries one setting after another. There are no trials without a network and enough rows."""
+    from hard_bench.labels.probes import Probes
+
+    networks = [each for each in panel.judges if each.judge.checkpoint]
+    probes = Probes([predictor, *networks], panel.labels, groups, k)
+    if not probes.can_tell:
+        return
+    for setting in progress("Trying settings", settings, unit="setting"):
+        rows = panel.approve(panel.ranking(difficulty, setting, k), setting.least_support, k)
+        outcome = probes.outcome(rows)
+        trial = LearnableTrial(
+            k=k,
+            breadth=setting.breadth,
+            temperature=setting.temperature,
+            held_out_rows=len(probes.held_out),
+            probes=int(probes.skilled.sum()),
+            **vars(outcome),
+        )
+        yield setting, trial
+
+
+def choose_setting(
+    panel: Panel, predictor: SampledJudge, difficulty: Floats, groups: Groups, k: int, chance: float
+) -> tuple[Setting, LearnableTrial | None]:
+    """The first setting that is hard and ranks rightly, or else the widest gap that ranks rightly.
+
+    If none ranks rightly, it is the mildest. If none can be tried, the least support is `chance`.
+    """
+    harder, aim, right = harder_settings(chance), hard_gap(chance) + _MARGIN, {}
+    settings, setting, trial = [*harder, *MILDER_SETTINGS], Setting(chance), None
+    for setting, trial in trials(panel, predictor, difficulty, groups, k, settings):
+        if trial.ranks_rightly:
+            right[setting] = trial
+        # Milder settings have narrower gaps, so they are tried only until one ranks rightly.
+        if any(each.gap >= aim or setting not in harder[:-1] for each in right.values()):
+            return max(right.items(), key=lambda each: each[1].gap)
+    return setting, trial

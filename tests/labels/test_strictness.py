@@ -1,0 +1,137 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from scipy.stats import kendalltau
+
+from hard_bench.labels import strictness
+from hard_bench.labels.probes import Outcome, Probes
+from hard_bench.labels.strictness import Panel, Setting, choose_setting, harder_settings
+from hard_bench.selection.per_label import hardest_per_label
+
+ROWS = 3000
+LABELS = np.arange(ROWS) % 2
+GROUPS = np.random.default_rng(0).permutation(ROWS).astype(np.uint64)
+
+
+def model(*depths, support=None):
+    """What the search needs of a `SampledJudge`."""
+    return SimpleNamespace(
+        judge=SimpleNamespace(checkpoint="a network"),
+        depths=lambda rows: [each[rows] for each in depths],
+        support=lambda rows: support[rows],
+    )
+
+
+def features(signal, seed):
+    """The first column tells the labels apart, by `signal` standard deviations each way."""
+    values = np.random.default_rng(seed).normal(size=(ROWS, 4))
+    values[:, 0] += signal * (2 * LABELS - 1)
+    return values / 2
+
+
+def unjudged(judges, labels=LABELS, laxest=0):
+    return Panel(judges, labels, np.full(len(labels), np.nan), laxest)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_judging_only_as_needed_gives_the_rows_of_judging_all(seed):
+    rng = np.random.default_rng(seed)
+    labels, supports = rng.choice(4, 900, p=[0.6, 0.3, 0.09, 0.01]), rng.random((2, 900))
+    panel = unjudged([model(support=each) for each in supports], labels, laxest=0.1)
+    # One panel serves several rankings, so the judged rows are scattered through the later ones.
+    for _ in range(3):
+        difficulty, usable = rng.random(900), rng.random(900) < 0.9
+        least, k = rng.choice([0.1, 0.3, 0.5]), int(rng.integers(1, 15))
+        approved = np.flatnonzero((supports.min(axis=0) >= least) & usable)
+        expected = hardest_per_label(difficulty, labels, k, approved)
+        assert panel.approve(difficulty, least, k, usable).tolist() == expected.tolist()
+    assert np.isnan(panel.support).any()
+
+
+def test_breadth_keeps_the_harder_of_two_kinds_of_hard_rows_and_never_an_easy_one():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(2, size=ROWS)
+    difficulty = rng.random(ROWS) + 0.01 * kind
+    places = np.column_stack([5.0 * kind, rng.normal(size=ROWS)])
+    panel = unjudged([model(places, support=np.ones(ROWS))])
+    rows = panel.approve(panel.ranking(difficulty, Setting(0.5, breadth=3), 50), 0.5, 50)
+    assert len(rows) == 100 and kind[rows].all()
+    assert set(rows) < set(hardest_per_label(difficulty, LABELS, 150))
+    rows = panel.approve(panel.ranking(difficulty, Setting(0.5, breadth=3), 600), 0.5, 600)
+    assert set(rows) < set(hardest_per_label(difficulty, LABELS, ROWS // 4))
+
+
+def test_a_draw_takes_harder_rows_more_often_by_the_odds_of_a_softmax():
+    odds = np.tile([-1.0, 1.0], 100_000)
+    ranked = unjudged([]).ranking(expit(odds), Setting(0.5, temperature=2), 1).reshape(-1, 2)
+    assert (ranked[:, 1] > ranked[:, 0]).mean() == pytest.approx(expit(2 / 2), abs=0.005)
+
+
+@pytest.fixture(scope="module")
+def depths():
+    return [features(signal, seed) for seed, signal in enumerate((0.3, 0.6, 1, 2, 0))]
+
+
+def ridge_accuracy(values, rows, tested):
+    mean, sign = values[rows].mean(axis=0), 2 * LABELS[rows] - 1
+    centred = values[rows] - mean
+    weights = np.linalg.solve(centred.T @ centred + len(rows) / 4 * np.eye(4), centred.T @ sign)
+    return np.mean(((values[tested] - mean) @ weights > 0) == LABELS[tested])
+
+
+@pytest.mark.parametrize("misled", [0, 1, 3])
+def test_the_outcome_is_that_of_ridge_regressions_on_held_out_rows(depths, misled):
+    probes = Probes([model(depths[0]), model(*depths[1:])], LABELS, GROUPS, 200)
+    free = np.setdiff1d(np.arange(ROWS), probes.held_out)
+    rows = hardest_per_label(depths[misled][:, 0] * (1 - 2 * LABELS), LABELS, 20, free)
+    found, control = (
+        np.array([ridge_accuracy(each, trained, probes.held_out) for each in depths[:4]])
+        for trained in (rows, free)
+    )
+    outcome = probes.outcome(rows)
+    assert probes.skilled.tolist() == [True] * 4 + [False]
+    assert outcome.gap == pytest.approx(100 * np.mean(control - found), abs=1)
+    assert outcome.tau == pytest.approx(kendalltau(control, found).statistic, abs=0.01)
+    # The predictor's probe is meant to be misled, but a judge's must stay above chance.
+    assert outcome.ranks_rightly == (misled == 0)
+
+
+def test_no_probe_learns_from_a_held_out_row_or_its_copy(depths):
+    groups = GROUPS[np.arange(ROWS) % 2000]
+    probes = Probes([model(depths[0]), model(*depths[1:])], LABELS, groups, 10)
+    is_copy = np.isin(groups, groups[probes.held_out])
+    rows = np.flatnonzero(~is_copy)[:20]
+    assert probes.outcome(rows) == probes.outcome(np.union1d(rows, np.flatnonzero(is_copy)))
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "chosen"),
+    [
+        # A negative gap stands for a setting that does not rank rightly.
+        ([2, 7, 9], 2),
+        ([2, -30, 14], 2),
+        ([2, 7, 5, -20], 1),
+        ([-20, -20, -20, -20, -15, 6], 5),
+        ([-20] * 8, 7),
+    ],
+)
+def test_ranking_comes_first_and_then_the_gap(depths, monkeypatch, outcomes, chosen):
+    left = iter(outcomes)
+    monkeypatch.setattr(Probes, "outcome", lambda *_: Outcome(abs(gap := next(left)), 1, gap > 0))
+    panel = unjudged([model(*depths[1:], support=np.ones(ROWS))])
+    difficulty = expit(depths[0][:, 0])
+    setting, trial = choose_setting(panel, model(depths[0]), difficulty, GROUPS, 20, 0.5)
+    assert setting == [*harder_settings(0.5), *strictness.MILDER_SETTINGS][chosen]
+    assert (trial.gap, trial.ranks_rightly) == (abs(outcomes[chosen]), outcomes[chosen] > 0)
+    assert next(left, None) is None
+
+
+@pytest.mark.parametrize(("rows", "signal"), [(100, 2), (ROWS, 0)])
+def test_with_few_rows_or_no_skilled_probe_nothing_is_claimed(rows, signal):
+    judge = model(features(signal, 1), support=np.ones(ROWS))
+    found = choose_setting(
+        unjudged([judge], LABELS[:rows]), judge, np.ones(rows), GROUPS[:rows], 20, 0.5
+    )
+    assert found == (Setting(0.5), None)
