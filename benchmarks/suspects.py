@@ -20,7 +20,7 @@ from cleanlab.rank import get_label_quality_scores
 
 from hard_bench.catalog import TASKS
 from hard_bench.labels.judges import duplicate_groups, find_judge
-from hard_bench.labels.learnable import DEFAULT_JUDGES
+from hard_bench.labels.learnable import SENTENCE_JUDGES
 from hard_bench.labels.out_of_fold import out_of_fold
 from hard_bench.labels.suspects import IMAGE_JUDGE, find_suspects
 from hard_bench.records.tables import as_dataset, as_table
@@ -109,7 +109,7 @@ def compare_judges(rows=2_000):
     digests, truth = whole.train_digests[kept], whole.labels[kept]
     source = replace(whole, train=as_dataset(table, whole.train.features), train_digests=digests)
     groups, cache = duplicate_groups(source), cache_dir() / "benchmark-features" / "judges"
-    encoders = DEFAULT_JUDGES["tfidf"]
+    encoders = SENTENCE_JUDGES
     features = {judge: feature_matrix(source, judge, cache) for judge in ("tfidf", *encoders)}
     for judges in (*([judge] for judge in features), encoders):
         found = []

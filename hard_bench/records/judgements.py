@@ -128,7 +128,7 @@ class JudgementsHeader(JudgedHeader):
 @dataclass(frozen=True, eq=False)
 class Judgements(_Columns):
     header: JudgementsHeader
-    # One minus the predictor's support for the row's label.
+    # What orders the approved rows: the predictor's doubt, as the split's setting has changed it.
     difficulty: NDArray[np.float64]
     # The least support among the judges that were asked, or NaN if none was.
     support: NDArray[np.float64]

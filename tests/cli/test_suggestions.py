@@ -38,7 +38,7 @@ from hard_bench.catalog import TASKS
 from hard_bench.cli import main
 from hard_bench.harness.source_task import SourceTask
 from hard_bench.kinds.answers import SMALL_LANGUAGE_MODEL
-from hard_bench.labels.learnable import DEFAULT_JUDGES, stored_judgements
+from hard_bench.labels.learnable import SENTENCE_JUDGES, stored_judgements
 from hard_bench.models.names import model_label
 from hard_bench.records.workspace import Workspace
 from hard_bench.review import server
@@ -55,7 +55,7 @@ PLACEHOLDERS = {
     "lm_eval:TASK": "lm_eval:quiz",
     "FOLDER": "my tasks",
 }
-DEFAULT_MODELS = "bert-base-uncased", "unitary/toxic-bert", *DEFAULT_JUDGES["tfidf"]
+DEFAULT_MODELS = "bert-base-uncased", "unitary/toxic-bert", *SENTENCE_JUDGES
 EXPORT = "export notes out.csv --replace"
 ROUNDS = "rounds/notes/v1/rounds.json"
 QUIZ_FLAGS = "--include-path 'my tasks'"
