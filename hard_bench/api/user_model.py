@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -59,7 +60,10 @@ class UserModel(nn.Module):
         if self.config is not None and "use_cache" in self.arguments:
             by_name["use_cache"] = False
         with ExitStack() as changes:
-            changes.enter_context(_with_pad_token(self.inner_config))
+            text = self.inner_config.get_text_config() if self.inner_config is not None else None
+            # A decoder with no pad token would refuse even an unpadded batch.
+            if getattr(text, "pad_token_id", _NO_TOKEN) is None:
+                changes.enter_context(patch.object(text, "pad_token_id", _NO_TOKEN))
             if self.config is not None and (ids := inputs.get("input_ids")) is not None:
                 lengths = ids.new_full((len(ids),), ids.shape[-1])
                 changes.enter_context(own_rotations(self.model, lengths, ids.shape[-1]))
@@ -93,8 +97,7 @@ def in_precision(model: nn.Module, precision: str) -> Iterator[None]:
         for module in model.modules():
             # Accelerate, and so Trainer, leaves its mixed precision in place of `forward`.
             if {"forward", "_original_forward"} <= vars(module).keys():
-                undo.callback(setattr, module, "forward", module.forward)
-                module.forward = vars(module)["_original_forward"]
+                undo.enter_context(patch.object(module, "forward", module._original_forward))
         if precision == "float32":
             undo.enter_context(_warning_of_rounding(model, device))
         yield
@@ -183,17 +186,3 @@ def _arguments(model: nn.Module) -> tuple[set[str], bool]:
         return set(), False
     names = {x.name for x in given if x.kind in (x.POSITIONAL_OR_KEYWORD, x.KEYWORD_ONLY)}
     return names, any(x.kind is x.VAR_KEYWORD for x in given)
-
-
-@contextmanager
-def _with_pad_token(config: Any) -> Iterator[None]:
-    """Lends a pad token to a decoder with none, which would refuse even an unpadded batch."""
-    text = config.get_text_config() if config is not None else None
-    if text is None or getattr(text, "pad_token_id", _NO_TOKEN) is not None:
-        yield
-        return
-    text.pad_token_id = _NO_TOKEN
-    try:
-        yield
-    finally:
-        text.pad_token_id = None

@@ -22,6 +22,9 @@ from hard_bench.scoring.graph import mend_batch_norms
 from hard_bench.scoring.recompute import Activations
 from hard_bench.scoring.terms import budget
 
+# A gradient is copied to float64 in parts. Larger copies would leave holes in a CPU's heap.
+_CPU_PART = 2**16
+
 
 def reference_scores(
     model: nn.Module, inputs: Mapping[str, Tensor], labels: Tensor, exclude: Sequence[str] = ()
@@ -67,7 +70,6 @@ def _add_and_drop(total: Tensor, gradient: Tensor | None) -> Tensor | None:
     values = gradient.coalesce().values() if gradient.is_sparse else gradient
     # A gradient that is laid out as its transpose would be copied to be flattened.
     values = values.mT if values.ndim > 1 and values.mT.is_contiguous() else values
-    # Each part is copied to float64, and large copies would leave holes in the heap.
-    for part in values.flatten().split(budget(values.device) // 16):
+    for part in values.flatten().split(_CPU_PART if values.is_cpu else budget(values.device)):
         total += torch.linalg.vector_norm(part, dtype=total.dtype).to(total.device) ** 2
     return None if gradient.is_sparse else gradient.new_zeros(()).expand_as(gradient)
