@@ -36,7 +36,7 @@ def _forward(layer: Any, states: Tensor, *args: Any, **options: Any) -> Tensor:
     return mixture(layer, states, args[0], args[1], weights, biases)
 
 
-@wrap_torch_function(lambda _layer, states, *_, **__: (states,))
+@wrap_torch_function(lambda *args, **_: args[1:2])
 def mixture(layer: Any, states: Tensor, chosen: Tensor, shares: Tensor, *operands: Any) -> Tensor:
     """States (N, D) through their `chosen` (N, k) experts, whose results are added by `shares`."""
     return type(layer).forward(layer, states, chosen, shares)

@@ -49,7 +49,7 @@ def _forward(
     return adapted_linear(layer, x, down, up, scale)
 
 
-@wrap_torch_function(lambda _layer, input, *_, **__: (input,))
+@wrap_torch_function(lambda *args, **_: args[1:2])
 def adapted_linear(layer: Any, input: Tensor, down: Tensor, up: Tensor, scale: float) -> Tensor:
     """A frozen linear layer, plus a scaled product through `down` (r, n) and `up` (m, r)."""
     return type(layer).forward(layer, input)
