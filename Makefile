@@ -10,8 +10,9 @@ SITE := import sysconfig; print(sysconfig.get_path("purelib"))
 run: $(INSTALLED)
 	$(BIN)/hard-bench demo
 
+# Sorting the files by their number of tests would leave the slow, short ones to the end.
 test: $(DEV_INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # The tests, with each library at the lower bound that setup.cfg gives it. PyTorch is linked from
 # .venv as it is, because another copy is a download of gigabytes.

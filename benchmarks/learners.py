@@ -26,6 +26,7 @@ from hard_bench.records.files import write_bytes
 TINY_BERT = "google/bert_uncased_L-2_H-128_A-2"
 MOBILENET, TINY_VIT = "mobilenetv3_small_100.lamb_in1k", "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 MARCO, NLI = "cross-encoder/ms-marco-MiniLM-L6-v2", "cross-encoder/nli-MiniLM2-L6-H768"
+DISTILROBERTA = "distilbert/distilroberta-base"
 BATCH = 32
 
 
@@ -215,8 +216,20 @@ RTE_LEARNERS = {
     "MiniLMv2 for NLI, 4 layers": Probe(f"{NLI}:4", is_int8=True),
     "MiniLMv2 for NLI": Probe(NLI, is_int8=True),
     "BERT-tiny, fine-tuned": FineTuned(TINY_BERT, 3e-4, 4, batch=16),
-    "MiniLMv2 for NLI, fine-tuned": FineTuned(NLI, 5e-5, 1, batch=8),
+    "MiniLMv2 for NLI, 4 layers, fine-tuned": FineTuned(f"{NLI}:4", 5e-5, 1, batch=8),
+}
+COLA_LEARNERS = {
+    "DistilGPT-2": TEXT_LEARNERS["DistilGPT-2"],
+    "T5-small": TEXT_LEARNERS["T5-small"],
+    "DistilRoBERTa": Probe(DISTILROBERTA, is_int8=True),
+    "RoBERTa": Probe("FacebookAI/roberta-base", is_int8=True),
+    "DistilBERT, fine-tuned": FineTuned("distilbert/distilbert-base-uncased", 1e-4, 4, batch=16),
+    "DistilRoBERTa, fine-tuned": FineTuned(DISTILROBERTA, 1e-4, 4, batch=16),
 }
 LEARNERS = defaultdict(
-    lambda: TEXT_LEARNERS, cifar10=IMAGE_LEARNERS, mrpc=MRPC_LEARNERS, rte=RTE_LEARNERS
+    lambda: TEXT_LEARNERS,
+    cifar10=IMAGE_LEARNERS,
+    cola=COLA_LEARNERS,
+    mrpc=MRPC_LEARNERS,
+    rte=RTE_LEARNERS,
 )

@@ -41,6 +41,7 @@ _PLAIN = {kind.plain_features for kind in KINDS.values() if kind.has_classes}
 _FILE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet", ".npy")
 # On frozen features, a linear model gains little from more rows than this.
 _SAMPLE, _SAMPLE_PER_LABEL = 2_000, 25
+_HELD_OUT, _HELD_OUT_PER_LABEL, _FEWEST_HELD_OUT = 800, 5, 50
 # The probabilities of all rows may not fit in memory.
 _ROWS_AT_ONCE = 2_000
 # Probabilities are often saved with two decimals.
@@ -200,8 +201,18 @@ class SampledJudge:
 def training_sample(labels: Ints, groups: Groups) -> Ints:
     """The rows that a `SampledJudge` learns from. A group is a hash, so its order is a shuffle."""
     order = np.argsort(groups, kind="stable")
+    order = order[~np.isin(groups[order], groups[held_out_rows(labels, groups)])]
     order = order[np.argsort(rank_within_label(labels[order]), kind="stable")]
     return np.sort(order[: max(_SAMPLE, _SAMPLE_PER_LABEL * len(np.unique(labels)))])
+
+
+def held_out_rows(labels: Ints, groups: Groups) -> Ints:
+    """Distinct rows to test probes on, at most a fifth of each label's, or none if they are few."""
+    rows = np.unique(groups, return_index=True)[1][::-1]
+    counts = np.bincount(labels[rows])
+    quotas = (counts // 5).clip(max=max(_HELD_OUT // np.count_nonzero(counts), _HELD_OUT_PER_LABEL))
+    rows = rows[rank_within_label(labels[rows]) < quotas[labels[rows]]]
+    return rows if len(rows) >= _FEWEST_HELD_OUT else rows[:0]
 
 
 def read_probabilities(path: Path, source: Source) -> Floats:

@@ -97,9 +97,7 @@ def judge_further(
     judges = [find_judge(task, name) for name in names]
     if stored and judges and not made_by(stored.header, judges):
         stored = None
-    # Judgements that were made without a trial keep their setting at any k.
-    trial = stored.header.recipe.trial if stored else None
-    kept = stored if trial is None or trial.k == k else None
+    kept = stored if stored and stored.header.recipe.k in (None, k) else None
     if kept:
         least = kept.header.recipe.least_support
         panel = Panel((), labels, kept.support, least)
@@ -246,6 +244,7 @@ def _chosen(
         chance=chance,
         sample_rows=len(training_sample(labels, groups)),
         least_support=setting.least_support,
+        k=k if any(judge.checkpoint for judge in judges) else None,
         trial=trial,
     )
     header = JudgementsHeader(

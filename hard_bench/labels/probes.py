@@ -12,15 +12,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import RidgeClassifier
 
-from hard_bench.labels.judges import Floats, Groups, SampledJudge
+from hard_bench.labels.judges import Floats, Groups, SampledJudge, held_out_rows
 from hard_bench.labels.out_of_fold import Matrix
 from hard_bench.metrics import mean_over_labels
 from hard_bench.selection.per_label import Ints, rank_within_label
 
-# Rows to hold out, and the fewest of each label. No label gives more than a fifth of its rows.
-_HELD_OUT, _HELD_OUT_PER_LABEL = 800, 5
-_FEWEST_HELD_OUT = 50
-_RANDOM_DRAWS = 3
+# Large draws vary little, and each takes more rows through the networks.
+_MOST_DRAWS, _MOST_DRAWN_ROWS = 3, 1600
 _LEAST_TAU = 0.6
 _HASHED_TERMS = 1024
 
@@ -45,21 +43,21 @@ class Probes:
     ) -> None:
         """The first of `models` is the predictor. Check `can_tell` before anything else."""
         self._models, self._labels = models, labels
-        # A group is a hash, so this is a shuffle, and one that starts with rows already encoded.
-        order, counts = np.argsort(groups, kind="stable"), np.bincount(labels)
-        chance = 1 / np.count_nonzero(counts)
-        quotas = (counts // 5).clip(max=max(round(_HELD_OUT * chance), _HELD_OUT_PER_LABEL))
-        self.held_out = order[rank_within_label(labels[order]) < quotas[labels[order]]]
-        self._is_free = ~np.isin(groups, groups[self.held_out])
-        self.can_tell = False
-        if len(models) < 2 or len(self.held_out) < _FEWEST_HELD_OUT or not self._is_free.any():
+        self.held_out, self.can_tell = held_out_rows(labels, groups), False
+        if len(models) < 2 or not len(self.held_out):
             return
-        self._chance, self._tests = chance, self._features(self.held_out)
+        # A label that is too rare to be tested would only draw wrong guesses.
+        tested = np.unique(labels[self.held_out])
+        self._is_free = ~np.isin(groups, groups[self.held_out]) & np.isin(labels, tested)
+        self._chance = 1 / len(tested)
+        self._tests = self._features(self.held_out)
         # Two standard errors of an accuracy, at most.
         self._noise = len(self.held_out) ** -0.5
-        draws = self._random_draws(order[self._is_free[order]], k)
+        # A group is a hash, so this is a shuffle, and one that starts with rows already encoded.
+        shuffled = np.unique(groups, return_index=True)[1]
+        draws = self._random_draws(shuffled[self._is_free[shuffled]], k)
         self._control = np.mean([self._accuracies(rows) for rows in draws], axis=0)
-        self.skilled = self._control > chance + self._noise
+        self.skilled = self._control > self._chance + self._noise
         self.can_tell = bool(self.skilled[1:].any())
 
     def outcome(self, rows: Ints) -> Outcome:
@@ -79,8 +77,7 @@ class Probes:
         """Each has about as many rows as a split keeps, once it has lost the held-out ones."""
         labels, size = self._labels[shuffled], max(round(k * self._is_free.mean()), 1)
         ranks, counts = rank_within_label(labels), np.bincount(labels)[labels]
-        # Large draws vary little, and each would take new rows through the networks.
-        draws = int(np.clip(2 * _HELD_OUT * self._chance // size, 1, _RANDOM_DRAWS))
+        draws = int(np.clip(_MOST_DRAWN_ROWS * self._chance // size, 1, _MOST_DRAWS))
         return [shuffled[(ranks - draw * size) % counts < size] for draw in range(draws)]
 
     def _features(self, rows: Ints) -> list[Matrix]:
@@ -107,5 +104,5 @@ def _dense(features: Matrix) -> Matrix:
     if not sparse.issparse(features):
         return features
     terms = np.arange(features.shape[1])
-    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), len(terms))
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), len(terms))
     return (features @ sparse.csr_matrix((signs, (terms, terms % _HASHED_TERMS)))).toarray()

@@ -14,10 +14,16 @@ from hard_bench.labels.judges import Floats, Groups, SampledJudge
 from hard_bench.progress import progress
 from hard_bench.records.splits import LearnableTrial, hard_gap
 from hard_bench.selection import Mask
-from hard_bench.selection.per_label import Ints, hardest_per_label, random_scores, rank_within_label
+from hard_bench.selection.per_label import (
+    Ints,
+    hardest_per_label,
+    random_scores,
+    rank_within_label,
+    top_share_per_label,
+)
 
-# The search goes this many points past a hard gap, to allow for the probes' error.
-_MARGIN = 3
+# The search aims at this many times a hard gap, to allow for the probes' error.
+_MARGIN = 1.3
 _FEWEST_ROWS_AT_ONCE = 64
 
 
@@ -92,8 +98,8 @@ class Panel:
             return difficulty
         pool = self.approve(difficulty, setting.least_support, math.ceil(setting.breadth * k))
         labels, raised = self.labels[pool], difficulty.copy()
-        harder_half = (np.bincount(self.labels) // 2).clip(min=k)
-        pool = pool[rank_within_label(labels) < harder_half[labels]]
+        is_hard = np.isin(pool, top_share_per_label(difficulty, self.labels, 0.5))
+        pool = pool[is_hard | (rank_within_label(labels) < k)]
         network = next(each for each in self.judges if each.judge.checkpoint)
         for label in np.unique(labels):
             rows = pool[self.labels[pool] == label]
@@ -127,7 +133,6 @@ def trials(
         rows = panel.approve(panel.ranking(difficulty, setting, k), setting.least_support, k)
         outcome = probes.outcome(rows)
         trial = LearnableTrial(
-            k=k,
             breadth=setting.breadth,
             temperature=setting.temperature,
             held_out_rows=len(probes.held_out),
@@ -144,7 +149,7 @@ def choose_setting(
 
     If none ranks rightly, it is the mildest. If none can be tried, the least support is `chance`.
     """
-    harder, aim, right = harder_settings(chance), hard_gap(chance) + _MARGIN, {}
+    harder, aim, right = harder_settings(chance), _MARGIN * hard_gap(chance), {}
     settings, setting, trial = [*harder, *MILDER_SETTINGS], Setting(chance), None
     for setting, trial in trials(panel, predictor, difficulty, groups, k, settings):
         if trial.ranks_rightly:

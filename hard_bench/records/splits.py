@@ -106,9 +106,8 @@ def hard_gap(chance: float) -> int:
 
 
 class LearnableTrial(Frozen):
-    """The setting that a learnable split chose for its k, and what held-out rows showed of it."""
+    """The setting that a learnable split chose, and what held-out rows showed of it."""
 
-    k: int
     breadth: float
     temperature: float
     held_out_rows: int
@@ -129,7 +128,9 @@ class LearnableRecipe(Frozen):
     sample_rows: int
     # The least share that a judge gives a row's label, of that label and its likeliest rival.
     least_support: float
-    # None if no setting could be tried, or if the split is from before settings were.
+    # The k for which settings were searched. None keeps the least support at any k.
+    k: OmittedIfNone[int | None] = None
+    # None if no probe could try them.
     trial: OmittedIfNone[LearnableTrial | None] = None
 
     @property

@@ -47,7 +47,7 @@ from hard_bench.sources.row_origins import RowOrigins, row_origins
 from hard_bench.splits.build import build_task
 from hard_bench.splits.editions import require_recorded_source
 from hard_bench.splits.load import ensure_built
-from hard_bench.splits.plan import gather_evidence
+from hard_bench.splits.plan import gather_evidence, require_judged_as_built
 from hard_bench.splits.store import held_record, refresh_reviewed, reload_reviewed
 from hard_bench.splits.tasks import find_task
 
@@ -334,7 +334,8 @@ class ReviewStore(Store):
         by_row = verdicts_by_row(self.rows, log)
         # Verdicts change which completions are learnable, and so their ranking.
         follows = self.subject == "answers" and self.selection == LEARNABLE
-        basis = record.task, record.origin, record.scores_fingerprint, follows and len(log)
+        scored = record.origin, record.scores_fingerprint, record.learnable
+        basis = record.task, scored, follows and len(log)
         if self._ranking is None or self._ranking[0] != basis:
             if self._ranking and record.origin.source_fingerprint != self.source.fingerprint:
                 raise HardBenchError(f"{self.name} has other rows now. Start the review again.")
@@ -357,6 +358,7 @@ class ReviewStore(Store):
             require_config(self.workspace, scores, self.selection, self.name)
             selection, depth = Selection(self.selection), min(record.k + spare, len(self.labels))
             evidence = gather_evidence(self.workspace, self.source, [selection])
+            require_judged_as_built(self.workspace, record, evidence.judgements)
             return select_rows(selection, scores, depth, evidence).ranking
         if self.suspicion is None:
             self.find_suspects()

@@ -141,15 +141,21 @@ def _judgements(
         return None  # It is of a stored score, from before the name was reserved.
     split_k = record.k if record else source.task.k
     judgements = ensure_judgements(workspace, source, split_k, depth=k or 0)
-    built = record and record.learnable
-    if built and built != judgements.header.recipe:
-        name = source.task.name
+    require_judged_as_built(workspace, record, judgements)
+    warn_of_few_approved(judgements, source, k or split_k)
+    return judgements
+
+
+def require_judged_as_built(
+    workspace: Workspace, record: TaskRecord | None, judgements: Judgements | None
+) -> None:
+    """Refuses judgements that would select other rows than the record's learnable split has."""
+    if record and judgements and record.learnable not in (None, judgements.header.recipe):
+        name = record.task.name
         raise HardBenchError(
             f"{name}_learnable was built with other judges or settings than it has now, because a "
             f"command ended halfway. Run: {workspace.command('build', name)}"
         )
-    warn_of_few_approved(judgements, source, k or split_k)
-    return judgements
 
 
 def with_filters(names: Sequence[str], *filters: str | None) -> list[Selection]:

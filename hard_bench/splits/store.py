@@ -49,6 +49,7 @@ from hard_bench.splits.plan import (
     gather_evidence,
     has_completions,
     plan_splits,
+    require_judged_as_built,
     with_filters,
 )
 from hard_bench.splits.rounds import warn_of_lost_rounds, with_rounds
@@ -113,11 +114,19 @@ def splits_lock(
     active = active_record(workspace, source.task, quietly=True)
     if options.drops_suspects(active):
         ensure_suspects(workspace, source, options.judges if options.drop_suspects else ())
+    path = workspace.judgements_path(source.task.name)
+    before = path.read_bytes() if active and active.learnable and path.is_file() else None
     if options.makes_learnable(active) and not has_completions(source.task):
         names = options.judges if options.learnable else ()
         ensure_judgements(workspace, source, options.k_for(source, scores.origin.k), names)
     with workspace.lock():
-        yield
+        try:
+            yield
+        except BaseException:
+            # If no new splits were stored, the active ones still rest on the earlier judgements.
+            if before and active_record(workspace, source.task, quietly=True) == active:
+                write_bytes(path, before)
+            raise
 
 
 def require_usable_judges(
@@ -274,6 +283,7 @@ def _with_verdicts(
     Log(workspace, name, Verdict).restore()
     mark = verdicts_fingerprint(workspace.verdicts_path(name))
     evidence = gather_evidence(workspace, source, selections, anew=True)
+    require_judged_as_built(workspace, record, evidence.judgements)
     if evidence.verdicts or record.verdicts_file:
         selections += map(Selection, record.screened_splits)
     store_split = partial(_store_split, workspace, source)

@@ -6,6 +6,7 @@ from scipy.special import expit
 from scipy.stats import kendalltau
 
 from hard_bench.labels import strictness
+from hard_bench.labels.judges import training_sample
 from hard_bench.labels.probes import Outcome, Probes
 from hard_bench.labels.strictness import Panel, Setting, choose_setting, harder_settings
 from hard_bench.selection.per_label import hardest_per_label
@@ -59,7 +60,8 @@ def test_breadth_keeps_the_harder_of_two_kinds_of_hard_rows_and_never_an_easy_on
     rows = panel.approve(panel.ranking(difficulty, Setting(0.5, breadth=3), 50), 0.5, 50)
     assert len(rows) == 100 and kind[rows].all()
     assert set(rows) < set(hardest_per_label(difficulty, LABELS, 150))
-    rows = panel.approve(panel.ranking(difficulty, Setting(0.5, breadth=3), 600), 0.5, 600)
+    panel = unjudged([model(places, support=1.0 * (difficulty < 0.8))])
+    rows = panel.approve(panel.ranking(difficulty, Setting(0.5, breadth=3), 300), 0.5, 300)
     assert set(rows) < set(hardest_per_label(difficulty, LABELS, ROWS // 4))
 
 
@@ -98,21 +100,31 @@ def test_the_outcome_is_that_of_ridge_regressions_on_held_out_rows(depths, misle
     assert outcome.ranks_rightly == (misled == 0)
 
 
-def test_no_probe_learns_from_a_held_out_row_or_its_copy(depths):
-    groups = GROUPS[np.arange(ROWS) % 2000]
-    probes = Probes([model(depths[0]), model(*depths[1:])], LABELS, groups, 10)
+def test_copies_neither_leak_nor_spoil_the_random_rows(depths):
+    original = np.arange(ROWS) % 600
+    groups, copied = GROUPS[original], [each[original] for each in depths]
+    probes = Probes([model(copied[0]), model(*copied[1:])], LABELS, groups, 20)
+    assert len(probes.held_out) == len(set(groups[probes.held_out])) == 120
     is_copy = np.isin(groups, groups[probes.held_out])
-    rows = np.flatnonzero(~is_copy)[:20]
+    assert not is_copy[training_sample(LABELS, groups)].any()
+    rows = np.flatnonzero(~is_copy)[:32]
     assert probes.outcome(rows) == probes.outcome(np.union1d(rows, np.flatnonzero(is_copy)))
+    assert abs(probes.outcome(rows).gap) < 4
+
+
+def test_a_stray_label_does_not_lower_chance(depths):
+    labels = np.where(np.arange(ROWS) == 0, 2, LABELS)
+    probes = Probes([model(depths[0]), model(*depths[1:])], labels, GROUPS, 200)
+    assert probes.skilled.tolist() == [True] * 4 + [False]
 
 
 @pytest.mark.parametrize(
     ("outcomes", "chosen"),
     [
         # A negative gap stands for a setting that does not rank rightly.
-        ([2, 7, 9], 2),
+        ([2, 6, 7], 2),
         ([2, -30, 14], 2),
-        ([2, 7, 5, -20], 1),
+        ([2, 6, 5, -20], 1),
         ([-20, -20, -20, -20, -15, 6], 5),
         ([-20] * 8, 7),
     ],

@@ -1,5 +1,6 @@
 import shlex
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import datasets
@@ -17,7 +18,6 @@ from hard_bench.catalog import TASKS
 from hard_bench.harness.registration import register
 from hard_bench.labels import learnable
 from hard_bench.labels.learnable import ensure_judgements, stored_judgements, warn_of_related_model
-from hard_bench.labels.strictness import Setting
 from hard_bench.models.names import model_label
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import LearnableRecipe, LearnableTrial, RatedModel
@@ -96,8 +96,22 @@ def test_after_a_build_that_failed_no_run_gets_other_rows_than_the_config(cli, w
 
     cli("build", "sst2", "--learnable", *JUDGES)
     cli("build", "sst2", "--learnable", "--judge", "second.npy", "--score", "typo", status=2)
-    with pytest.raises(HardBenchError, match=r"other judges.*hard-bench build sst2"):
-        trained_on()
+    assert trained_on().header.recipe == workspace.record("sst2").learnable
+    cli("verify", "sst2")
+    store = ReviewStore(workspace, source, "learnable")
+    give(store, "Ann", rows_of(workspace)[0], "ambiguous")
+    # A build that is killed cannot put the earlier judgements back.
+    ensure_judgements(workspace, source, K, ["second.npy"])
+    for use in (
+        trained_on,
+        lambda: give(ReviewStore(workspace, source, "learnable"), "Bo", 20, "correct"),
+        lambda: (
+            give(store, "Ann", rows_of(workspace)[1], "correct")
+            or refresh_reviewed(workspace, source)
+        ),
+    ):
+        with pytest.raises(HardBenchError, match=r"other judges.*hard-bench build sst2"):
+            use()
     cli("build", "sst2")
     assert trained_on().header.recipe == workspace.record("sst2").learnable
 
@@ -320,7 +334,7 @@ def test_build_and_the_card_say_how_good_it_is_and_only_a_new_k_tries_settings_a
 ):
     source, told = with_network
     recipe, rows = workspace.record("sst2").learnable, rows_of(workspace)
-    assert (recipe.trial.k, recipe.trial.held_out_rows) == (K, 120)
+    assert recipe.k == K
     assert f"is {recipe.trial.gap:.1f} points" in recipe.quality
     assert recipe.quality in told and recipe.quality in workspace.card_path.read_text()
     with monkeypatch.context() as patch:
@@ -330,18 +344,17 @@ def test_build_and_the_card_say_how_good_it_is_and_only_a_new_k_tries_settings_a
         cli("verify", "sst2")
     assert rows_of(workspace) == rows
     cli("build", "sst2", "--k", 3 * K)
-    assert workspace.record("sst2").learnable.trial.k == 3 * K
+    assert workspace.record("sst2").learnable.k == 3 * K
     cli("verify", "sst2")
 
 
-def test_judgements_from_before_trials_keep_their_rows_at_any_k(
-    cli, workspace, with_network, monkeypatch, tmp_path
-):
-    workspace.judgements_path("sst2").unlink()
-    with monkeypatch.context() as patch:
-        patch.setattr(learnable, "choose_setting", lambda *_: (Setting(0.5), None))
-        cli("build", "sst2", "--learnable", "--judge", tmp_path / "model")
-    rows, recipe = rows_of(workspace), workspace.record("sst2").learnable
+def test_judgements_from_before_trials_keep_their_rows_at_any_k(cli, workspace, with_network):
+    stored = stored_judgements(workspace, with_network[0])
+    recipe = stored.header.recipe.model_copy(update={"k": None, "trial": None})
+    header = stored.header.model_copy(update={"recipe": recipe})
+    replace(stored, header=header).write(workspace.judgements_path("sst2"))
+    cli("build", "sst2")
+    rows = rows_of(workspace)
     assert "trial" not in workspace.record_path("sst2").read_text()
     cli("build", "sst2", "--learnable", "--k", 10 * K)
     assert rows_of(workspace)[: 2 * K] == rows and workspace.record("sst2").learnable == recipe
@@ -352,7 +365,7 @@ def test_judgements_from_before_trials_keep_their_rows_at_any_k(
     [(10, True, []), (9.9, True, ["not hard"]), (30, False, ["misrank"])],
 )
 def test_a_split_that_is_not_hard_or_may_misrank_says_so(gap, ranks_rightly, flaws):
-    setting = {"k": K, "breadth": 1, "temperature": 0, "held_out_rows": 800, "probes": 7}
+    setting = {"breadth": 1, "temperature": 0, "held_out_rows": 800, "probes": 7}
     trial = LearnableTrial(**setting, gap=gap, tau=None, ranks_rightly=ranks_rightly)
     quality = LearnableRecipe.model_construct(trial=trial, chance=0.25).quality
     assert [flaw for flaw in ("not hard", "misrank") if flaw in quality] == flaws
