@@ -64,7 +64,8 @@ def _troubled_in_mid_pass():
         return score(*given)
 
     def trouble(layer, inputs, _output):
-        if batches and isinstance(layer, LlamaMLP) and len(inputs[0]) > 1:
+        # The check's own rows have eight tokens.
+        if batches and isinstance(layer, LlamaMLP) and inputs[0][1:, 8:].numel():
             raise next(errors, RuntimeError("no kernel for this GPU"))
 
     errors = iter([torch.OutOfMemoryError()])
