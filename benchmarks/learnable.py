@@ -27,7 +27,8 @@ from hard_bench.catalog import TASKS
 from hard_bench.kinds.images import decode
 from hard_bench.labels.judges import SampledJudge, duplicate_groups, find_judge
 from hard_bench.labels.learnable import default_judges, ensure_judgements
-from hard_bench.labels.strictness import MILDER_SETTINGS, Panel, Setting, harder_settings, trials
+from hard_bench.labels.probes import Probes
+from hard_bench.labels.strictness import DRAWS, Panel, Setting, harder_settings, tried
 from hard_bench.records.files import write_bytes
 from hard_bench.records.tables import as_dataset, as_table, column_values, labels_of
 from hard_bench.records.workspace import Workspace, cache_dir
@@ -103,17 +104,18 @@ def choose(name):
     )
     difficulty = 1 - predictor.support(np.arange(len(labels)))
     panel = Panel(judges, labels, np.full(len(labels), np.nan), laxest=0)
-    settings = [*MILDER_SETTINGS[:2], *harder_settings(1 / len(task.labels)), *UNJUDGED]
-    probes = {name: each for name, each in LEARNERS[name].items() if isinstance(each, Probe)}
-    learners = Learners("choose", name, rows_of(source, source.train), dev, probes, k)
-    for setting, trial in trials(panel, predictor, difficulty, groups, k, settings):
+    settings = [*DRAWS[:2], *harder_settings(1 / len(task.labels)), *UNJUDGED]
+    frozen = {name: each for name, each in LEARNERS[name].items() if isinstance(each, Probe)}
+    learners = Learners("choose", name, rows_of(source, source.train), dev, frozen, k)
+    probes = Probes([predictor, *judges], labels, groups, k)
+    for setting in settings:
+        trial = tried(panel, probes, difficulty, setting, k)
         rows = panel.approve(panel.ranking(difficulty, setting, k), setting.least_support, k)
-        title = "support {:.3g}, breadth {}, temperature {}".format(*vars(setting).values())
         predicted = trial.model_dump(include={"gap", "tau", "ranks_rightly"})
-        learners.measure(title, rows, predicted=predicted)
+        learners.measure(str(setting), rows, predicted=predicted)
 
 
-def confirm(name, is_control_only=False):
+def confirm(name):
     source = source_of(name)
     labels, k = source.labels, k_of(source.task)
     train, test = rows_of(source, source.train), rows_of(source, source.tests["test"])
@@ -122,8 +124,6 @@ def confirm(name, is_control_only=False):
             np.random.default_rng(0).choice(len(test.labels), TEST_ROWS[name], replace=False)
         ]
     learners = Learners("confirm", name, train, test, LEARNERS[name], k)
-    if is_control_only:
-        return
     judged = ensure_judgements(Workspace(WORK / "home"), source, k)
     rows = hardest_per_label(judged.difficulty, labels, k, np.flatnonzero(judged.approved))
     learners.measure("learnable", rows, recipe=judged.header.recipe.model_dump())

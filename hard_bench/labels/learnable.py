@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,14 +23,21 @@ from hard_bench.labels.judges import (
     require_made_by,
     training_sample,
 )
-from hard_bench.labels.strictness import Panel, choose_setting, harder_settings
+from hard_bench.labels.strictness import (
+    DRAWS,
+    Panel,
+    Setting,
+    choose_setting,
+    harder_settings,
+    tried,
+)
 from hard_bench.labels.verdicts import rejected_among, stored_verdicts
 from hard_bench.models.names import model_label
 from hard_bench.models.presets import PRESETS
 from hard_bench.progress import listed, say
 from hard_bench.records.files import write_text
 from hard_bench.records.judgements import Judgements, JudgementsHeader, is_near_chance
-from hard_bench.records.splits import LearnableRecipe, RatedModel
+from hard_bench.records.splits import LearnableRecipe, RatedModel, hard_gap
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import LEARNABLE
 from hard_bench.sources import Source
@@ -228,6 +236,8 @@ def _chosen(
     source: Source, fitted: Sequence[SampledJudge], groups: Groups, cache: Path, k: int
 ) -> Judgements:
     """Every row's difficulty under the setting that suits k, and the support that is known."""
+    from hard_bench.labels.probes import Probes
+
     task, labels, judges = source.task, source.labels, [each.judge for each in fitted]
     plain, chance = find_judge(task, kind_of(task).plain_features), _chance(source)
     if plain in judges:
@@ -237,14 +247,30 @@ def _chosen(
     difficulty = 1 - predictor.support(np.arange(len(labels)))
     laxest = harder_settings(chance)[-1].least_support
     panel = Panel(fitted, labels, np.full(len(labels), np.nan), laxest)
-    setting, trial = choose_setting(panel, predictor, difficulty, groups, k, chance)
+    rated, setting = RatedModel(name=plain.name, accuracy=predictor.accuracy), Setting(chance)
+    networks, trial = [each for each in fitted if each.judge.checkpoint], None
+    if (probes := Probes([predictor, *networks], labels, groups, k)).can_tell:
+        trial_of = partial(tried, panel, probes, difficulty, k=k)
+        setting, trial = choose_setting(trial_of, chance, harder_settings(chance), DRAWS)
+    if trial and trial.gap < hard_gap(chance) and is_near_chance(rated.accuracy, chance):
+        # The mistakes of a predictor that guesses are no harder than other rows.
+        name = f"the middle layer of {networks[0].judge.name}"
+        say(f"{task.name}: {plain.name} is near chance, so {name} ranks the rows.")
+        middle = SampledJudge(source, networks[0].judge, groups, cache, is_shallow=True)
+        doubt = 1 - middle.support(np.arange(len(labels)))
+        # That leaves few probes to guard the ranking, so the draws go from the mildest up.
+        trial_of = partial(tried, panel, probes, doubt, k=k, misled=3)
+        other, again = choose_setting(trial_of, chance, DRAWS[::-1])
+        if again.ranks_rightly and again.gap > trial.gap:
+            setting, trial, difficulty = other, again, doubt
+            rated = RatedModel(name=name, accuracy=middle.accuracy)
     recipe = LearnableRecipe(
-        predictor=RatedModel(name=plain.name, accuracy=predictor.accuracy),
+        predictor=rated,
         judges=tuple(RatedModel(name=each.judge.name, accuracy=each.accuracy) for each in fitted),
         chance=chance,
         sample_rows=len(training_sample(labels, groups)),
         least_support=setting.least_support,
-        k=k if any(judge.checkpoint for judge in judges) else None,
+        k=k if networks else None,
         trial=trial,
     )
     header = JudgementsHeader(

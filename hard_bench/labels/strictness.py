@@ -4,14 +4,15 @@ The reasons and the measurements are in docs/guides/learnable.md.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import logit
 
-from hard_bench.labels.judges import Floats, Groups, SampledJudge
-from hard_bench.progress import progress
+from hard_bench.labels.judges import Floats, SampledJudge
+from hard_bench.progress import progress, say
 from hard_bench.records.splits import LearnableTrial, hard_gap
 from hard_bench.selection import Mask
 from hard_bench.selection.per_label import (
@@ -21,6 +22,9 @@ from hard_bench.selection.per_label import (
     rank_within_label,
     top_share_per_label,
 )
+
+if TYPE_CHECKING:
+    from hard_bench.labels.probes import Probes
 
 # The search aims at this many times a hard gap, to allow for the probes' error.
 _MARGIN = 1.3
@@ -35,6 +39,10 @@ class Setting:
     # Above 0, rows are drawn by hardness. The higher it is, the more the draw is left to chance.
     temperature: float = 0
 
+    def __str__(self) -> str:
+        pick = f"temperature {self.temperature}" if self.temperature else f"breadth {self.breadth}"
+        return f"support {self.least_support:.3g} and {pick}"
+
 
 def harder_settings(chance: float) -> list[Setting]:
     """From the cleanest labels and the most varied rows to the widest gap."""
@@ -46,8 +54,8 @@ def harder_settings(chance: float) -> list[Setting]:
     return list(dict.fromkeys(settings))
 
 
-# For a task on which none of those ranks the probes rightly.
-MILDER_SETTINGS = [Setting(0.5, temperature=each) for each in (0.5, 1, 1.5, 3)]
+# From the hardest to the mildest.
+DRAWS = [Setting(0.5, temperature=each) for each in (0.5, 1, 1.5, 3)]
 
 
 class Panel:
@@ -114,47 +122,37 @@ def _along_main_axis(features: Floats, difficulty: Floats) -> Floats:
     return place if place @ difficulty >= 0 else -place
 
 
-def trials(
-    panel: Panel,
-    predictor: SampledJudge,
-    difficulty: Floats,
-    groups: Groups,
-    k: int,
-    settings: Sequence[Setting],
-) -> Iterator[tuple[Setting, LearnableTrial]]:
-    """Tries one setting after another. There are no trials without a network and enough rows."""
-    from hard_bench.labels.probes import Probes
-
-    networks = [each for each in panel.judges if each.judge.checkpoint]
-    probes = Probes([predictor, *networks], panel.labels, groups, k)
-    if not probes.can_tell:
-        return
-    for setting in progress("Trying settings", settings, unit="setting"):
-        rows = panel.approve(panel.ranking(difficulty, setting, k), setting.least_support, k)
-        outcome = probes.outcome(rows)
-        trial = LearnableTrial(
-            breadth=setting.breadth,
-            temperature=setting.temperature,
-            held_out_rows=len(probes.held_out),
-            probes=int(probes.skilled.sum()),
-            **vars(outcome),
-        )
-        yield setting, trial
+def tried(
+    panel: Panel, probes: "Probes", difficulty: Floats, setting: Setting, k: int, misled: int = 1
+) -> LearnableTrial:
+    """What a setting's split does to the probes. The first `misled` may fall below chance."""
+    rows = panel.approve(panel.ranking(difficulty, setting, k), setting.least_support, k)
+    outcome = probes.outcome(rows, misled)
+    flaw = "" if outcome.ranks_rightly else ", but the probes misrank or fall below chance"
+    say(f"  Tried {setting}: the gap is {outcome.gap:.1f} points{flaw}.")
+    return LearnableTrial(
+        breadth=setting.breadth,
+        temperature=setting.temperature,
+        held_out_rows=len(probes.held_out),
+        probes=int(probes.skilled.sum()),
+        **vars(outcome),
+    )
 
 
 def choose_setting(
-    panel: Panel, predictor: SampledJudge, difficulty: Floats, groups: Groups, k: int, chance: float
-) -> tuple[Setting, LearnableTrial | None]:
+    trial_of: Callable[[Setting], LearnableTrial],
+    chance: float,
+    settings: Sequence[Setting],
+    fallbacks: Sequence[Setting] = (),
+) -> tuple[Setting, LearnableTrial]:
     """The first setting that is hard and ranks rightly, or else the widest gap that ranks rightly.
 
-    If none ranks rightly, it is the mildest. If none can be tried, the least support is `chance`.
+    If none does, the fallbacks are tried until one does. Failing that, it is the last one.
     """
-    harder, aim, right = harder_settings(chance), _MARGIN * hard_gap(chance), {}
-    settings, setting, trial = [*harder, *MILDER_SETTINGS], Setting(chance), None
-    for setting, trial in trials(panel, predictor, difficulty, groups, k, settings):
-        if trial.ranks_rightly:
+    aim, right = _MARGIN * hard_gap(chance), {}
+    for setting in (*settings, *fallbacks):
+        if (trial := trial_of(setting)).ranks_rightly:
             right[setting] = trial
-        # Milder settings have narrower gaps, so they are tried only until one ranks rightly.
-        if any(each.gap >= aim or setting not in harder[:-1] for each in right.values()):
+        if any(each.gap >= aim or setting not in settings[:-1] for each in right.values()):
             return max(right.items(), key=lambda each: each[1].gap)
     return setting, trial

@@ -5,10 +5,9 @@ import pytest
 from scipy.special import expit
 from scipy.stats import kendalltau
 
-from hard_bench.labels import strictness
 from hard_bench.labels.judges import training_sample
-from hard_bench.labels.probes import Outcome, Probes
-from hard_bench.labels.strictness import Panel, Setting, choose_setting, harder_settings
+from hard_bench.labels.probes import Probes
+from hard_bench.labels.strictness import DRAWS, Panel, Setting, choose_setting, harder_settings
 from hard_bench.selection.per_label import hardest_per_label
 
 ROWS = 3000
@@ -98,6 +97,7 @@ def test_the_outcome_is_that_of_ridge_regressions_on_held_out_rows(depths, misle
     assert outcome.tau == pytest.approx(kendalltau(control, found).statistic, abs=0.01)
     # The predictor's probe is meant to be misled, but a judge's must stay above chance.
     assert outcome.ranks_rightly == (misled == 0)
+    assert probes.outcome(rows, misled=2).ranks_rightly == (misled < 2)
 
 
 def test_copies_neither_leak_nor_spoil_the_random_rows(depths):
@@ -129,21 +129,19 @@ def test_a_stray_label_does_not_lower_chance(depths):
         ([-20] * 8, 7),
     ],
 )
-def test_ranking_comes_first_and_then_the_gap(depths, monkeypatch, outcomes, chosen):
-    left = iter(outcomes)
-    monkeypatch.setattr(Probes, "outcome", lambda *_: Outcome(abs(gap := next(left)), 1, gap > 0))
-    panel = unjudged([model(*depths[1:], support=np.ones(ROWS))])
-    difficulty = expit(depths[0][:, 0])
-    setting, trial = choose_setting(panel, model(depths[0]), difficulty, GROUPS, 20, 0.5)
-    assert setting == [*harder_settings(0.5), *strictness.MILDER_SETTINGS][chosen]
-    assert (trial.gap, trial.ranks_rightly) == (abs(outcomes[chosen]), outcomes[chosen] > 0)
-    assert next(left, None) is None
+def test_ranking_comes_first_and_then_the_gap(outcomes, chosen):
+    def trial_of(setting):
+        gap = left.pop(setting)
+        return SimpleNamespace(gap=abs(gap), ranks_rightly=gap > 0)
+
+    settings = [*harder_settings(0.5), *DRAWS]
+    left = dict(zip(settings, outcomes, strict=False))
+    setting, trial = choose_setting(trial_of, 0.5, harder_settings(0.5), DRAWS)
+    assert (setting, trial.gap) == (settings[chosen], abs(outcomes[chosen]))
+    assert not left
 
 
 @pytest.mark.parametrize(("rows", "signal"), [(100, 2), (ROWS, 0)])
 def test_with_few_rows_or_no_skilled_probe_nothing_is_claimed(rows, signal):
-    judge = model(features(signal, 1), support=np.ones(ROWS))
-    found = choose_setting(
-        unjudged([judge], LABELS[:rows]), judge, np.ones(rows), GROUPS[:rows], 20, 0.5
-    )
-    assert found == (Setting(0.5), None)
+    judge = model(features(signal, 1))
+    assert not Probes([judge, judge], LABELS[:rows], GROUPS[:rows], 20).can_tell
