@@ -55,7 +55,7 @@ UNJUDGED = [Setting(0), Setting(0, temperature=0.5)]
 def source_of(name):
     if name in TASKS:
         return open_source(TASKS[name])
-    label = "coarse_label" if name == "trec" else "label"
+    label = {"trec": "coarse_label", "clinc_oos": "intent"}.get(name, "label")
     options = OwnOptions(name, ["text"], label, str(mirror() / name / "test.parquet"))
     (path,) = map(str, (mirror() / name).glob("train*.parquet"))
     return open_source(tasks_to_regenerate(Workspace(WORK / "home"), [path], options)[0][0])

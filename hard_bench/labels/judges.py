@@ -175,18 +175,14 @@ def weigh(probabilities: Probabilities, labels: Ints, rows: Ints) -> tuple[Float
 class SampledJudge:
     """A judge that learns from an even sample of each label, and reads other rows only if asked."""
 
-    def __init__(
-        self, source: Source, judge: Judge, groups: Groups, cache: Path, is_shallow: bool = False
-    ) -> None:
-        """With `is_shallow`, it reads a network's middle layer, and not its last."""
+    def __init__(self, source: Source, judge: Judge, groups: Groups, cache: Path) -> None:
         self.judge, self._labels = judge, source.labels
         rows = training_sample(source.labels, groups)
         if judge.file:
             self._likelihoods = judge.fit(source, groups, cache, rows)
         else:
             self.depths = judge.features(source, cache, rows, is_deep=True)
-            layers = slice(2 if is_shallow else None)
-            fitted = _linear_model(lambda rows: self.depths(rows)[layers], source, groups, rows)
+            fitted = _linear_model(self.depths, source, groups, rows)
             # Without the sample's prior, a linear model would doubt every row of a rare label.
             prior = np.maximum(source.label_counts(rows), 1)
             self._likelihoods = lambda rows: fitted(rows) / prior

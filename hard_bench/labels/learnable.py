@@ -23,21 +23,14 @@ from hard_bench.labels.judges import (
     require_made_by,
     training_sample,
 )
-from hard_bench.labels.strictness import (
-    DRAWS,
-    Panel,
-    Setting,
-    choose_setting,
-    harder_settings,
-    tried,
-)
+from hard_bench.labels.strictness import Panel, Setting, choose_setting, harder_settings, tried
 from hard_bench.labels.verdicts import rejected_among, stored_verdicts
 from hard_bench.models.names import model_label
 from hard_bench.models.presets import PRESETS
 from hard_bench.progress import listed, say
 from hard_bench.records.files import write_text
 from hard_bench.records.judgements import Judgements, JudgementsHeader, is_near_chance
-from hard_bench.records.splits import LearnableRecipe, RatedModel, hard_gap
+from hard_bench.records.splits import LearnableRecipe, RatedModel
 from hard_bench.records.workspace import Workspace
 from hard_bench.selection import LEARNABLE
 from hard_bench.sources import Source
@@ -247,25 +240,12 @@ def _chosen(
     difficulty = 1 - predictor.support(np.arange(len(labels)))
     laxest = harder_settings(chance)[-1].least_support
     panel = Panel(fitted, labels, np.full(len(labels), np.nan), laxest)
-    rated, setting = RatedModel(name=plain.name, accuracy=predictor.accuracy), Setting(chance)
-    networks, trial = [each for each in fitted if each.judge.checkpoint], None
+    setting, trial = Setting(chance), None
+    networks = [each for each in fitted if each.judge.checkpoint]
     if (probes := Probes([predictor, *networks], labels, groups, k)).can_tell:
-        trial_of = partial(tried, panel, probes, difficulty, k=k)
-        setting, trial = choose_setting(trial_of, chance, harder_settings(chance), DRAWS)
-    if trial and trial.gap < hard_gap(chance) and is_near_chance(rated.accuracy, chance):
-        # The mistakes of a predictor that guesses are no harder than other rows.
-        name = f"the middle layer of {networks[0].judge.name}"
-        say(f"{task.name}: {plain.name} is near chance, so {name} ranks the rows.")
-        middle = SampledJudge(source, networks[0].judge, groups, cache, is_shallow=True)
-        doubt = 1 - middle.support(np.arange(len(labels)))
-        # That leaves few probes to guard the ranking, so the draws go from the mildest up.
-        trial_of = partial(tried, panel, probes, doubt, k=k, misled=3)
-        other, again = choose_setting(trial_of, chance, DRAWS[::-1])
-        if again.ranks_rightly and again.gap > trial.gap:
-            setting, trial, difficulty = other, again, doubt
-            rated = RatedModel(name=name, accuracy=middle.accuracy)
+        setting, trial = choose_setting(partial(tried, panel, probes, difficulty, k=k), chance)
     recipe = LearnableRecipe(
-        predictor=rated,
+        predictor=RatedModel(name=plain.name, accuracy=predictor.accuracy),
         judges=tuple(RatedModel(name=each.judge.name, accuracy=each.accuracy) for each in fitted),
         chance=chance,
         sample_rows=len(training_sample(labels, groups)),

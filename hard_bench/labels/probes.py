@@ -60,13 +60,11 @@ class Probes:
         self.skilled = self._control > self._chance + self._noise
         self.can_tell = bool(self.skilled[1:].any())
 
-    def outcome(self, rows: Ints, misled: int = 1) -> Outcome:
-        """Only the probes that clearly beat chance from random rows have a say.
-
-        The rows are chosen to mislead the first `misled` probes, so those may fall below chance.
-        """
+    def outcome(self, rows: Ints) -> Outcome:
+        """Only the probes that clearly beat chance from random rows have a say."""
         found = self._accuracies(rows[self._is_free[rows]])
-        is_learned = (found > self._chance)[misled:][self.skilled[misled:]].all()
+        # The rows are chosen to mislead the predictor, so its own probe may fall below chance.
+        is_learned = (found > self._chance)[1:][self.skilled[1:]].all()
         found, control = found[self.skilled], self._control[self.skilled]
         is_better = control[:, None] > control + self._noise
         signs = np.sign(found[:, None] - found)[is_better]

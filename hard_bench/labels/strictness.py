@@ -123,11 +123,11 @@ def _along_main_axis(features: Floats, difficulty: Floats) -> Floats:
 
 
 def tried(
-    panel: Panel, probes: "Probes", difficulty: Floats, setting: Setting, k: int, misled: int = 1
+    panel: Panel, probes: "Probes", difficulty: Floats, setting: Setting, k: int
 ) -> LearnableTrial:
-    """What a setting's split does to the probes. The first `misled` may fall below chance."""
+    """What a setting's split does to the probes."""
     rows = panel.approve(panel.ranking(difficulty, setting, k), setting.least_support, k)
-    outcome = probes.outcome(rows, misled)
+    outcome = probes.outcome(rows)
     flaw = "" if outcome.ranks_rightly else ", but the probes misrank or fall below chance"
     say(f"  Tried {setting}: the gap is {outcome.gap:.1f} points{flaw}.")
     return LearnableTrial(
@@ -140,17 +140,14 @@ def tried(
 
 
 def choose_setting(
-    trial_of: Callable[[Setting], LearnableTrial],
-    chance: float,
-    settings: Sequence[Setting],
-    fallbacks: Sequence[Setting] = (),
+    trial_of: Callable[[Setting], LearnableTrial], chance: float
 ) -> tuple[Setting, LearnableTrial]:
     """The first setting that is hard and ranks rightly, or else the widest gap that ranks rightly.
 
-    If none does, the fallbacks are tried until one does. Failing that, it is the last one.
+    If none does, draws are tried until one does. Failing that, it is the mildest.
     """
-    aim, right = _MARGIN * hard_gap(chance), {}
-    for setting in (*settings, *fallbacks):
+    settings, aim, right = harder_settings(chance), _MARGIN * hard_gap(chance), {}
+    for setting in (*settings, *DRAWS):
         if (trial := trial_of(setting)).ranks_rightly:
             right[setting] = trial
         if any(each.gap >= aim or setting not in settings[:-1] for each in right.values()):

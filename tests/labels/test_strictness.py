@@ -97,7 +97,6 @@ def test_the_outcome_is_that_of_ridge_regressions_on_held_out_rows(depths, misle
     assert outcome.tau == pytest.approx(kendalltau(control, found).statistic, abs=0.01)
     # The predictor's probe is meant to be misled, but a judge's must stay above chance.
     assert outcome.ranks_rightly == (misled == 0)
-    assert probes.outcome(rows, misled=2).ranks_rightly == (misled < 2)
 
 
 def test_copies_neither_leak_nor_spoil_the_random_rows(depths):
@@ -136,7 +135,7 @@ def test_ranking_comes_first_and_then_the_gap(outcomes, chosen):
 
     settings = [*harder_settings(0.5), *DRAWS]
     left = dict(zip(settings, outcomes, strict=False))
-    setting, trial = choose_setting(trial_of, 0.5, harder_settings(0.5), DRAWS)
+    setting, trial = choose_setting(trial_of, 0.5)
     assert (setting, trial.gap) == (settings[chosen], abs(outcomes[chosen]))
     assert not left
 

@@ -18,7 +18,6 @@ from hard_bench.catalog import TASKS
 from hard_bench.harness.registration import register
 from hard_bench.labels import learnable
 from hard_bench.labels.learnable import ensure_judgements, stored_judgements, warn_of_related_model
-from hard_bench.labels.pretrained_features import CachedFeatures
 from hard_bench.models.names import model_label
 from hard_bench.records.scores import Scores
 from hard_bench.records.splits import LearnableRecipe, LearnableTrial, RatedModel
@@ -346,24 +345,6 @@ def test_build_and_the_card_say_how_good_it_is_and_only_a_new_k_tries_settings_a
     assert rows_of(workspace) == rows
     cli("build", "sst2", "--k", 3 * K)
     assert workspace.record("sst2").learnable.k == 3 * K
-    cli("verify", "sst2")
-
-
-def test_where_the_words_tell_nothing_a_judges_middle_layer_ranks_the_rows(
-    cli, workspace, standin, monkeypatch, tmp_path
-):
-    rng, labels = np.random.default_rng(0), np.arange(1500) % 2
-    source = text_task(standin, monkeypatch, [f"film {row}" for row in range(1500)], labels)
-    store_of(workspace, source, K)
-    signs = (2 * labels - 1)[:, None]
-    depths = [(rng.normal(size=(1500, 2)) + each * signs).astype("f4") for each in (0, 0.6, 3)]
-    monkeypatch.setattr(CachedFeatures, "__call__", lambda _, rows: [d[rows] for d in depths])
-    cli("build", "sst2", "--learnable", "--judge", text_model(tmp_path / "model"), "--k", 50)
-    recipe, rows = workspace.record("sst2").learnable, rows_of(workspace)
-    assert recipe.predictor.name.startswith("the middle layer of model@")
-    assert recipe.trial.temperature and recipe.trial.gap >= 5
-    is_wrong = (depths[1] * signs).sum(axis=1) < 0
-    assert is_wrong[rows].mean() > 2 * is_wrong.mean()
     cli("verify", "sst2")
 
 
