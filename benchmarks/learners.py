@@ -200,7 +200,7 @@ IMAGE_LEARNERS = {
     "MobileNetV3, fine-tuned": FineTuned(f"{MOBILENET}@32", 5e-4, 2),
     "ViT-tiny, fine-tuned": FineTuned(f"{TINY_VIT}@32", 2e-4, 1),
 }
-# From 200 rows, most of those are at chance on grammar and on pairs. These beat it on held-out
+# From 200 rows, most of those are at chance on grammar and on pairs. These were picked on held-out
 # training rows. The judge of these tasks is a DeBERTa, which is unrelated to any MiniLM.
 MRPC_LEARNERS = {
     "DistilBERT": TEXT_LEARNERS["DistilBERT"],
