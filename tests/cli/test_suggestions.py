@@ -38,7 +38,7 @@ from hard_bench.catalog import TASKS
 from hard_bench.cli import main
 from hard_bench.harness.source_task import SourceTask
 from hard_bench.kinds.answers import SMALL_LANGUAGE_MODEL
-from hard_bench.labels.learnable import SENTENCE_JUDGES, stored_judgements
+from hard_bench.labels.learnable import SENTENCE_JUDGES, ensure_judgements, stored_judgements
 from hard_bench.models.names import model_label
 from hard_bench.records.workspace import Workspace
 from hard_bench.review import server
@@ -126,9 +126,11 @@ def write_probabilities(sureness=0.9):
     np.save("my judge.npy", np.where(np.eye(2)[labels], sureness, 1 - sureness))
 
 
-def fail_with_another_judge():
+def stop_with_another_judge():
+    """As a build does that is killed between its judgements and its splits."""
     np.save("other.npy", 0.05 + 0.9 * np.load("my judge.npy"))
-    run_quietly("build", "notes", "--learnable", "--judge", "other.npy", "--score", "typo")
+    store = ReviewStore.open(home(), "notes_learnable", None)
+    ensure_judgements(store.workspace, store.source, 3, ["other.npy"])
 
 
 def reject_approved_rows():
@@ -273,7 +275,7 @@ SITUATIONS = [
     Situation(
         "train notes --method majority --splits learnable",
         "ended halfway",
-        before=[*JUDGED, fail_with_another_judge],
+        before=[*JUDGED, stop_with_another_judge],
     ),
     Situation("review notes_learnable --status", "short", before=[*JUDGED, reject_approved_rows]),
     Situation("build notes --k 40", "anew", before=[*JUDGED, lambda: write_probabilities(0.8)]),

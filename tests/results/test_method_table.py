@@ -208,9 +208,9 @@ def test_a_name_stays_text_in_csv_and_html():
 
 
 def test_a_split_that_cannot_be_built_is_not_suggested(workspace):
-    given = [r for t in ("cola", "sst2") for r in scored("m", {"random": 0.9, "loss": 0.2}, task=t)]
+    given = [r for t in ("wnli", "sst2") for r in scored("m", {"random": 0.9, "loss": 0.2}, task=t)]
     table = method_table(given, suggest=Commands(workspace).learnable)
-    assert {"CoLA" in each: "--learnable" in each for each in table.warnings()} == {
+    assert {"WNLI" in each: "--learnable" in each for each in table.warnings()} == {
         True: False,
         False: True,
     }
