@@ -210,7 +210,8 @@ def held_out_rows(labels: Ints, groups: Groups) -> Ints:
     """Distinct rows to test probes on, at most a fifth of each label's, or none if they are few."""
     rows = np.unique(groups, return_index=True)[1][::-1]
     counts = np.bincount(labels[rows])
-    quotas = (counts // 5).clip(max=max(_HELD_OUT // np.count_nonzero(counts), _HELD_OUT_PER_LABEL))
+    most = max(_HELD_OUT // int(np.count_nonzero(counts)), _HELD_OUT_PER_LABEL)
+    quotas = (counts // 5).clip(max=most)
     rows = rows[rank_within_label(labels[rows]) < quotas[labels[rows]]]
     return rows if len(rows) >= _FEWEST_HELD_OUT else rows[:0]
 
