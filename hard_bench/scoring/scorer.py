@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hard_bench.causal_lm.answer_logits import short_rows
+from hard_bench.causal_lm.vocabulary import autocast_dtype
 from hard_bench.errors import HardBenchError, first_line, warn
 from hard_bench.scoring.batch import (
     Batch,
@@ -201,8 +202,7 @@ class Scorer:
         self._least_rounding = max(self._least_rounding, min(change, _COARSE_ROUNDING))
 
     def _rounding(self) -> float:
-        is_cast = torch.is_autocast_enabled(self._device.type)
-        return _COARSE_ROUNDING if is_cast else self._least_rounding
+        return _COARSE_ROUNDING if autocast_dtype(self._device) else self._least_rounding
 
     def _slowly(self, batch: Batch) -> BatchScores:
         logits, squares = one_at_a_time(self._model, batch, list(self._parameters.values()))
