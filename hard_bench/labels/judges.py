@@ -177,7 +177,7 @@ class SampledJudge:
 
     def __init__(self, source: Source, judge: Judge, groups: Groups, cache: Path) -> None:
         self.judge, self._labels = judge, source.labels
-        rows = training_sample(source.labels, groups)
+        self.sample = rows = training_sample(source.labels, groups)
         if judge.file:
             self._likelihoods = judge.fit(source, groups, cache, rows)
         else:

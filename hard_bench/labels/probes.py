@@ -61,10 +61,10 @@ class Probes:
         self.can_tell = bool(self.skilled[1:].any())
 
     def outcome(self, rows: Ints) -> Outcome:
-        """Only the probes that clearly beat chance from random rows have a say."""
+        """A probe that is at chance from random rows only has to stay near it."""
         found = self._accuracies(rows[self._is_free[rows]])
         # The rows are chosen to mislead the predictor, so its own probe may fall below chance.
-        is_learned = (found > self._chance)[1:][self.skilled[1:]].all()
+        is_learned = (found > self._chance - self._noise * ~self.skilled)[1:].all()
         found, control = found[self.skilled], self._control[self.skilled]
         is_better = control[:, None] > control + self._noise
         signs = np.sign(found[:, None] - found)[is_better]

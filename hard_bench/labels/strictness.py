@@ -29,12 +29,13 @@ if TYPE_CHECKING:
 # The search aims at this many times a hard gap, to allow for the probes' error.
 _MARGIN = 1.3
 _FEWEST_ROWS_AT_ONCE = 64
+_SHORTCUT_STEPS = 8
 
 
 @dataclass(frozen=True)
 class Setting:
     least_support: float
-    # The k rows are the most alike of this many times k hard ones.
+    # The k rows are those of this many times k hard ones that offer a model a shortcut.
     breadth: float = 1
     # Above 0, rows are drawn by hardness. The higher it is, the more the draw is left to chance.
     temperature: float = 0
@@ -105,21 +106,37 @@ class Panel:
         if setting.breadth == 1:
             return difficulty
         pool = self.approve(difficulty, setting.least_support, math.ceil(setting.breadth * k))
-        labels, raised = self.labels[pool], difficulty.copy()
         is_hard = np.isin(pool, top_share_per_label(difficulty, self.labels, 0.5))
-        pool = pool[is_hard | (rank_within_label(labels) < k)]
+        pool = pool[is_hard | (rank_within_label(self.labels[pool]) < k)]
         network = next(each for each in self.judges if each.judge.checkpoint)
-        for label in np.unique(labels):
-            rows = pool[self.labels[pool] == label]
-            place = _along_main_axis(network.depths(rows)[-1], difficulty[rows])
-            raised[rows[np.argsort(-place, kind="stable")[:k]]] += np.ptp(difficulty) + 1
+        raised = difficulty.copy()
+        raised[_with_shortcut(network, self.labels, pool, k)] += np.ptp(difficulty) + 1
         return raised
 
 
-def _along_main_axis(features: Floats, difficulty: Floats) -> Floats:
-    """Each row's place on the axis along which the rows differ most. The harder end is higher."""
-    place = np.linalg.svd(features - features.mean(axis=0), full_matrices=False)[0][:, 0]
-    return place if place @ difficulty >= 0 else -place
+def _with_shortcut(network: SampledJudge, labels: Ints, pool: Ints, k: int) -> Ints:
+    """Each label's k rows of `pool` that differ most from the others' in ways that mean nothing.
+
+    A model can tell such rows apart without learning the task. `pool` has the hardest rows first.
+    """
+    if not len(pool):
+        return pool
+    present = np.unique(labels[pool])
+    pools = [pool[labels[pool] == label] for label in present]
+    parts = [np.hstack(network.depths(rows), dtype=np.float32) for rows in pools]
+    is_of = labels[network.sample] == present[:, None]
+    usual = is_of @ np.hstack(network.depths(network.sample)) / is_of.sum(1)[:, None].clip(min=1)
+    # Along these axes the labels really differ. Very many would leave no other.
+    axes = np.linalg.svd(usual - usual.mean(axis=0), full_matrices=False)[2]
+    axes = axes[: min(len(present) - 1, usual.shape[1] // 2)]
+    kept = [np.arange(len(rows))[:k] for rows in pools]
+    for _ in range(_SHORTCUT_STEPS):
+        shifts = [part[each].mean(axis=0) for part, each in zip(parts, kept, strict=True)] - usual
+        shifts -= shifts.mean(axis=0)
+        shifts -= shifts @ axes.T @ axes
+        places = (part @ shift for part, shift in zip(parts, shifts, strict=True))
+        kept = [np.argsort(-each, kind="stable")[:k] for each in places]
+    return np.concatenate([rows[each] for rows, each in zip(pools, kept, strict=True)])
 
 
 def tried(

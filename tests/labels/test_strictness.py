@@ -19,6 +19,7 @@ def model(*depths, support=None):
     """What the search needs of a `SampledJudge`."""
     return SimpleNamespace(
         judge=SimpleNamespace(checkpoint="a network"),
+        sample=np.arange(ROWS),
         depths=lambda rows: [each[rows] for each in depths],
         support=lambda rows: support[rows],
     )
@@ -50,18 +51,32 @@ def test_judging_only_as_needed_gives_the_rows_of_judging_all(seed):
     assert np.isnan(panel.support).any()
 
 
-def test_breadth_keeps_the_harder_of_two_kinds_of_hard_rows_and_never_an_easy_one():
-    rng = np.random.default_rng(0)
-    kind = rng.integers(2, size=ROWS)
-    difficulty = rng.random(ROWS) + 0.01 * kind
-    places = np.column_stack([5.0 * kind, rng.normal(size=ROWS)])
-    panel = unjudged([model(places, support=np.ones(ROWS))])
+@pytest.mark.parametrize("seed", range(3))
+def test_breadth_offers_a_shortcut_that_says_nothing_of_the_task(seed):
+    rng = np.random.default_rng(seed)
+    # The first column tells the labels apart, and varies most. The second means nothing.
+    values = rng.normal(size=(ROWS, 4)) * [4, 2, 0.5, 0.5]
+    values[:, 0] += 6 * (2 * LABELS - 1)
+    difficulty, panel = rng.random(ROWS), unjudged([model(values, support=np.ones(ROWS))])
     rows = panel.approve(panel.ranking(difficulty, Setting(0.5, breadth=3), 50), 0.5, 50)
-    assert len(rows) == 100 and kind[rows].all()
-    assert set(rows) < set(hardest_per_label(difficulty, LABELS, 150))
-    panel = unjudged([model(places, support=1.0 * (difficulty < 0.8))])
+    assert len(rows) == 100 and set(rows) < set(hardest_per_label(difficulty, LABELS, 150))
+    first, second = (values[rows[LABELS[rows] == label]].mean(axis=0) for label in (0, 1))
+    # A normal distribution's top third lies 1.09 deviations above its mean.
+    assert abs(second - first) == pytest.approx([12, 2 * 2 * 1.09, 0, 0], abs=1.6)
+
+
+def test_breadth_never_takes_an_easy_row_while_there_are_hard_ones():
+    difficulty = np.random.default_rng(0).random(ROWS)
+    panel = unjudged([model(features(1, 0), support=1.0 * (difficulty < 0.8))])
     rows = panel.approve(panel.ranking(difficulty, Setting(0.5, breadth=3), 300), 0.5, 300)
-    assert set(rows) < set(hardest_per_label(difficulty, LABELS, ROWS // 4))
+    assert len(rows) == 600 and set(rows) < set(hardest_per_label(difficulty, LABELS, ROWS // 4))
+
+
+@pytest.mark.parametrize("approved", [0, 1, 2, 40])
+def test_breadth_keeps_all_of_a_few_approved_rows(approved):
+    panel = unjudged([model(features(1, 0), support=1.0 * (np.arange(ROWS) < approved))])
+    ranking = panel.ranking(np.random.default_rng(0).random(ROWS), Setting(0.5, breadth=3), 50)
+    assert sorted(panel.approve(ranking, 0.5, 50)) == list(range(approved))
 
 
 def test_a_draw_takes_harder_rows_more_often_by_the_odds_of_a_softmax():
@@ -97,6 +112,16 @@ def test_the_outcome_is_that_of_ridge_regressions_on_held_out_rows(depths, misle
     assert outcome.tau == pytest.approx(kendalltau(control, found).statistic, abs=0.01)
     # The predictor's probe is meant to be misled, but a judge's must stay above chance.
     assert outcome.ranks_rightly == (misled == 0)
+
+
+def test_a_probe_without_skill_may_not_fall_clearly_below_chance(depths):
+    # Too weak to be learned from a few random rows, but rows can be found that reverse it.
+    weak = np.hstack([features(0.3, 7), np.random.default_rng(7).normal(size=(ROWS, 300)) / 2])
+    probes = Probes([model(depths[4]), model(weak, depths[3])], LABELS, GROUPS, 10)
+    assert probes.skilled.tolist() == [False, False, True]
+    for sign, is_right in ((1, False), (-1, True)):
+        rows = hardest_per_label(sign * weak[:, 0] * (1 - 2 * LABELS), LABELS, 400)
+        assert probes.outcome(rows).ranks_rightly == is_right
 
 
 def test_copies_neither_leak_nor_spoil_the_random_rows(depths):
