@@ -17,6 +17,7 @@ from torch import nn
 from hard_bench.errors import HardBenchError, explained
 from hard_bench.models.classifier import Classifier
 from hard_bench.models.names import ADAPTER_CONFIG, Checkpoint
+from hard_bench.models.weights import require_room_to_merge
 from hard_bench.training.sharding import changing, join_on_first_process
 
 LORA_RANK = 8
@@ -30,6 +31,7 @@ _AUTO_CLASSES = {
     "SEQ_2_SEQ_LM": "AutoModelForSeq2SeqLM",
     "FEATURE_EXTRACTION": "AutoModel",
 }
+_CAUSAL_LMS = ("ForCausalLM", "GPT2LMHeadModel")
 
 
 def require_peft(purpose: str) -> ModuleType:
@@ -117,7 +119,13 @@ def is_plain_lora(adapter: Checkpoint) -> bool:
     path = folder / _ADAPTER_WEIGHTS
     with explained(f"Cannot read {path}"), safe_open(path, "pt") as file:
         is_only_lora = all(".lora_" in key for key in file.keys())  # noqa: SIM118 (it is no dict)
-    return is_only_lora and config.get("task_type") == "CAUSAL_LM" and not adapter.base.base
+    return is_only_lora and _made_with(config).endswith(_CAUSAL_LMS) and not adapter.base.base
+
+
+def _made_with(config: dict[str, Any]) -> str:
+    """The class of Transformers that an adapter is for. peft notes it where no task type is set."""
+    noted = (config.get("auto_mapping") or {}).get("base_model_class", "")
+    return _AUTO_CLASSES.get(config.get("task_type") or "", noted)
 
 
 def apply_adapter(network: nn.Module, adapter: Checkpoint) -> None:
@@ -150,11 +158,8 @@ def merged_checkpoint(adapter: Checkpoint) -> Path:
     import transformers
 
     config = json.loads((folder / ADAPTER_CONFIG).read_bytes())
-    kind = config.get("task_type")
-    made_with = _AUTO_CLASSES.get(kind) or (config.get("auto_mapping") or {}).get(
-        "base_model_class"
-    )
-    if not (base and hasattr(transformers, made_with or "") and "num_virtual_tokens" not in config):
+    model_class = getattr(transformers, _made_with(config), None)
+    if not (base and model_class and "num_virtual_tokens" not in config):
         raise HardBenchError(
             f"{folder} holds an adapter that cannot be merged into a Transformers model. "
             "Give a folder with a whole model, or this one's base model."
@@ -164,13 +169,19 @@ def merged_checkpoint(adapter: Checkpoint) -> Path:
             f"{folder} has no {_ADAPTER_WEIGHTS}. Load the adapter with peft, and save it again "
             "with `save_pretrained`."
         )
+    whole = base
+    while whole.base:
+        whole = whole.base
+    base_config = transformers.AutoConfig.from_pretrained(whole.path, **whole.where)
+    with torch.device("meta"):
+        empty = getattr(model_class, "from_config", model_class)(base_config)
+    require_room_to_merge(adapter.name, empty)
     merged = Path(tempfile.mkdtemp(prefix="hard-bench-adapter-"))
     atexit.register(shutil.rmtree, merged, ignore_errors=True)
     with torch.random.fork_rng(devices=[]):
         # A weight that neither the base nor the adapter has must be the same in every process.
         torch.default_generator.manual_seed(0)
         options = {"ignore_mismatched_sizes": True, **_head(folder), **base.where}
-        model_class = getattr(transformers, str(made_with))
         network = model_class.from_pretrained(base.path, dtype=torch.float32, **options)
         reads_images = network.main_input_name == "pixel_values"
         loader = transformers.AutoImageProcessor if reads_images else transformers.AutoTokenizer

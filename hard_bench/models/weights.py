@@ -54,6 +54,17 @@ def quantization_config(weights: WeightOptions) -> Any:
     )
 
 
+def require_room_to_merge(name: str, empty: nn.Module) -> None:
+    """Refuses an adapter whose base, here on the meta device, cannot be held whole in float32."""
+    needed = torch.float32.itemsize * sum(each.numel() for each in empty.parameters())
+    if needed > (room := memory_at_hand(torch.device("cpu")) * _SHARE_FOR_WEIGHTS):
+        raise HardBenchError(
+            f"{name} is no plain LoRA adapter of a language model, so it is merged into its base "
+            f"in float32. That needs {_gb(needed)}, but this process has room for {_gb(room)}. "
+            "Merge it in bfloat16 with peft's `merge_and_unload`, and give the saved folder."
+        )
+
+
 def require_room(
     name: str, empty: Any, weights: WeightOptions, device: torch.device, processes: int
 ) -> None:

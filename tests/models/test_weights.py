@@ -109,6 +109,37 @@ def test_training_on_from_the_kept_predictor_keeps_a_whole_model(regenerate, wor
     assert_scores_are_autograds(workspace, model, network, 1e-4)
 
 
+def saved_adapter(model, folder, **options):
+    """Saves LoRA adapters that change the model, and gives the model with them merged in."""
+    network = transformers.AutoModelForCausalLM.from_pretrained(model)
+    config = peft.LoraConfig(target_modules="all-linear", init_lora_weights=False, **options)
+    adapted = peft.get_peft_model(network, config)
+    adapted.save_pretrained(folder)
+    return adapted.merge_and_unload().requires_grad_(True).eval()
+
+
+def test_an_adapter_with_no_task_type_is_read_with_no_copy_of_its_base(
+    regenerate, workspace, model, monkeypatch
+):
+    merged = saved_adapter(model, "adapter")
+    monkeypatch.setattr("hard_bench.models.loading.merged_checkpoint", Mock(side_effect=OSError))
+    regenerate("--epochs", 0, predictor="./adapter")
+    assert_scores_are_autograds(workspace, model, merged, 1e-4)
+
+
+def test_an_adapter_that_cannot_be_merged_in_memory_is_refused_before_its_base_is_read(
+    regenerate, workspace, model, monkeypatch
+):
+    merged = saved_adapter(model, "adapter", task_type="CAUSAL_LM", modules_to_save=["norm"])
+    with monkeypatch.context() as patch:
+        patch.setattr(weights, "memory_at_hand", lambda device: 1000)
+        patch.setattr(transformers.PreTrainedModel, "from_pretrained", read := Mock())
+        assert "merge_and_unload" in regenerate("--epochs", 0, predictor="./adapter", status=2)
+    read.assert_not_called()
+    regenerate("--epochs", 0, predictor="./adapter")
+    assert_scores_are_autograds(workspace, model, merged, 1e-4)
+
+
 def test_a_checkpoint_has_no_frozen_weight_and_recomputing_changes_nothing(tmp_path, monkeypatch):
     folder, path = text_model(tmp_path), Path("checkpoint.safetensors")
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
