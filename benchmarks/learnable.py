@@ -33,6 +33,7 @@ from hard_bench.records.files import write_bytes
 from hard_bench.records.tables import as_dataset, as_table, column_values, labels_of
 from hard_bench.records.workspace import Workspace, cache_dir
 from hard_bench.regenerate.own_data import tasks_to_regenerate
+from hard_bench.results.estimates import Outcomes, difference
 from hard_bench.selection import Selection, select_rows
 from hard_bench.selection.per_label import hardest_per_label, random_scores
 from hard_bench.sources import open_source
@@ -160,13 +161,10 @@ class Learners:
     def __init__(self, stage, name, train, test, learners, k):
         self.stage, self.name, self.learners = stage, name, learners
         self.train, self.test = train, test
+        groups = test.labels if name in SMALL_GLUE else np.zeros_like(test.labels)
+        self.parts = [groups == each for each in np.unique(groups)]
         # What each test row adds to an accuracy.
-        counts = (
-            np.bincount(test.labels)[test.labels]
-            if name in SMALL_GLUE
-            else np.ones(len(test.labels))
-        )
-        self.weights = 100 / counts / np.sum(1 / counts)
+        self.weights = 100 / np.bincount(groups)[groups] / len(self.parts)
         scores = (random_scores(len(train.labels), seed) for seed in SEEDS)
         self.control = self._right([hardest_per_label(each, train.labels, k) for each in scores])
         self._keep("random", self.control, {"k": k, "test_rows": len(test.labels)})
@@ -174,19 +172,19 @@ class Learners:
     def measure(self, title, rows, **entry):
         right = self._right([rows] * len(SEEDS))
         means = [(each @ self.weights).mean(axis=1) for each in (self.control, right)]
+        gap = difference(self._outcomes(self.control), self._outcomes(right))
         figures = {
             "rows": len(rows),
             "tau": round(float(kendalltau(*means).statistic), 2),
-            "gap": round(float(np.mean(means[0] - means[1])), 1),
-            "gap_error": round(self._error(self.control.mean(axis=0) - right.mean(axis=0)), 1),
+            "gap": round(100 * gap.value, 1),
+            "gap_interval": [round(100 * end, 1) for end in (gap.low, gap.high)],
         }
         self._keep(title, right, figures | entry)
 
-    def _error(self, lost):
-        """The standard error of a gap, from the seeds and from the test rows. `lost` has both."""
-        by_row = lost.mean(axis=0)
-        of_rows = np.sum((self.weights * (by_row - by_row @ self.weights / 100)) ** 2)
-        return float(np.sqrt(of_rows + np.var(lost @ self.weights, ddof=1) / len(SEEDS)))
+    def _outcomes(self, right):
+        """The learners' mean. A mean over labels is one over tasks that count equally."""
+        values = right.mean(axis=0)
+        return [Outcomes(values[:, rows]) for rows in self.parts]
 
     def _keep(self, title, right, entry):
         found = (right @ self.weights).round(1)

@@ -47,12 +47,12 @@ class Probes:
         if len(models) < 2 or not len(self.held_out):
             return
         # A label that is too rare to be tested would only draw wrong guesses.
-        tested = np.unique(labels[self.held_out])
+        tested, counts = np.unique(labels[self.held_out], return_counts=True)
         self._is_free = ~np.isin(groups, groups[self.held_out]) & np.isin(labels, tested)
         self._chance = 1 / len(tested)
         self._tests = self._features(self.held_out)
-        # Two standard errors of an accuracy, at most.
-        self._noise = len(self.held_out) ** -0.5
+        # Two standard errors of a mean accuracy over labels, at most.
+        self._noise = np.sqrt(np.sum(1 / counts)) / len(counts)
         # A group is a hash, so this is a shuffle, and one that starts with rows already encoded.
         shuffled = np.unique(groups, return_index=True)[1]
         draws = self._random_draws(shuffled[self._is_free[shuffled]], k)

@@ -124,8 +124,9 @@ def _with_shortcut(network: SampledJudge, labels: Ints, pool: Ints, k: int) -> I
     present = np.unique(labels[pool])
     pools = [pool[labels[pool] == label] for label in present]
     parts = [np.hstack(network.depths(rows), dtype=np.float32) for rows in pools]
-    is_of = labels[network.sample] == present[:, None]
-    usual = is_of @ np.hstack(network.depths(network.sample)) / is_of.sum(1)[:, None].clip(min=1)
+    sums, known = np.zeros((labels.max() + 1, parts[0].shape[1])), labels[network.sample]
+    np.add.at(sums, known, np.hstack(network.depths(network.sample)))
+    usual = (sums / np.bincount(known, minlength=len(sums))[:, None].clip(min=1))[present]
     # Along these axes the labels really differ. Very many would leave no other.
     axes = np.linalg.svd(usual - usual.mean(axis=0), full_matrices=False)[2]
     axes = axes[: min(len(present) - 1, usual.shape[1] // 2)]

@@ -124,6 +124,16 @@ def test_a_probe_without_skill_may_not_fall_clearly_below_chance(depths):
         assert probes.outcome(rows).ranks_rightly == is_right
 
 
+def test_a_rare_label_widens_what_counts_as_noise():
+    labels, rng = (np.arange(ROWS) % 30 == 0).astype(int), np.random.default_rng(0)
+    skilled = rng.normal(size=(ROWS, 4)) / 2 + labels[:, None]
+    judge = model(*rng.normal(size=(2, ROWS, 4)) / 2, skilled)
+    probes = Probes([model(rng.normal(size=(ROWS, 4))), judge], labels, GROUPS, 30)
+    draws = (hardest_per_label(rng.random(ROWS), labels, 30) for _ in range(20))
+    assert probes.skilled.tolist() == [False, False, False, True]
+    assert sum(probes.outcome(rows).ranks_rightly for rows in draws) >= 19
+
+
 def test_copies_neither_leak_nor_spoil_the_random_rows(depths):
     original = np.arange(ROWS) % 600
     groups, copied = GROUPS[original], [each[original] for each in depths]
