@@ -2,7 +2,7 @@
 
     python benchmarks/learnable.py choose sst2 trec ag_news mrpc
     python benchmarks/learnable.py confirm sst2 ag_news emotion banking77 clinc_oos cifar10
-    python benchmarks/learnable.py confirm cola mrpc rte
+    python benchmarks/learnable.py confirm cola mrpc rte trec
     python benchmarks/learnable.py plot
 
 `choose` compares settings on rows held out from the training set, and `confirm` tries the default

@@ -20,6 +20,8 @@ from hard_bench.selection.per_label import Ints, rank_within_label
 # Large draws vary little, and each takes more rows through the networks.
 _MOST_DRAWS, _MOST_DRAWN_ROWS = 3, 1600
 _LEAST_TAU = 0.6
+# The share of their lead over chance that the probes must keep.
+_LEAST_LEAD = 1 / 3
 _HASHED_TERMS = 1024
 
 
@@ -31,7 +33,7 @@ class Outcome:
     gap: float
     # Kendall's τ over the pairs of probes that random rows tell apart, or None if there are none.
     tau: float | None
-    # Whether they keep their order, and stay above chance.
+    # Whether they keep their order, and stay well above chance.
     ranks_rightly: bool
 
 
@@ -65,6 +67,9 @@ class Probes:
         found = self._accuracies(rows[self._is_free[rows]])
         # The rows are chosen to mislead the predictor, so its own probe may fall below chance.
         is_learned = (found > self._chance - self._noise * ~self.skilled)[1:].all()
+        # Learners that are all pressed to chance have no order, whatever luck gives the probes.
+        leads = (np.array([found, self._control]) - self._chance)[:, 1:] @ self.skilled[1:]
+        is_learned &= leads[0] >= _LEAST_LEAD * leads[1]
         found, control = found[self.skilled], self._control[self.skilled]
         is_better = control[:, None] > control + self._noise
         signs = np.sign(found[:, None] - found)[is_better]

@@ -146,7 +146,7 @@ def tried(
     """What a setting's split does to the probes."""
     rows = panel.approve(panel.ranking(difficulty, setting, k), setting.least_support, k)
     outcome = probes.outcome(rows)
-    flaw = "" if outcome.ranks_rightly else ", but the probes misrank or fall below chance"
+    flaw = "" if outcome.ranks_rightly else ", but the probes misrank or fall to chance"
     say(f"  Tried {setting}: the gap is {outcome.gap:.1f} points{flaw}.")
     return LearnableTrial(
         breadth=setting.breadth,

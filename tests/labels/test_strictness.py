@@ -124,6 +124,15 @@ def test_a_probe_without_skill_may_not_fall_clearly_below_chance(depths):
         assert probes.outcome(rows).ranks_rightly == is_right
 
 
+@pytest.mark.parametrize(("shortcut", "is_right"), [(0.5, True), (6, False)])
+def test_rows_that_press_the_probes_to_chance_do_not_rank_rightly(depths, shortcut, is_right):
+    values, rows = features(1, 7), training_sample(LABELS, GROUPS)[:40]
+    values[rows, 1] += shortcut * (2 * LABELS[rows] - 1)
+    probes = Probes([model(depths[4]), model(values)], LABELS, GROUPS, 400)
+    assert 0.5 < ridge_accuracy(values, rows, probes.held_out) < (0.85 if is_right else 0.6)
+    assert probes.outcome(rows).ranks_rightly == is_right
+
+
 def test_a_rare_label_widens_what_counts_as_noise():
     labels, rng = (np.arange(ROWS) % 30 == 0).astype(int), np.random.default_rng(0)
     skilled = rng.normal(size=(ROWS, 4)) / 2 + labels[:, None]
