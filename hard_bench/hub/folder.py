@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
@@ -265,16 +265,21 @@ def render_card(records: Sequence[TaskRecord], repo: str | None = None, suffix: 
             for name in configs(record, public=is_public)
         ],
     }
+    body = _card_template().render(
+        tasks=[_describe(record) for record in records], repo=repo, path=repo or FOLDER_NAME
+    )
+    return f"---\n{yaml.safe_dump(front_matter, sort_keys=False)}---\n\n{body}"
+
+
+@cache
+def _card_template() -> jinja2.Template:
+    """Compiled once, since a review writes the card again as verdicts come in."""
     environment = jinja2.Environment(
         trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True
     )
     environment.filters.update(text=_as_text, per_label=_per_label, judge=describe_judge)
     environment.filters.update(count="{:,}".format, share="{:.1%}".format)
-    template = (files("hard_bench.hub") / "card.md.jinja").read_text(encoding="utf-8")
-    body = environment.from_string(template).render(
-        tasks=[_describe(record) for record in records], repo=repo, path=repo or FOLDER_NAME
-    )
-    return f"---\n{yaml.safe_dump(front_matter, sort_keys=False)}---\n\n{body}"
+    return environment.from_string((files("hard_bench.hub") / "card.md.jinja").read_text("utf-8"))
 
 
 def config_entries(record: TaskRecord, public: bool = False) -> list[dict[str, Any]]:

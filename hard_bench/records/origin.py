@@ -3,6 +3,7 @@
 import hashlib
 import json
 import platform
+from functools import cache
 from importlib.metadata import version
 from typing import Literal
 
@@ -62,6 +63,7 @@ _LIBRARIES = (
 )
 
 
+@cache
 def library_versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
 
