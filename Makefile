@@ -19,7 +19,7 @@ test: $(DEV_INSTALLED)
 test-oldest: $(DEV_INSTALLED)
 	$(BIN)/python -m venv $(OLDEST)
 	for each in "$$($(BIN)/python -c '$(SITE)')"/*; do case "$${each##*/}" in \
-	  torch*|functorch|triton*|nvidia*|cuda*) ln -sf "$$each" "$$($(OLDEST)/bin/python -c '$(SITE)')";; \
+	  torch|torch-*|torchgen|torchvision*|functorch|triton*|nvidia*|cuda*) ln -sf "$$each" "$$($(OLDEST)/bin/python -c '$(SITE)')";; \
 	esac; done
 	sed -nE '/^ +torch/d; s/^ +([a-z0-9_-]+)>=([0-9a-z.]+).*/\1==\2/p' setup.cfg > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/bounds.txt --editable ".[dev]"

@@ -29,7 +29,8 @@ from hard_bench.results.methods import Method, ScoreSet, Setting, name_methods, 
 from hard_bench.selection import RANDOM, Selection
 
 
-@dataclass(frozen=True, eq=False)
+# pandas 2 hashes a category by its repr, which would print every run's rows at each step.
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """One run on one test set."""
 
