@@ -21,7 +21,6 @@ from hard_bench.labels.judges import (
     find_judge,
     made_by,
     require_made_by,
-    training_sample,
 )
 from hard_bench.labels.strictness import Panel, Setting, choose_setting, harder_settings, tried
 from hard_bench.labels.verdicts import rejected_among, stored_verdicts
@@ -248,7 +247,7 @@ def _chosen(
         predictor=RatedModel(name=plain.name, accuracy=predictor.accuracy),
         judges=tuple(RatedModel(name=each.judge.name, accuracy=each.accuracy) for each in fitted),
         chance=chance,
-        sample_rows=len(training_sample(labels, groups)),
+        sample_rows=len(predictor.sample),
         least_support=setting.least_support,
         k=k if networks else None,
         trial=trial,
